@@ -20,6 +20,7 @@ type Cycle struct {
 	Eviction   Eviction
 	WithinTerm bool
 
+	checkpoint func() error
 	timer      Timer
 	roomiest   bool
 	objections []*objection
@@ -66,6 +67,8 @@ type Input struct {
 	WithinTerm bool
 	// Timer may be nil.
 	Timer Timer
+	// Checkpoint is what [Cycle.Checkpoint] calls. It may be nil.
+	Checkpoint func() error
 }
 
 // NewCycle starts a cycle. No plugin has run yet.
@@ -79,6 +82,7 @@ func NewCycle(in Input) *Cycle {
 		WithinTerm: in.WithinTerm,
 		Candidates: make([]Candidate, len(in.Targets)),
 		timer:      in.Timer,
+		checkpoint: in.Checkpoint,
 	}
 	if c.timer == nil {
 		c.timer = noTimer{}
@@ -87,6 +91,16 @@ func NewCycle(in Input) *Cycle {
 		c.Candidates[i].Target = t
 	}
 	return c
+}
+
+// Checkpoint returns an error once nobody wants the cycle's answer any more. Work
+// that can take longer than a few milliseconds calls it as it goes, and returns that
+// error. It may pause the cycle, so that other searches get their turn on the CPU.
+func (c *Cycle) Checkpoint() error {
+	if c.checkpoint == nil {
+		return nil
+	}
+	return c.checkpoint()
 }
 
 // Feasible returns the candidates that passed the filters, sorted by name.
