@@ -135,7 +135,8 @@ func (d *Draft) changeOf(target string) *change {
 }
 
 // Snapshot returns the result so far. It is immutable once the draft is no
-// longer changed; until then, each change invalidates it.
+// longer changed. Until then its reservations follow each change at once, and its
+// targets follow only when Snapshot is called again.
 func (d *Draft) Snapshot() *Snapshot {
 	s := &d.next
 	if len(d.pending) == 0 {

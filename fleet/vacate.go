@@ -3,7 +3,44 @@ package fleet
 import (
 	"cmp"
 	"slices"
+
+	"github.com/tidwall/btree"
 )
+
+// Without returns the fleet as it will be once victims have left. The result is for
+// reading only: do not call [Snapshot.Edit] on it.
+func (s *Snapshot) Without(victims []Victim) *Snapshot {
+	future := s.Edit().Snapshot()
+	byTarget := map[string][]Victim{}
+	for _, v := range victims {
+		byTarget[v.Target] = append(byTarget[v.Target], v)
+		future.shrinkReservation(v)
+	}
+	for name, leaving := range byTarget {
+		if i, found := future.position(name); found {
+			future.targets[i] = future.targets[i].Without(leaving)
+		}
+	}
+	return future
+}
+
+// shrinkReservation lowers a victim's reservation to the replicas that it keeps.
+func (s *Snapshot) shrinkReservation(v Victim) {
+	r := s.find(v.ID, v.Fate == CancelNomination)
+	if v.Fate == Leaving || r.On(v.Target) == nil {
+		return
+	}
+	rest := r.Clone()
+	kept := rest.On(v.Target)
+	kept.Replicas = min(kept.Replicas, v.Keep)
+	rest.Assignments = slices.DeleteFunc(rest.Assignments, func(a Assignment) bool { return a.Target == v.Target && a.Replicas == 0 })
+	for _, index := range []*btree.BTreeG[*Reservation]{s.reservations, s.nominations, s.grouped} {
+		_, listed := index.Delete(r)
+		if listed && len(rest.Assignments) > 0 {
+			index.Set(rest)
+		}
+	}
+}
 
 // Without returns the target as it will be once victims have left. It ignores
 // those of other targets, and those that are gone already.
