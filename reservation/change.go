@@ -59,7 +59,7 @@ func (tx *Tx) drop(r *fleet.Reservation, ends func(fleet.Assignment) bool) *flee
 // where all of it is seen running, and forgets a target that the workload has
 // left since. It returns what is left, or nil.
 func (tx *Tx) Settle(r *fleet.Reservation) *fleet.Reservation {
-	view := tx.View()
+	view := tx.Records()
 	if !view.Unsettled(r) {
 		return r
 	}

@@ -22,6 +22,7 @@ import (
 //	turn                                  the replica that last lost a transaction
 //	reservations/NAMESPACE/NAME/KIND/UID  a fleet.Reservation
 //	nominations/NAMESPACE/NAME/KIND/UID   a fleet.Reservation
+//	preempt-calls/NAMESPACE/NAME/KIND/UID a PreemptCall
 //	queue/NAMESPACE/NAME/KIND             an Entry
 //	spending/NAMESPACE/NAME               a fleet.Spending
 //	targets/NAME                          a fleet.Report
@@ -33,6 +34,7 @@ type keyspace string
 const (
 	reservations = "reservations"
 	nominations  = "nominations"
+	preemptCalls = "preempt-calls"
 	entries      = "queue"
 	spending     = "spending"
 	targets      = "targets"
@@ -119,6 +121,7 @@ func (r reportRecord) path() string            { return pathOf(targets, r.target
 func (r reportRecord) encode() ([]byte, error) { return encode(r.value) }
 
 func (r reportRecord) apply(e *editor) record {
+	e.reportsChanged = true
 	return reportRecord{r.target, e.fleet.SetReport(r.target, r.value)}
 }
 
@@ -155,6 +158,10 @@ func (k keyspace) decode(key string, value []byte) (rec record, err error) {
 		if r.value != nil && (r.value.Workload.ID != r.id || (r.value.State == fleet.Nominated) != r.nominated) {
 			err = errMisfiled
 		}
+		rec = r
+	case collection == preemptCalls && len(names) == 4:
+		r := preemptCallRecord{pod: fleet.ID{Namespace: names[0], Name: names[1], Kind: names[2], UID: names[3]}}
+		r.value, err = decode[PreemptCall](value)
 		rec = r
 	case collection == entries && len(names) == 3:
 		r := entryRecord{id: fleet.ID{Namespace: names[0], Name: names[1], Kind: names[2]}}

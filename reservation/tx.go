@@ -20,6 +20,11 @@ type Tx struct {
 // change invalidates it, and it must not be kept.
 func (tx *Tx) View() *View { return tx.editor.view() }
 
+// Records is [Tx.View] for a caller that reads no free room: only reservations, the
+// queue and reports. Working out a target's room takes as long as it has holds and
+// nodes, so a thousand releases that use Records pay for that once and not a thousand times.
+func (tx *Tx) Records() *View { return tx.editor.records() }
+
 // OnAbort registers a function that is called if the changes are not stored, or
 // it is not known whether they were.
 func (tx *Tx) OnAbort(f func()) { tx.onAbort = append(tx.onAbort, f) }

@@ -16,6 +16,7 @@ type View struct {
 	// revision is the last revision of the store that the view includes.
 	revision   int64
 	queue      queue
+	calls      map[fleet.ID]*PreemptCall
 	watermarks map[string]uint64
 	observed   map[string]uint64
 	// observedTargets came from a watch, and so outlive a reload of the store.
@@ -43,17 +44,28 @@ type editor struct {
 	next      View
 	fleet     *fleet.Draft
 	ownsQueue bool
+	ownsCalls bool
+	// reportsChanged is set while next lacks a report that the draft has.
+	reportsChanged bool
 }
 
 func (v *View) edit() *editor {
 	e := &editor{next: *v, fleet: v.Edit()}
-	e.next.superseded = nil
+	e.next.Snapshot, e.next.superseded = e.fleet.Snapshot(), nil
 	return e
 }
 
 // view returns the result so far. The next change invalidates it.
 func (e *editor) view() *View {
-	e.next.Snapshot = e.fleet.Snapshot()
+	e.next.Snapshot, e.reportsChanged = e.fleet.Snapshot(), false
+	return &e.next
+}
+
+// records returns the result so far, except that the targets' room may be out of date.
+func (e *editor) records() *View {
+	if e.reportsChanged {
+		return e.view()
+	}
 	return &e.next
 }
 
