@@ -23,9 +23,10 @@ type Berth struct {
 	// DataDir is the data directory, unless the flags named another store.
 	DataDir string
 
-	t     testing.TB
-	flags []string
-	runs  []*process
+	t      testing.TB
+	binary string
+	flags  []string
+	runs   []*process
 }
 
 // PID returns the id of the latest process.
@@ -44,7 +45,12 @@ func StartBerth(t testing.TB, flags ...string) *Berth {
 // LaunchBerth is [StartBerth] that waits only until berth listens.
 func LaunchBerth(t testing.TB, flags ...string) *Berth {
 	t.Helper()
-	b := &Berth{t: t, flags: slices.Clone(flags)}
+	return launchBerth(t, Binary(t), flags)
+}
+
+func launchBerth(t testing.TB, binary string, flags []string) *Berth {
+	t.Helper()
+	b := &Berth{t: t, binary: binary, flags: slices.Clone(flags)}
 	if !slices.ContainsFunc(flags, namesStore) {
 		b.DataDir = t.TempDir()
 		b.flags = append(b.flags, "--data-dir", b.DataDir)
@@ -65,7 +71,7 @@ func namesStore(flag string) bool {
 // launch returns the address that berth says it listens on.
 func (b *Berth) launch(listen string) (address string) {
 	b.t.Helper()
-	p := spawn(b.t, Binary(b.t), append([]string{"serve", "--listen", listen}, b.flags...), nil)
+	p := spawn(b.t, b.binary, append([]string{"serve", "--listen", listen}, b.flags...), nil)
 	b.runs = append(b.runs, p)
 	must(b.t, p.await(func() error {
 		for line := range strings.Lines(p.log.String()) {
@@ -125,6 +131,14 @@ func (b *Berth) Restart() {
 	b.Kill()
 	b.launch(b.Address)
 	b.WaitReady()
+}
+
+// RestartAs is [Berth.Restart] with another binary from now on: [Binary] to upgrade, or
+// [ReleaseBinary] to roll back.
+func (b *Berth) RestartAs(binary string) {
+	b.t.Helper()
+	b.binary = binary
+	b.Restart()
 }
 
 // Logs returns all that berth has printed, across restarts.

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -44,20 +45,24 @@ func Binary(t testing.TB) string {
 		t.Fatal("this package needs: func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }")
 	}
 	path, root := filepath.Join(build.dir, "berth"), RepoPath(t, ".")
-	build.once.Do(func() {
-		// Without debug tables the link is quicker, and stack traces stay whole.
-		args := []string{"build", "-ldflags=-s -w", "-o", path}
-		if raceEnabled() {
-			args = append(args, "-race")
-		}
-		cmd := exec.CommandContext(t.Context(), "go", append(args, "./cmd/berth")...)
-		cmd.Dir = root
-		if out, err := cmd.CombinedOutput(); err != nil {
-			build.err = fmt.Errorf("build berth: %w\n%s", err, out)
-		}
-	})
+	build.once.Do(func() { build.err = buildBerth(t.Context(), root, path) })
 	must(t, build.err)
 	return path
+}
+
+// buildBerth builds the berth of the source tree at root.
+func buildBerth(ctx context.Context, root, output string) error {
+	// Without debug tables the link is quicker, and stack traces stay whole.
+	args := []string{"build", "-ldflags=-s -w", "-o", output}
+	if raceEnabled() {
+		args = append(args, "-race")
+	}
+	cmd := exec.CommandContext(ctx, "go", append(args, "./cmd/berth")...)
+	cmd.Dir = root
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("build berth in %s: %w\n%s", root, err, out)
+	}
+	return nil
 }
 
 func raceEnabled() bool {
