@@ -1,10 +1,10 @@
 package preemption_test
 
 import (
+	"compress/gzip"
 	"encoding/json"
 	"maps"
 	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -12,17 +12,13 @@ import (
 )
 
 func TestCasesSolvedByAnIntegerProgram(t *testing.T) {
-	dir := os.Getenv("BERTH_CASES")
-	if dir == "" {
-		t.Skip("BERTH_CASES does not name the folder with victims.jsonl")
-	}
-	file := must(os.Open(filepath.Join(dir, "victims.jsonl")))
+	file := must(os.Open("testdata/victims.jsonl.gz"))
 	defer func() { _ = file.Close() }()
 
-	var cases, proved, victims, addBack int32
+	var cases, victims, addBack int32
 	var slowest time.Duration
 	var slowestName string
-	for decoder := json.NewDecoder(file); decoder.More(); cases++ {
+	for decoder := json.NewDecoder(must(gzip.NewReader(file))); decoder.More(); cases++ {
 		var c struct {
 			Name     string
 			Target   fleet.Report
@@ -48,15 +44,16 @@ func TestCasesSolvedByAnIntegerProgram(t *testing.T) {
 		if !maps.Equal(got, c.Optimal) {
 			t.Errorf("%s: victims per priority are %v, want %v", c.Name, got, c.Optimal)
 		}
-		if p.Optimal {
-			proved++
+		if !p.Optimal {
+			t.Errorf("%s: the victims were not proved best", c.Name)
 		}
 		for _, n := range c.Greedy {
 			addBack += n
 		}
 	}
-	if cases == 0 {
-		t.Fatal("there are no cases")
+	// README.md and docs/preemption.md quote these figures.
+	if cases != 130 || victims != 832 || addBack != 1125 {
+		t.Errorf("%d cases have %d victims, and %d by add-back; want 130, 832 and 1125", cases, victims, addBack)
 	}
-	t.Logf("%d cases, %d proved, %d victims (add-back: %d); slowest %s in %s", cases, proved, victims, addBack, slowestName, slowest)
+	t.Logf("%d cases, %d victims (add-back: %d); slowest %s in %s", cases, victims, addBack, slowestName, slowest)
 }

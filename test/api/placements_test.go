@@ -1,15 +1,19 @@
 package api_test
 
 import (
+	"bytes"
+	"compress/gzip"
 	"encoding/json"
+	"io"
+	"iter"
 	"net/http"
 	"os"
-	"path/filepath"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth/berth/openapi"
+	"github.com/berth/berth/test/internal/harness"
 )
 
 type clusterShare struct {
@@ -56,22 +60,28 @@ func sharesByName(shares []clusterShare) map[string]int32 {
 	return byName
 }
 
-func TestPlacementsAreKarmadasUnlessItOvercommits(t *testing.T) {
-	dir := os.Getenv("BERTH_CASES")
-	if dir == "" {
-		t.Skip("set BERTH_CASES to the folder that holds karmada/placements.jsonl")
-	}
-	t.Parallel()
-	file, err := os.Open(filepath.Join(dir, "karmada", "placements.jsonl"))
+// readCases returns the lines of a gzipped file, named from the repository's root.
+func readCases(t *testing.T, name string) iter.Seq[[]byte] {
+	t.Helper()
+	compressed, err := os.ReadFile(harness.RepoPath(t, name))
 	must(t, err)
-	defer file.Close()
+	reader, err := gzip.NewReader(bytes.NewReader(compressed))
+	must(t, err)
+	data, err := io.ReadAll(reader)
+	must(t, err)
+	return bytes.Lines(data)
+}
+
+func TestPlacementsAreKarmadasUnlessItOvercommits(t *testing.T) {
+	t.Parallel()
 	s, tally := start(t), map[string]int{}
-	for cases := json.NewDecoder(file); cases.More(); {
+	for line := range readCases(t, "test/api/testdata/placements.jsonl.gz") {
 		var c placementCase
-		must(t, cases.Decode(&c))
+		must(t, json.Unmarshal(line, &c))
 		t.Run(c.Name, func(t *testing.T) { tally[runPlacementCase(t, s, c)]++ })
 	}
-	if t.Log(tally); len(tally) == 0 {
+	t.Log(tally)
+	if len(tally) == 0 {
 		t.Error("no case was run")
 	}
 }

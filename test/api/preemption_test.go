@@ -1,12 +1,9 @@
 package api_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -210,16 +207,10 @@ func TestTwoPreemptorsCannotSpendOneAllowance(t *testing.T) {
 	s.expect("Preempting a=1 -v1@a", urgent("p2", 10, 2))
 }
 
-func TestVictimsAreTheBestOfTheSharedCases(t *testing.T) {
+func TestVictimsAreThoseOfAnIntegerProgram(t *testing.T) {
 	t.Parallel()
-	dir := os.Getenv("BERTH_CASES")
-	if dir == "" {
-		t.Skip("BERTH_CASES does not name the folder with victims.jsonl")
-	}
-	data, err := os.ReadFile(filepath.Join(dir, "victims.jsonl"))
-	must(t, err)
 	s, cases := start(t), 0
-	for text := range bytes.Lines(data) {
+	for text := range readCases(t, "preemption/testdata/victims.jsonl.gz") {
 		var c struct {
 			Name             string
 			Target, Workload json.RawMessage
