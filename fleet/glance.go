@@ -21,9 +21,12 @@ type traits struct {
 	plain bool
 	// tainted is set for a taint on the target or on any node.
 	tainted, deleting bool
+	// multiNode is set where pods must be laid on nodes one by one.
+	multiNode bool
 }
 
 func (s *site) summarise() {
+	s.multiNode = s.spansNodes()
 	s.plain = len(s.quotas) == 0 && s.firm == nil && !s.spansNodes()
 	s.tainted, s.deleting = len(s.report.Taints) > 0, s.report.Deleting
 	for i := range s.nodes {
@@ -46,6 +49,10 @@ func (t *Target) keepAtHand() {
 
 // Tainted reports whether the target, or any of its nodes, has a taint.
 func (t *Target) Tainted() bool { return t.tainted }
+
+// SpansNodes reports whether the target has several nodes, listed or modelled.
+// Measuring its room then takes time in proportion to their number.
+func (t *Target) SpansNodes() bool { return t.multiNode }
 
 // Deleting reports whether the target is being deleted.
 func (t *Target) Deleting() bool { return t.deleting }

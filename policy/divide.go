@@ -113,6 +113,9 @@ func (d *divider) weighed(tier []*option, limit func(*option) int32) []party {
 	}
 	if preference := d.cycle.Workload.Placement.ReplicaScheduling.WeightPreference; preference != nil {
 		for _, weight := range preference.StaticWeightList {
+			if d.cycle.Checkpoint() != nil {
+				return nil
+			}
 			selects := compile(&weight.TargetCluster)
 			for i := range parties {
 				if p := &parties[i]; weight.Weight > p.votes && selects.matches(p.Target) {

@@ -35,6 +35,9 @@ func slotsSuffice(c *Cycle) bool {
 		if t == nil || !fleet.Tolerates(c.Workload.Placement.ClusterTolerations, t.Report().Taints) {
 			continue
 		}
+		if c.Checkpoint() != nil {
+			return false
+		}
 		room := c.roomOn(t)
 		if missing -= int64(min(inSlots(room), room.Quota)); missing <= 0 {
 			return true

@@ -21,6 +21,11 @@ func (p capacity) PreFilter(c *Cycle) error {
 	c.noneTainted, c.noneDeleting = true, true
 	for i := range c.Candidates {
 		t := c.Candidates[i].Target
+		if t.SpansNodes() || i%checkpointInterval == checkpointInterval-1 {
+			if err := c.Checkpoint(); err != nil {
+				return err
+			}
+		}
 		c.Candidates[i].Room = p.measure(c.Ask, t)
 		c.noneTainted, c.noneDeleting = c.noneTainted && !t.Tainted(), c.noneDeleting && !t.Deleting()
 	}
@@ -31,7 +36,7 @@ func (capacity) Filter(c *Cycle, candidate *Candidate) (Verdict, error) {
 	if !needsRoom(c, candidate) || candidate.Room.Capacity > 0 {
 		return Verdict{}, nil
 	}
-	return capacityVerdict(c, candidate), nil
+	return capacityVerdict(c, candidate), c.checkpointOn(candidate.Target)
 }
 
 func capacityVerdict(c *Cycle, candidate *Candidate) Verdict {

@@ -24,7 +24,7 @@ func (r rule) PreFilter(c *Cycle) error {
 }
 
 func (r rule) Filter(c *Cycle, candidate *Candidate) (Verdict, error) {
-	return Verdict{Reason: r.object(c, candidate)}, nil
+	return Verdict{Reason: r.object(c, candidate)}, c.checkpointOn(candidate.Target)
 }
 
 // NodeAffinity rejects targets whose nodes are known, and match none of the

@@ -41,13 +41,18 @@ func (p *Profile) PlaceFiltered(c *Cycle) (Placement, error) {
 		return Placement{}, err
 	}
 	c.roomiest = p.roomiest
-	return c.PlaceWith(nil), nil
+	placement := c.PlaceWith(nil)
+	if c.stopErr != nil {
+		return Placement{}, c.stopErr
+	}
+	return placement, nil
 }
 
 // PlaceWith selects and divides again, as if some candidates had other room.
 //
 // It tries each affinity term on real room, and only then each with headroom. The
-// refusal is that of the try that came closest.
+// refusal is that of the try that came closest. It also refuses once
+// [Cycle.Checkpoint] has returned an error.
 func (c *Cycle) PlaceWith(rooms map[*Candidate]fleet.Room) Placement {
 	terms, restricted := termsKey.Get(c)
 	if !restricted {
@@ -58,6 +63,9 @@ func (c *Cycle) PlaceWith(rooms map[*Candidate]fleet.Room) Placement {
 		elastic := false
 		for i := range terms {
 			placement, hasHeadroom := c.placeIn(&terms[i], rooms, headroom)
+			if c.Checkpoint() != nil {
+				return Placement{Refusal: "the cycle was stopped"}
+			}
 			placement.Whole = placement.Refusal != "" && c.division() == fleet.Duplicated
 			switch {
 			case placement.Refusal == "":

@@ -121,7 +121,7 @@ func (p *Profile) Filter(c *Cycle) error {
 			c.feasible = append(c.feasible, candidate)
 		}
 	}
-	return nil
+	return c.stopErr
 }
 
 // judge runs one filter. A candidate keeps the first objection that is a rule. Only if
@@ -130,6 +130,9 @@ func judge(c *Cycle, plugin FilterPlugin) error {
 	isRule := !aboutRoom(plugin.Name())
 	c.objections = c.objections[:0]
 	for i := range c.Candidates {
+		if err := c.checkpointAt(i); err != nil {
+			return err
+		}
 		candidate := &c.Candidates[i]
 		if !candidate.Eligible() {
 			continue
@@ -171,11 +174,14 @@ func (p *Profile) Score(c *Cycle) error {
 		}
 		candidate.points, candidate.Score = int32(points), points/max(1, totalWeight)
 	}
-	return nil
+	return c.stopErr
 }
 
 func (s scorer) run(c *Cycle, scores []int64) (err error) {
 	for i, candidate := range c.feasible {
+		if err := c.checkpointAt(i); err != nil {
+			return err
+		}
 		if scores[i], err = s.Score(c, candidate); err != nil {
 			return err
 		}
@@ -196,10 +202,15 @@ func (s scorer) run(c *Cycle, scores []int64) (err error) {
 // PostFilter runs the PostFilter hooks until one proposes assignments. If none
 // does, it returns the last refusal.
 func (p *Profile) PostFilter(c *Cycle) (Proposal, error) {
+	if c.stopErr != nil {
+		return Proposal{}, c.stopErr
+	}
 	last := Proposal{Refusal: "preemption is off"}
 	for _, plugin := range timed(c, "PostFilter", p.postFilters) {
 		proposal, err := plugin.PostFilter(c)
 		switch {
+		case c.stopErr != nil:
+			return Proposal{}, c.stopErr
 		case err != nil:
 			return Proposal{}, fault(plugin, "PostFilter", err)
 		case proposal == nil:

@@ -44,6 +44,7 @@ func groupsOf(t *fleet.Target, constraint fleet.SpreadConstraint, one *[1]string
 
 // spread is a placement's constraints: one on the number of targets, and any on groups of them.
 type spread struct {
+	cycle    *Cycle
 	clusters bounds
 	groups   []bounds
 	// replicas is how many the selection must have room for in all. A duplicated workload needs none.
@@ -58,7 +59,7 @@ func (c *Cycle) selectAmong(options []*option) (selected []*option, refusal stri
 	if len(constraints) == 0 || c.ignoresSpread() {
 		return options, ""
 	}
-	s := spread{clusters: boundsOf(fleet.SpreadConstraint{})}
+	s := spread{cycle: c, clusters: boundsOf(fleet.SpreadConstraint{})}
 	if c.division() != fleet.Duplicated {
 		s.replicas = int64(c.Workload.Replicas)
 	}
@@ -76,12 +77,15 @@ func (c *Cycle) selectAmong(options []*option) (selected []*option, refusal stri
 		return s.bestTargets(options), ""
 	}
 	for i, b := range s.groups {
+		if c.Checkpoint() != nil {
+			return nil, "the cycle was stopped"
+		}
 		groups := c.group(options, b, s.clusters)
 		if len(groups) < b.least {
 			return nil, tooFew(b, len(groups))
 		}
 		if i == 0 && len(s.groups) == 1 {
-			selected = s.fromGroups(chooseGroups(groups, b, s.clusters.least))
+			selected = s.fromGroups(c.chooseGroups(groups, b, s.clusters.least))
 		}
 	}
 	// Karmada does not look beyond the regions that it ranks best, even if they lack room.
@@ -118,6 +122,9 @@ func (s *spread) bestTargets(options []*option) []*option {
 	selected, others := options[:s.clusters.most], options[s.clusters.most:]
 	room := roomOf(selected)
 	for i := len(selected) - 1; i >= 0 && room < s.replicas; i-- {
+		if s.cycle.checkpointAt(i) != nil {
+			break
+		}
 		roomiest := 0
 		for j, o := range others {
 			if o.total > others[roomiest].total {

@@ -83,19 +83,19 @@ func bestGroupFirst(a, b *group) int {
 // group up, is complete only with its last; prefers the highest total score, then
 // the most targets; and keeps only as many of that set as it needs. Karmada lists
 // all such sets, which cannot be done for 50 regions; this is a dynamic program.
-func chooseGroups(groups []*group, by bounds, targets int) []*group {
+func (c *Cycle) chooseGroups(groups []*group, by bounds, targets int) []*group {
 	slices.SortFunc(groups, func(a, b *group) int {
 		return cmp.Or(cmp.Compare(len(a.members), len(b.members)), bestGroupFirst(a, b))
 	})
-	c := chooser{groups: groups, least: by.least, most: min(by.most, len(groups), max(by.least, targets)), targets: targets}
+	choose := chooser{cycle: c, groups: groups, least: by.least, most: min(by.most, len(groups), max(by.least, targets)), targets: targets}
 	chosen := groups
-	if len(groups)*c.most*(targets+1) <= maxChoiceStates {
-		c.known = make([]choice, len(groups)*c.most*(targets+1))
-		chosen = c.trace()
+	if states := len(groups) * choose.most * (targets + 1); states <= maxChoiceStates {
+		choose.known = make([]choice, states)
+		chosen = choose.trace()
 	}
 	slices.SortFunc(chosen, bestGroupFirst)
 	held := 0
-	for i, g := range chosen[:min(len(chosen), c.most)] {
+	for i, g := range chosen[:min(len(chosen), choose.most)] {
 		if held += len(g.members); i+1 >= by.least && held >= targets {
 			return chosen[:i+1]
 		}
@@ -104,6 +104,8 @@ func chooseGroups(groups []*group, by bounds, targets int) []*group {
 }
 
 type chooser struct {
+	cycle                *Cycle
+	steps                int
 	groups               []*group
 	least, most, targets int
 	known                []choice
@@ -123,11 +125,15 @@ func (c *chooser) best(next, count, held int) choice {
 	switch {
 	case count >= c.least && held == c.targets:
 		return choice{possible: true}
-	case count == c.most || next == len(c.groups):
+	case count == c.most || next == len(c.groups) || c.cycle.stopErr != nil:
 		return choice{}
 	}
 	slot := &c.known[(next*c.most+count)*(c.targets+1)+held]
 	if !slot.known {
+		c.steps++
+		if c.cycle.checkpointAt(c.steps) != nil {
+			return choice{}
+		}
 		g := c.groups[next]
 		with, without := c.best(next+1, count+1, held+len(g.members)), c.best(next+1, count, held)
 		with.score, with.targets = with.score+g.score, with.targets+int32(len(g.members))

@@ -65,7 +65,10 @@ func (f *spreadSearch) from(first int) (done bool) {
 	}
 	for i := first; i < len(f.options) && len(f.chosen) < f.clusters.most && f.steps < maxSpreadSteps; i++ {
 		o := f.options[i]
-		if f.steps++; !f.exhaustive && !f.helps(o) {
+		if f.step() != nil {
+			return true
+		}
+		if !f.exhaustive && !f.helps(o) {
 			continue
 		}
 		for zone := range f.zonesToTry(o) {
@@ -79,6 +82,12 @@ func (f *spreadSearch) from(first int) (done bool) {
 		}
 	}
 	return false
+}
+
+// step counts a look at a target. It returns an error if the cycle was stopped.
+func (f *spreadSearch) step() error {
+	f.steps++
+	return f.cycle.checkpointAt(f.steps)
 }
 
 // zonesToTry returns how many of a target's zones it could newly count for, and at least 1.
@@ -121,7 +130,10 @@ func (f *spreadSearch) complete() (done bool) {
 		if len(f.chosen) == f.clusters.most {
 			break
 		}
-		if f.steps++; !slices.Contains(f.chosen[:seeds], o) {
+		if f.step() != nil {
+			return true
+		}
+		if !slices.Contains(f.chosen[:seeds], o) {
 			f.add(o, 0)
 		}
 	}

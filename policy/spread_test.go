@@ -68,7 +68,7 @@ func TestChooseGroupsAgreesWithEnumeration(t *testing.T) {
 		}
 		by, targets := boundsOf(drawBounds(t, fleet.SpreadConstraint{})), rapid.IntRange(1, 12).Draw(t, "targets")
 		want := names(enumerateGroups(groups, by, targets))
-		wantEqual(t, names(chooseGroups(groups, by, targets)), want)
+		wantEqual(t, names(new(Cycle).chooseGroups(groups, by, targets)), want)
 	})
 }
 

@@ -21,6 +21,9 @@ func (s *search) clear(p *plan, c *policy.Candidate, replicas int32) *plan {
 		}
 		t := s.future(p, name)
 		shortage := s.cycle.Ask.Shortage(t, replicas)
+		if s.stopped() {
+			return nil
+		}
 		takes, proved := s.relieve(p, t, shortage, required)
 		if len(takes) == 0 {
 			s.unproved = s.unproved || !proved || !shortage.Exact || round > 0
@@ -75,6 +78,9 @@ func (s *search) relieveNodes(p *plan, t *fleet.Target, shortage fleet.Shortage,
 	var options []nodeOption
 	proved = true
 	for _, node := range shortage.Nodes {
+		if s.stopped() {
+			return nil, false
+		}
 		o := s.seat(p, t, node, shortage.PodCost, onNode[node.Name], nil)
 		if proved = proved && o.proved; len(o.takes) > 0 {
 			options = append(options, o)

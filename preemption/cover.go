@@ -23,6 +23,9 @@ type choice struct {
 func (s *search) choicesOn(p *plan, t *fleet.Target) []choice {
 	var choices []choice
 	for _, g := range s.groupsOn(p, t) {
+		if s.stopped() {
+			return nil
+		}
 		whole := take{key: g.key, floor: g.floor}
 		for _, m := range g.members {
 			if g.key.kind == gang || m.MinReplicas != nil {
@@ -114,14 +117,20 @@ func (s *search) newCover(p *plan, t *fleet.Target, choices []choice, needs []ne
 		}
 	}
 	for _, d := range demands {
+		if s.stopped() {
+			return nil
+		}
 		c.Rows = append(c.Rows, ilp.Row{Coefficients: c.vector(d.of), Bound: d.bound})
 	}
 	if !c.Feasible(c.Upper) {
 		return nil
 	}
-	c.limitElastic()
+	s.limitElastic(c)
 	s.limitBudgets(c, p)
-	c.rank()
+	s.rank(c)
+	if s.stopped() {
+		return nil
+	}
 	return c
 }
 
@@ -141,10 +150,13 @@ func (c *cover) vector(of func(choice) int64) []int64 {
 }
 
 // limitElastic lets a group lose its spare replicas, or go whole, but not both.
-func (c *cover) limitElastic() {
+func (s *search) limitElastic(c *cover) {
 	for i, elastic := range c.choices {
 		if elastic.spare == 0 || i > 0 && c.choices[i-1].key == elastic.key {
 			continue
+		}
+		if s.stopped() {
+			return
 		}
 		c.Rows = append(c.Rows, ilp.Row{Bound: -elastic.spare, Coefficients: c.vector(func(o choice) int64 {
 			switch {
@@ -162,6 +174,9 @@ func (s *search) limitBudgets(c *cover, p *plan) {
 	rows, all := map[fleet.BudgetID][]int64{}, disruptions{}
 	for i, choice := range c.choices {
 		for id, d := range s.disruptionsOf(choice.take) {
+			if s.stopped() {
+				return
+			}
 			if rows[id] == nil {
 				rows[id] = make([]int64, len(c.choices))
 			}
@@ -175,6 +190,9 @@ func (s *search) limitBudgets(c *cover, p *plan) {
 	for _, id := range slices.SortedFunc(maps.Keys(rows), func(a, b fleet.BudgetID) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	}) {
+		if s.stopped() {
+			return
+		}
 		allowed, most := max(0, all[id].allowed-all[id].pods), int64(0)
 		for i, pods := range rows[id] {
 			most -= pods * c.Upper[i]
@@ -197,7 +215,7 @@ func (s *search) limitBudgets(c *cover, p *plan) {
 }
 
 // rank states the order of victim sets as objectives.
-func (c *cover) rank() {
+func (s *search) rank(c *cover) {
 	if len(c.Upper) > len(c.choices) {
 		violations := make([]int64, len(c.Upper))
 		for i := len(c.choices); i < len(violations); i++ {
@@ -212,6 +230,9 @@ func (c *cover) rank() {
 		}
 	}
 	for _, l := range all.levels {
+		if s.stopped() {
+			return
+		}
 		c.Objectives = append(c.Objectives, c.vector(func(o choice) int64 { return o.cost.at(l.priority) }))
 	}
 	c.Objectives = append(c.Objectives, c.vector(func(o choice) int64 { return o.cost.work }))
@@ -246,11 +267,12 @@ func (c *cover) addBack() []int64 {
 // or that there are none.
 func (s *search) solve(c *cover) (takes []take, proved bool) {
 	x := c.addBack()
-	if s.steps = max(0, s.steps); x == nil {
-		s.effort += max(0, int64(minSteps-s.steps))
-		s.steps = max(s.steps, minSteps)
+	s.steps.Steps = max(0, s.steps.Steps)
+	if x == nil {
+		s.effort += max(0, minSteps-s.steps.Steps)
+		s.steps.Steps = max(s.steps.Steps, minSteps)
 	}
-	if s.steps > 0 {
+	if s.steps.Steps > 0 {
 		x, proved = c.Solve(x, &s.steps)
 	}
 	for i, choice := range c.choices {

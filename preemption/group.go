@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/policy"
 )
 
 // member is a tenant of a target, with the priority that protects it.
@@ -98,6 +99,9 @@ func (s *search) groupsOn(p *plan, t *fleet.Target) []*group {
 	seen := map[groupKey]bool{}
 	members := s.membersOn(t)
 	for i := range members {
+		if s.stopped() {
+			return nil
+		}
 		g := &group{key: s.keyOf(&members[i]), members: []*member{&members[i]}}
 		if g.key.kind != lone {
 			if seen[g.key] {
@@ -124,6 +128,9 @@ func (s *search) gather(p *plan, key groupKey) *group {
 	g := &group{key: key}
 	p.groups[key] = nil
 	for _, name := range s.homesOf(key) {
+		if s.stopped() {
+			return nil
+		}
 		t := s.future(p, name)
 		if t == nil {
 			continue
@@ -146,6 +153,9 @@ func (s *search) gather(p *plan, key groupKey) *group {
 // reachesBeyond reports whether a claimant's gang has members outside the slots.
 func (s *search) reachesBeyond(claimant *member, key groupKey) bool {
 	for _, name := range s.homesOf(gangKey(claimant.Namespace, claimant.Gang)) {
+		if s.stopped() {
+			return true
+		}
 		for _, m := range s.membersOn(s.base(name)) {
 			if m.Gang == claimant.Gang && m.Namespace == claimant.Namespace && s.keyOf(&m) != key {
 				return true
@@ -171,9 +181,12 @@ func (s *search) homesOf(key groupKey) []string {
 	return homes
 }
 
-func findGangs(snapshot *fleet.Snapshot) map[groupKey][]string {
+func findGangs(c *policy.Cycle) map[groupKey][]string {
 	homes := map[groupKey][]string{}
-	for _, t := range snapshot.Targets() {
+	for _, t := range c.Snapshot.Targets() {
+		if c.Checkpoint() != nil {
+			return nil
+		}
 		note := func(namespace, name string) {
 			if name == "" {
 				return

@@ -34,7 +34,7 @@ func (s *search) assumeLeaving() {
 		}
 	}
 	for _, c := range s.candidates {
-		if s.losesAny(c.Target) {
+		if s.losesAny(c.Target) && !s.stopped() {
 			s.baseRooms[c] = s.cycle.Ask.Room(s.base(c.Target.Name()))
 		}
 	}
@@ -83,7 +83,7 @@ func (s *search) stillGood(own *fleet.Reservation) bool {
 	none := emptyPlan()
 	return own.Workload.Fingerprint() == s.cycle.Workload.Fingerprint() && !slices.ContainsFunc(own.Assignments, func(a fleet.Assignment) bool {
 		c := s.cycle.Candidate(a.Target)
-		return c == nil || !c.Eligible() || s.room(none, c).Total() < a.Replicas || len(s.stillThere(none, a.Target)) > 0
+		return s.stopped() || c == nil || !c.Eligible() || s.room(none, c).Total() < a.Replicas || len(s.stillThere(none, a.Target)) > 0
 	})
 }
 
@@ -142,6 +142,9 @@ func (s *search) endedBy(chosen []fleet.Victim) []*fleet.Reservation {
 func (s *search) canForget(picks func(departure) bool, assignments []fleet.Assignment, chosen []fleet.Victim) bool {
 	rest := map[string][]departure{}
 	for _, a := range assignments {
+		if s.stopped() {
+			return true
+		}
 		if !slices.ContainsFunc(s.departures[a.Target], picks) {
 			continue
 		}

@@ -81,6 +81,9 @@ func (s *search) revised(p *plan, takes, changed []take) *plan {
 			if done[name] {
 				continue
 			}
+			if s.stopped() {
+				return next
+			}
 			done[name], next.futures[name] = true, s.base(name).Without(victims)
 			s.effort += int64(len(c.target.Report().Running) + len(victims))
 			if candidate := s.cycle.Candidate(name); candidate != nil {
@@ -247,6 +250,9 @@ func (s *search) byImportance(takes []take) {
 	}
 	all := make([]ranked, len(takes))
 	for i, t := range takes {
+		if s.stopped() {
+			return
+		}
 		all[i] = ranked{t, s.costOf(t)}
 	}
 	slices.SortStableFunc(all, func(a, b ranked) int { return cmp.Compare(0, a.cost.compare(b.cost)) })

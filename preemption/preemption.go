@@ -50,16 +50,24 @@ func (p plugin) PostFilter(c *policy.Cycle) (*policy.Proposal, error) {
 	if c.Workload.PreemptionPolicy != corev1.PreemptLowerPriority {
 		return &policy.Proposal{Refusal: "its preemptionPolicy is Never"}, nil
 	}
-	s := newSearch(c, p.Options)
-	if len(s.candidates) == 0 {
-		return &policy.Proposal{Refusal: "preemption would not help on any target"}, nil
+	proposal := newSearch(c, p.Options).run()
+	// A search that is stopped leaves its loops early, so what it found then means nothing.
+	if err := c.Checkpoint(); err != nil {
+		return nil, err
 	}
-	if nomination := c.Ask.Nomination(); nomination != nil && s.stillGood(nomination) {
-		return &policy.Proposal{Assignments: nomination.Assignments, Victims: nomination.Victims, Optimal: nomination.Optimal, Stands: true}, nil
+	return proposal, nil
+}
+
+func (s *search) run() *policy.Proposal {
+	if len(s.candidates) == 0 {
+		return &policy.Proposal{Refusal: "preemption would not help on any target"}
+	}
+	if nomination := s.cycle.Ask.Nomination(); nomination != nil && s.stillGood(nomination) {
+		return &policy.Proposal{Assignments: nomination.Assignments, Victims: nomination.Victims, Optimal: nomination.Optimal, Stands: true}
 	}
 	found := s.find()
 	if found == nil {
-		return &policy.Proposal{Refusal: s.refusal(), RetryAt: s.retryAt}, nil
+		return &policy.Proposal{Refusal: s.refusal(), RetryAt: s.retryAt}
 	}
-	return s.propose(s.spare(found)), nil
+	return s.propose(s.spare(found))
 }

@@ -21,6 +21,9 @@ func (s *search) prospects(p *plan, short policy.Placement) []prospect {
 	prospects := make([]prospect, 0, len(s.candidates))
 	var scratch []load
 	for _, c := range s.candidates {
+		if s.stopped() {
+			return nil
+		}
 		o := prospect{Candidate: c, replicas: s.wanted(p, c, short)}
 		t, possible := s.futureOf(p, c), true
 		if s.room(p, c).Total() < o.replicas {

@@ -48,10 +48,11 @@ const (
 
 func newSearch(c *policy.Cycle, options Options) *search {
 	s := &search{
-		Options: options, cycle: c, steps: ilp.Budget(options.Steps), ceiling: math.MaxInt32,
-		gangHomes: sync.OnceValue(func() map[groupKey][]string { return findGangs(c.Snapshot) }),
+		Options: options, cycle: c, steps: ilp.Budget{Steps: options.Steps}, ceiling: math.MaxInt32,
+		gangHomes: sync.OnceValue(func() map[groupKey][]string { return findGangs(c) }),
 		spent:     sync.OnceValue(c.Snapshot.Spent),
 	}
+	s.steps.Stop = s.stopped
 	for i := range c.Candidates {
 		candidate := &c.Candidates[i]
 		if rejection, rejected := candidate.Rejection(); !rejected || rejection.AboutRoom() && rejection.Resolvable {
@@ -62,7 +63,11 @@ func newSearch(c *policy.Cycle, options Options) *search {
 	return s
 }
 
-func (s *search) exhausted() bool { return s.effort > maxEffort }
+// stopped passes a checkpoint, and reports whether the cycle was stopped. Every loop that
+// can run long asks it, and leaves with whatever it has: PostFilter discards the result.
+func (s *search) stopped() bool { return s.cycle.Checkpoint() != nil }
+
+func (s *search) exhausted() bool { return s.stopped() || s.effort > maxEffort }
 
 func (s *search) refusal() string {
 	if s.exhausted() {
@@ -152,7 +157,7 @@ func (s *search) onOne(none *plan, short policy.Placement) *plan {
 	var best *plan
 	var bestCost cost
 	for _, o := range s.prospects(none, short) {
-		if best != nil && o.bound.compareHarm(bestCost) > 0 {
+		if s.stopped() || best != nil && o.bound.compareHarm(bestCost) > 0 {
 			break
 		}
 		if best != nil && s.losesTie(none, o, bestCost) {
@@ -200,6 +205,9 @@ func (s *search) onSeveral(none *plan) *plan {
 	}
 	seen := map[int32]bool{}
 	for _, c := range s.candidates {
+		if s.stopped() {
+			return nil
+		}
 		for _, m := range s.membersOn(s.base(c.Target.Name())) {
 			if !s.protected(&m) {
 				seen[m.Priority] = true
@@ -226,6 +234,9 @@ func (s *search) onSeveral(none *plan) *plan {
 func (s *search) fill(p *plan) *plan {
 	short := s.place(p)
 	for _, o := range s.prospects(p, policy.Placement{Missing: 1, Whole: short.Whole}) {
+		if s.stopped() {
+			return nil
+		}
 		replicas, _ := s.completing(p, o.Candidate, s.wanted(p, o.Candidate, short))
 		next := s.clear(p, o.Candidate, replicas)
 		if next == nil && !short.Whole {

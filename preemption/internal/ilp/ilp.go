@@ -30,12 +30,31 @@ type Row struct {
 }
 
 // Budget counts the steps that are left. A step is one look at one variable.
-type Budget int64
+type Budget struct {
+	Steps int64
+	// Stop, unless it is nil, is asked every few thousand steps. If it returns true, no steps are left.
+	Stop func() bool
 
-func (b *Budget) spend(steps int) bool {
-	*b -= Budget(steps)
-	return *b >= 0
+	sinceStop int
 }
+
+// stopInterval is how many steps lie between two calls of [Budget.Stop].
+const stopInterval = 4096
+
+// spend takes steps from the budget, and reports whether it had them.
+func (b *Budget) spend(steps int) bool {
+	b.Steps -= int64(steps)
+	b.sinceStop += steps
+	if b.sinceStop >= stopInterval && b.Stop != nil {
+		b.sinceStop = 0
+		if b.Stop() {
+			b.Steps = -1
+		}
+	}
+	return !b.overdrawn()
+}
+
+func (b *Budget) overdrawn() bool { return b.Steps < 0 }
 
 // Feasible reports whether x satisfies every row.
 func (p *Problem) Feasible(x []int64) bool { return satisfies(p.Rows, x) }
@@ -74,14 +93,14 @@ func (p *Problem) Solve(start []int64, budget *Budget) (best []int64, proved boo
 			limit = dot(objective, s.best) - 1
 		}
 		s.search(s.box, objective, limit, false)
-		if s.best == nil || *budget < 0 {
-			return s.best, *budget >= 0
+		if s.best == nil || budget.overdrawn() {
+			return s.best, !budget.overdrawn()
 		}
 		s.rows = append(s.rows, atMost(objective, dot(objective, s.best)))
 		s.propagate()
 	}
 	s.breakTies(p.Objectives[len(p.Objectives)-1])
-	return s.best, *budget >= 0
+	return s.best, !budget.overdrawn()
 }
 
 type solver struct {
@@ -101,7 +120,10 @@ func (s *solver) breakTies(objective []int64) {
 	optimum := dot(objective, s.best)
 	newSearch(s, s.box, objective, optimum).narrow(s.box)
 	for i := range s.best {
-		for s.best[i] < s.box.high[i] && *s.budget >= 0 {
+		if s.budget.overdrawn() {
+			return
+		}
+		for s.best[i] < s.box.high[i] && !s.budget.overdrawn() {
 			trial := s.box.clone()
 			trial.low[i] = s.best[i] + (s.box.high[i]-s.best[i]+1)/2
 			if !s.search(trial, objective, optimum, true) {

@@ -58,7 +58,7 @@ func randomProblem(random *rand.Rand) *Problem {
 func TestSolveAgreesWithBruteForce(t *testing.T) {
 	random, solvable := rand.New(rand.NewPCG(1, 2)), 0
 	for range 3000 {
-		p, budget := randomProblem(random), Budget(1e7)
+		p, budget := randomProblem(random), Budget{Steps: 1e7}
 		want := bruteForce(p, nil, nil)
 		if got, proved := p.Solve(nil, &budget); !proved || !slices.Equal(got, want) {
 			t.Fatalf("%+v: got %v (proved: %v), want %v", p, got, proved, want)
@@ -75,7 +75,7 @@ func TestSolveAgreesWithBruteForce(t *testing.T) {
 func TestASpentBudgetProvesNothingAndLosesNothing(t *testing.T) {
 	random, cutShort := rand.New(rand.NewPCG(3, 4)), 0
 	for range 2000 {
-		p, budget := randomProblem(random), Budget(random.IntN(150))
+		p, budget := randomProblem(random), Budget{Steps: int64(random.IntN(150))}
 		if !p.Feasible(p.Upper) {
 			continue
 		}
@@ -91,5 +91,22 @@ func TestASpentBudgetProvesNothingAndLosesNothing(t *testing.T) {
 	}
 	if cutShort == 0 {
 		t.Error("the budget never ran out")
+	}
+}
+
+func TestStopEndsTheSearchWithoutAProof(t *testing.T) {
+	// No even amounts add up to an odd one, which branching takes very long to show.
+	p := &Problem{Upper: slices.Repeat([]int64{1}, 60), Objectives: [][]int64{make([]int64, 60)}}
+	for i := range p.Upper {
+		p.Objectives[0][i] = 2 * int64(1000+i*i)
+	}
+	p.Rows = []Row{{p.Objectives[0], 100_001}, atMost(p.Objectives[0], 100_001)}
+	calls := 0
+	budget := Budget{Steps: 1e7, Stop: func() bool {
+		calls++
+		return calls == 3
+	}}
+	if _, proved := p.Solve(nil, &budget); proved || calls != 3 {
+		t.Errorf("proved: %v after %d calls of Stop; want no proof after 3", proved, calls)
 	}
 }
