@@ -130,7 +130,7 @@ func restore(ctx context.Context, l *Ledger, lines []backupLine) error {
 		return nil
 	}
 	steps := [][]clientv3.Op{{clientv3.OpPut(l.keys.format(), restoring)}}
-	steps = slices.AppendSeq(steps, slices.Chunk(leftovers, maxWrites))
+	steps = slices.AppendSeq(steps, slices.Chunk(leftovers, maxFlatWrites))
 	steps = append(steps, putsOf(lines[1:])...)
 	steps = append(steps, putsOf(lines[:1])...)
 	for _, ops := range steps {
@@ -169,7 +169,7 @@ func putsOf(lines []backupLine) (batches [][]clientv3.Op) {
 	size := 0
 	for _, line := range lines {
 		last := len(batches) - 1
-		if size += len(line.Key) + len(line.Value); last < 0 || len(batches[last]) == maxWrites || size > maxBatchBytes {
+		if size += len(line.Key) + len(line.Value); last < 0 || len(batches[last]) == maxFlatWrites || size > maxBatchBytes {
 			batches, last, size = append(batches, nil), last+1, len(line.Key)+len(line.Value)
 		}
 		batches[last] = append(batches[last], clientv3.OpPut(line.Key, string(line.Value)))

@@ -77,7 +77,7 @@ func (i interposed) Txn(ctx context.Context) clientv3.Txn {
 func TestAnInterruptedRestoreDoesNotOpenAndCanBeRunAgain(t *testing.T) {
 	t.Parallel()
 	lines := []backupLine{formatLine}
-	for i := range 2*maxWrites + 1 {
+	for i := range 2*maxFlatWrites + 1 {
 		// The first few are too large to share a transaction.
 		lines = append(lines, backupLine{fmt.Sprintf("targets/t%03d", i), fmt.Appendf(nil, "%*s", max(0, 3-i)*300<<10, "{}")})
 	}

@@ -10,13 +10,6 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// etcd's default limits on a transaction are 128 operations and 1.5 MiB. The
-// version key takes one operation, and the framing some of the bytes.
-const (
-	maxWrites     = 126
-	maxBatchBytes = 1400 << 10
-)
-
 // request is a call of Update that waits for the committer.
 type request struct {
 	ctx    context.Context //nolint:containedctx // it travels with the call to the committer
@@ -59,11 +52,11 @@ func (b *batch) add(r *request, keys keyspace) bool {
 	if r.outcome == nil {
 		ops, size, r.outcome = operations(r.tx.writes, keys)
 	}
-	if r.outcome == nil && (len(b.ops)+len(ops) > maxWrites || b.bytes+size > maxBatchBytes) {
-		if len(b.ops) > 0 {
-			r.tx.rollBack()
-			return false
-		}
+	if len(b.ops) > 0 && len(ops) > 0 && (len(b.ops)+len(ops) > maxFlatWrites || b.bytes+size > maxBatchBytes) {
+		r.tx.rollBack()
+		return false
+	}
+	if len(ops) > maxWrites || size > maxBatchBytes {
 		r.outcome = fmt.Errorf("%w: %d writes of %d bytes in one transaction", ErrTooLarge, len(ops), size)
 	}
 	b.requests, r.puts = append(b.requests, r), slices.ContainsFunc(ops, clientv3.Op.IsPut)

@@ -25,6 +25,9 @@ var (
 // A refusal is as reliable as a grant: decide's error is returned only once the
 // store has confirmed the state that it saw. decide runs on the committer, again
 // after each conflict, and never after Update has returned. It must not block.
+//
+// One call can store 3,968 writes of 1,400 KiB together, and fails with
+// [ErrTooLarge] beyond that. A full store may take only 126.
 func (l *Ledger) Update(ctx context.Context, decide func(*Tx) error) error {
 	r := &request{ctx: ctx, decide: decide, done: make(chan error, 1)}
 	if err := l.submit(ctx, r); err != nil {
@@ -77,7 +80,7 @@ func (l *Ledger) commitLoop(ctx context.Context) {
 
 // gather tops the queue up with the requests that wait. It blocks only while there is none.
 func (l *Ledger) gather(ctx context.Context, queue []*request) []*request {
-	for len(queue) < maxWrites && (len(queue) == 0 || len(l.requests) > 0) {
+	for len(queue) < maxFlatWrites && (len(queue) == 0 || len(l.requests) > 0) {
 		select {
 		case r := <-l.requests:
 			if r.claimed.CompareAndSwap(false, true) {

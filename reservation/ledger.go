@@ -71,7 +71,7 @@ func Open(ctx context.Context, config Config) (*Ledger, error) {
 		line:     newLine(rand.Text()),
 		alone:    config.DataDir != "",
 		reloads:  make(chan struct{}, 1),
-		requests: make(chan *request, maxWrites),
+		requests: make(chan *request, maxFlatWrites),
 	}
 	l.view.Store(emptyView())
 	var err error

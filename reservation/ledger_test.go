@@ -102,9 +102,9 @@ func manyKeys(prefix string, count int) write {
 
 func TestBatchesAreCutAtEtcdsLimits(t *testing.T) {
 	onEachStore(t, func(t *testing.T, l *Ledger) {
-		must(t, errors.Join(together(t, l, manyKeys("a", 70), manyKeys("b", 70), manyKeys("c", maxWrites))...))
-		if got := len(l.Latest().Targets()); got != 140+maxWrites {
-			t.Errorf("%d targets, want %d", got, 140+maxWrites)
+		must(t, errors.Join(together(t, l, manyKeys("a", 70), manyKeys("b", 70), manyKeys("c", maxFlatWrites))...))
+		if got := len(l.Latest().Targets()); got != 140+maxFlatWrites {
+			t.Errorf("%d targets, want %d", got, 140+maxFlatWrites)
 		}
 		// Built by hand, since compressing so much would end a batch by its time.
 		b, large := newBatch(l.Latest()), &request{decide: bulky("large", 900<<10)}

@@ -3,6 +3,7 @@ package reservation
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -25,10 +26,10 @@ func (l *Ledger) store(ctx context.Context, b *batch) (stored bool, err error) {
 		return l.storeUnversioned(ctx, b)
 	}
 	won, lost := clientv3.OpPut(version, l.line.signature(b)), clientv3.OpPut(l.keys.turn(), l.line.self)
-	stored, err = l.send(ctx, b, append(b.ops, won), []clientv3.Op{lost}, atRevision)
+	stored, err = l.send(ctx, b, append(nested(b.ops), won), []clientv3.Op{lost}, atRevision)
 	if errors.Is(err, ErrStoreFull) && b.onlyDeletes() {
 		// A full etcd takes no put, so the version changes by ceasing to exist.
-		return l.send(ctx, b, append(b.ops, clientv3.OpDelete(version)), nil, 0)
+		return l.send(ctx, b, append(nested(b.ops), clientv3.OpDelete(version)), nil, 0)
 	}
 	return stored, err
 }
@@ -76,6 +77,9 @@ func (l *Ledger) storeUnversioned(ctx context.Context, b *batch) (stored bool, e
 	unchanged := []clientv3.Cmp{clientv3.Compare(clientv3.ModRevision(key), "=", 0)}
 	response, err := l.transact(ctx, unchanged, []clientv3.Op{clientv3.OpPut(key, "")}, nil)
 	if errors.Is(err, ErrStoreFull) && b.onlyDeletes() {
+		if len(b.ops) > maxFlatWrites {
+			return false, fmt.Errorf("%w: %d deletions in one transaction, and a full store takes %d", ErrTooLarge, len(b.ops), maxFlatWrites)
+		}
 		for _, op := range b.ops {
 			unchanged = append(unchanged, clientv3.Compare(clientv3.ModRevision(string(op.KeyBytes())), "<", b.base.revision+1))
 		}
