@@ -26,6 +26,8 @@ func (s *server) ready(r *http.Request) (answer, error) {
 	// Strangers may ask too, so the answer names no address. The log has the details.
 	case errors.Is(err, engine.ErrSourceDown):
 		return answer{}, engine.ErrSourceDown
+	case errors.Is(err, engine.ErrBusy):
+		return answer{}, engine.ErrBusy
 	case err != nil:
 		return answer{}, engine.ErrUnavailable
 	}

@@ -765,7 +765,7 @@ components:
         application/problem+json:
           schema: {$ref: "#/components/schemas/Problem"}
     Unavailable:
-      description: The store or the source is unavailable. The call is safe to repeat.
+      description: The store or the source is unavailable, or berth is too busy with other writes. The call is safe to repeat.
       content:
         application/problem+json:
           schema: {$ref: "#/components/schemas/Problem"}

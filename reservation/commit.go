@@ -14,17 +14,15 @@ const (
 	maxBatchTime = 20 * time.Millisecond
 )
 
-var (
-	errClosed    = unavailable(errors.New("the ledger is closed"))
-	errContended = unavailable(errors.New("other replicas kept writing first"))
-)
-
 // Update runs decide on the latest state and stores what it changed, unless it
 // returns an error. It returns once the changes are durable and in the mirror.
 //
 // A refusal is as reliable as a grant: decide's error is returned only once the
 // store has confirmed the state that it saw. decide runs on the committer, again
 // after each conflict, and never after Update has returned. It must not block.
+//
+// It fails with [ErrBusy] if ctx ends while other writes are ahead of it, or if other
+// replicas win 50 conflicts in a row.
 //
 // One call can store 3,968 writes of 1,400 KiB together, and fails with
 // [ErrTooLarge] beyond that. A full store may take only 126.
@@ -43,7 +41,7 @@ func (l *Ledger) submit(ctx context.Context, r *request) error {
 	select {
 	case l.requests <- r:
 	case <-ctx.Done():
-		return unavailable(ctx.Err())
+		return l.waitError(ctx.Err())
 	case <-l.stopped:
 		return errClosed
 	}
@@ -52,7 +50,7 @@ func (l *Ledger) submit(ctx context.Context, r *request) error {
 	case err := <-r.done:
 		return err
 	case <-ctx.Done():
-		abandoned = unavailable(ctx.Err())
+		abandoned = l.waitError(ctx.Err())
 	case <-l.stopped:
 		abandoned = errClosed
 	}
@@ -66,12 +64,14 @@ func (l *Ledger) commitLoop(ctx context.Context) {
 	var queue []*request // claimed, and not answered yet
 	var took time.Duration
 	for ctx.Err() == nil {
-		if queue = l.gather(ctx, queue); len(queue) > 0 {
-			l.line.await(ctx, took)
-			started := time.Now()
-			queue = l.commit(ctx, l.gather(ctx, queue))
-			took = time.Since(started)
+		queue = l.gather(ctx, queue)
+		if len(queue) == 0 {
+			continue
 		}
+		l.line.await(ctx, took)
+		started := time.Now()
+		queue = l.commit(ctx, l.gather(ctx, queue))
+		took = time.Since(started)
 	}
 	for _, r := range queue {
 		r.done <- errClosed
@@ -95,49 +95,72 @@ func (l *Ledger) gather(ctx context.Context, queue []*request) []*request {
 
 // commit decides and stores the head of the queue, and returns what still waits.
 func (l *Ledger) commit(ctx context.Context, queue []*request) []*request {
-	b := newBatch(l.view.Load())
+	l.health.startBatch(time.Now())
+	b, rest := l.decideBatch(queue)
+	stored, err := l.storeBatch(ctx, b)
+	again, releases := l.answer(b, stored, err)
+	l.health.endBatch()
+	if len(releases) > 0 {
+		again = l.commit(ctx, releases)
+	}
+	return append(again, rest...)
+}
+
+// decideBatch decides requests from the head of the queue until a batch is full, or has taken long enough.
+func (l *Ledger) decideBatch(queue []*request) (b *batch, rest []*request) {
+	b = newBatch(l.view.Load())
 	for started := time.Now(); len(queue) > 0 && time.Since(started) < maxBatchTime; queue = queue[1:] {
-		if r := queue[0]; r.ctx.Err() != nil {
-			r.done <- unavailable(r.ctx.Err())
-		} else if !b.add(r, l.keys) {
+		r := queue[0]
+		if err := r.ctx.Err(); err != nil {
+			r.done <- l.waitError(err)
+			continue
+		}
+		added := b.add(r, l.keys)
+		if !added {
 			break
 		}
 	}
-	if len(b.requests) == 0 {
-		return queue
-	}
+	return b, queue
+}
 
-	stored, err := l.storeUnlessSure(ctx, b)
-	var again, releases []*request
+// storeBatch reports whether a batch's outcomes stand. If not, and there is no error, it lost a conflict.
+func (l *Ledger) storeBatch(ctx context.Context, b *batch) (stored bool, err error) {
+	// A batch that writes nothing needs the store only to confirm what it read. After a
+	// conflict the mirror has everything from before the calls, so the answers are right
+	// as they are, and a busy store cannot starve them.
+	if len(b.ops) == 0 && !slices.ContainsFunc(b.requests, func(r *request) bool { return !r.caughtUp }) {
+		return true, nil
+	}
+	l.health.startSending(time.Now())
+	stored, err = l.store(ctx, b)
+	if err != nil || stored && len(b.ops) > 0 {
+		l.health.recordOutcome(err)
+	}
+	return stored, err
+}
+
+// answer tells a batch's callers how it ended, except for those to be decided again: the
+// losers of a conflict, and the releases that a full store refused only for their batch's puts.
+func (l *Ledger) answer(b *batch, stored bool, err error) (again, releases []*request) {
 	for _, r := range b.requests {
 		if stored {
 			r.done <- r.outcome
 			continue
 		}
 		r.tx.abortFrom(0)
-		switch r.conflicts++; {
+		r.conflicts++
+		switch {
 		case errors.Is(err, ErrStoreFull) && !r.puts && !b.onlyDeletes():
-			releases = append(releases, r) // it can do without those that shared its batch
+			releases = append(releases, r)
 		case err != nil:
 			r.done <- err
 		case r.conflicts > maxConflicts:
+			l.health.recordOutcome(errContended)
 			r.done <- errContended
 		default:
-			r.caughtUp, again = b.base.version != 0, append(again, r)
+			r.caughtUp = b.base.version != 0
+			again = append(again, r)
 		}
 	}
-	if len(releases) > 0 {
-		again = l.commit(ctx, releases)
-	}
-	return append(again, queue...)
-}
-
-// storeUnlessSure spares the store a batch that writes nothing and was decided
-// again after a conflict. The mirror then had everything from before those calls,
-// so the answers are right, and a busy store cannot starve them.
-func (l *Ledger) storeUnlessSure(ctx context.Context, b *batch) (stored bool, err error) {
-	if len(b.ops) == 0 && !slices.ContainsFunc(b.requests, func(r *request) bool { return !r.caughtUp }) {
-		return true, nil
-	}
-	return l.store(ctx, b)
+	return again, releases
 }

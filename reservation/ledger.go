@@ -11,7 +11,6 @@ package reservation
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -21,16 +20,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/berth/berth/fleet"
-)
-
-var (
-	// ErrUnavailable means that the store could not be reached in time. A write
-	// may still have happened, and is safe to repeat.
-	ErrUnavailable = errors.New("the store is unavailable")
-	// ErrTooLarge means that a write does not fit into one transaction.
-	ErrTooLarge = errors.New("too large to store")
-	// ErrFormat means that the store holds data that this build cannot read.
-	ErrFormat = errors.New("unreadable data")
 )
 
 // requestTimeout bounds one round trip to the store.
@@ -55,7 +44,8 @@ type Ledger struct {
 
 	commits, conflicts atomic.Int64
 
-	line *line
+	line   *line
+	health writeHealth
 
 	stop    context.CancelFunc
 	stopped <-chan struct{}
@@ -91,6 +81,7 @@ func Open(ctx context.Context, config Config) (*Ledger, error) {
 	l.workers.Go(func() { l.mirror(background) })
 	l.workers.Go(func() { l.heartbeat(background) })
 	l.workers.Go(func() { l.commitLoop(background) })
+	l.workers.Go(func() { l.probeWrites(background) })
 	return l, nil
 }
 

@@ -11,9 +11,6 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// ErrStoreFull is the [ErrUnavailable] of a store that has reached its size quota.
-var ErrStoreFull = unavailable(errors.New("it has reached its size quota, and takes only releases; see \"A full store\" in docs/operations.md"))
-
 // store sends a batch. After a conflict it reports false, once the mirror has caught up.
 func (l *Ledger) store(ctx context.Context, b *batch) (stored bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -114,13 +111,6 @@ func (l *Ledger) transact(ctx context.Context, conditions []clientv3.Cmp, then, 
 			return response, storeError(err)
 		}
 	}
-}
-
-func storeError(err error) error {
-	if errors.Is(err, rpctypes.ErrNoSpace) {
-		return ErrStoreFull
-	}
-	return unavailable(err)
 }
 
 func (b *batch) onlyDeletes() bool { return !slices.ContainsFunc(b.ops, clientv3.Op.IsPut) }

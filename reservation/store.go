@@ -109,10 +109,3 @@ func checkFormat(stamp []byte) error {
 	}
 	return nil
 }
-
-func unavailable(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%w: %w", ErrUnavailable, err)
-}

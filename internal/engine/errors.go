@@ -15,6 +15,8 @@ var (
 	ErrFull = errors.New("full")
 	// ErrUnavailable means that the store cannot be reached. The call is safe to repeat.
 	ErrUnavailable = reservation.ErrUnavailable
+	// ErrBusy means that a write did not get its turn in time. It also matches ErrUnavailable, so check for it first.
+	ErrBusy = reservation.ErrBusy
 	// ErrSourceDown means that the watched source is down or lags. The call is safe to repeat.
 	ErrSourceDown = errors.New("the source is unavailable")
 	// ErrTooLarge means that the result would not fit into the store.

@@ -92,10 +92,12 @@ func (e *Engine) Latest() *reservation.View { return e.ledger.Latest() }
 // Backup writes everything that is stored.
 func (e *Engine) Backup(ctx context.Context, to io.Writer) error { return e.ledger.Backup(ctx, to) }
 
-// Ready returns nil if the engine can decide.
+// Ready returns nil if the engine can decide, and store what it decides.
 func (e *Engine) Ready(ctx context.Context) error {
-	_, err := e.View(ctx)
-	return err
+	if _, err := e.View(ctx); err != nil {
+		return err
+	}
+	return e.ledger.Ready()
 }
 
 func (e *Engine) vouch(view *reservation.View) error {

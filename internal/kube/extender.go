@@ -185,6 +185,8 @@ func errorText(err error) string {
 	switch {
 	case err == nil:
 		return ""
+	case errors.Is(err, engine.ErrBusy):
+		err = engine.ErrBusy
 	case errors.Is(err, engine.ErrUnavailable):
 		err = engine.ErrUnavailable
 	case errors.Is(err, engine.ErrSourceDown):
