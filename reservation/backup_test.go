@@ -16,11 +16,11 @@ import (
 )
 
 func gzipped(plain []byte) []byte {
-	var packed bytes.Buffer
-	packer := gzip.NewWriter(&packed)
-	_, _ = packer.Write(plain) // a buffer takes anything
-	_ = packer.Close()
-	return packed.Bytes()
+	var compressed bytes.Buffer
+	gzipWriter := gzip.NewWriter(&compressed)
+	_, _ = gzipWriter.Write(plain) // a buffer takes anything
+	_ = gzipWriter.Close()
+	return compressed.Bytes()
 }
 
 func linesOf(lines ...backupLine) (plain []byte) {
@@ -126,7 +126,7 @@ func FuzzBackups(f *testing.F) {
 			must(t, checkFormat(lines[0].Value))
 			var paths []string
 			for _, line := range lines[1:] {
-				rec, err := testKeys.decode(line.Key, present(line.Value))
+				rec, err := testKeys.decode(line.Key, nonNil(line.Value))
 				if must(t, err); slices.Contains(paths, rec.path()) {
 					t.Errorf("%s is there twice", rec.path())
 				}

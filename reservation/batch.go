@@ -21,9 +21,10 @@ type request struct {
 	conflicts int
 	// caughtUp says that the mirror has had everything that was stored before the call.
 	caughtUp bool
-	puts     bool
-	tx       *Tx
-	outcome  error
+	// The rest is the result of the latest decision. puts says that it stores a value, which a full store refuses.
+	puts    bool
+	tx      *Tx
+	outcome error
 }
 
 // batch is the requests that go into one transaction, each decided on the
@@ -33,20 +34,20 @@ type batch struct {
 	editor   *editor
 	requests []*request
 	ops      []clientv3.Op
-	// slots finds a key in ops, since a transaction may write it only once.
-	slots map[string]int
-	bytes int
+	// opIndex finds a key in ops, since a transaction may write it only once.
+	opIndex map[string]int
+	bytes   int
 }
 
 func newBatch(base *View) *batch {
-	return &batch{base: base, editor: base.edit(), slots: map[string]int{}}
+	return &batch{base: base, editor: base.edit(), opIndex: map[string]int{}}
 }
 
 // add decides a request. It reports false, with nothing changed, if the request
 // must wait for the next batch.
 func (b *batch) add(r *request, keys keyspace) bool {
 	r.tx = &Tx{editor: b.editor}
-	r.outcome = contain(func() error { return r.decide(r.tx) })
+	r.outcome = catchPanic(func() error { return r.decide(r.tx) })
 	var ops []clientv3.Op
 	var size int
 	if r.outcome == nil {
@@ -59,7 +60,8 @@ func (b *batch) add(r *request, keys keyspace) bool {
 	if len(ops) > maxWrites || size > maxBatchBytes {
 		r.outcome = fmt.Errorf("%w: %d writes of %d bytes in one transaction", ErrTooLarge, len(ops), size)
 	}
-	b.requests, r.puts = append(b.requests, r), slices.ContainsFunc(ops, clientv3.Op.IsPut)
+	b.requests = append(b.requests, r)
+	r.puts = slices.ContainsFunc(ops, clientv3.Op.IsPut)
 	if r.outcome != nil {
 		r.tx.rollBack()
 		return true
@@ -67,10 +69,10 @@ func (b *batch) add(r *request, keys keyspace) bool {
 	b.bytes += size
 	for _, op := range ops {
 		key := string(op.KeyBytes())
-		if slot, written := b.slots[key]; written {
-			b.ops[slot] = op
+		if i, written := b.opIndex[key]; written {
+			b.ops[i] = op
 		} else {
-			b.slots[key] = len(b.ops)
+			b.opIndex[key] = len(b.ops)
 			b.ops = append(b.ops, op)
 		}
 	}
@@ -84,7 +86,8 @@ func operations(writes []record, keys keyspace) (ops []clientv3.Op, size int, er
 			return nil, 0, err
 		}
 		key := string(keys) + rec.path()
-		if size += len(key) + len(value); value == nil {
+		size += len(key) + len(value)
+		if value == nil {
 			ops = append(ops, clientv3.OpDelete(key))
 		} else {
 			ops = append(ops, clientv3.OpPut(key, string(value)))
@@ -93,9 +96,9 @@ func operations(writes []record, keys keyspace) (ops []clientv3.Op, size int, er
 	return ops, size, nil
 }
 
-// contain turns a panic into an error. Callers' code runs on the committer,
+// catchPanic turns a panic into an error. Callers' code runs on the committer,
 // where a panic would end every other write too.
-func contain(f func() error) (err error) {
+func catchPanic(f func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
@@ -103,3 +106,5 @@ func contain(f func() error) (err error) {
 	}()
 	return f()
 }
+
+func (b *batch) onlyDeletes() bool { return !slices.ContainsFunc(b.ops, clientv3.Op.IsPut) }

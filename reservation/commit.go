@@ -54,23 +54,24 @@ func (l *Ledger) submit(ctx context.Context, r *request) error {
 	case <-l.stopped:
 		abandoned = errClosed
 	}
-	if r.claimed.CompareAndSwap(false, true) {
+	withdrawn := r.claimed.CompareAndSwap(false, true)
+	if withdrawn {
 		return abandoned
 	}
-	return <-r.done
+	return <-r.done // the committer has it, and decide must not run after Update has returned
 }
 
 func (l *Ledger) commitLoop(ctx context.Context) {
 	var queue []*request // claimed, and not answered yet
 	var took time.Duration
 	for ctx.Err() == nil {
-		queue = l.gather(ctx, queue)
+		queue = l.fillQueue(ctx, queue)
 		if len(queue) == 0 {
 			continue
 		}
-		l.line.await(ctx, took)
+		l.turns.awaitTurn(ctx, took)
 		started := time.Now()
-		queue = l.commit(ctx, l.gather(ctx, queue))
+		queue = l.commit(ctx, l.fillQueue(ctx, queue))
 		took = time.Since(started)
 	}
 	for _, r := range queue {
@@ -78,12 +79,13 @@ func (l *Ledger) commitLoop(ctx context.Context) {
 	}
 }
 
-// gather tops the queue up with the requests that wait. It blocks only while there is none.
-func (l *Ledger) gather(ctx context.Context, queue []*request) []*request {
+// fillQueue tops the queue up with the requests that wait. It blocks only while there is none.
+func (l *Ledger) fillQueue(ctx context.Context, queue []*request) []*request {
 	for len(queue) < maxFlatWrites && (len(queue) == 0 || len(l.requests) > 0) {
 		select {
 		case r := <-l.requests:
-			if r.claimed.CompareAndSwap(false, true) {
+			stillWanted := r.claimed.CompareAndSwap(false, true)
+			if stillWanted {
 				queue = append(queue, r)
 			}
 		case <-ctx.Done():

@@ -29,8 +29,8 @@ func formatOne(tb testing.TB) (lines []backupLine) {
 	for line := range strings.Lines(string(text)) {
 		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
 		stored := []byte(value)
-		if packed, is := strings.CutPrefix(value, "base64:"); is {
-			if stored, err = base64.StdEncoding.DecodeString(packed); err != nil {
+		if compressed, is := strings.CutPrefix(value, "base64:"); is {
+			if stored, err = base64.StdEncoding.DecodeString(compressed); err != nil {
 				tb.Fatal(err)
 			}
 		}
@@ -43,8 +43,8 @@ func formatOne(tb testing.TB) (lines []backupLine) {
 
 func canonical(t *testing.T, stored []byte) string {
 	t.Helper()
-	if unpacker, err := gzip.NewReader(bytes.NewReader(stored)); err == nil {
-		stored, err = io.ReadAll(unpacker)
+	if gzipReader, err := gzip.NewReader(bytes.NewReader(stored)); err == nil {
+		stored, err = io.ReadAll(gzipReader)
 		must(t, err)
 	}
 	value := jsontext.Value(slices.Clone(stored))
@@ -105,7 +105,7 @@ func FuzzStoredRecords(f *testing.F) {
 		f.Add(line.Key, line.Value)
 	}
 	f.Fuzz(func(t *testing.T, key string, value []byte) {
-		rec, err := testKeys.decode(DefaultPrefix+key, present(value))
+		rec, err := testKeys.decode(DefaultPrefix+key, nonNil(value))
 		if err != nil || rec == nil {
 			return
 		}

@@ -26,8 +26,8 @@ func TestReleaseOnAFullStoreIsNeverFromAStaleMirror(t *testing.T) {
 	apply(t, a, release("first"))
 	must(t, b.Sync(t.Context()))
 
-	b.advance.Lock()
-	resume := sync.OnceFunc(b.advance.Unlock)
+	b.viewMu.Lock()
+	resume := sync.OnceFunc(b.viewMu.Unlock)
 	defer resume()
 	setNoSpace(t, a, pb.AlarmRequest_DEACTIVATE)
 	apply(t, a, grant("renewed", 2, "a"))

@@ -1,11 +1,20 @@
 // Package reservation is the ledger: the durable record of reservations and
 // pushed reports, shared by any number of berth replicas through etcd.
 //
-// Each replica mirrors the store by watch, and reads that mirror with no round
-// trip. Writes are serializable. Every transaction compares and bumps one
-// version key, so it commits only if it was decided on the store's latest
-// state; otherwise the replica catches up and decides again. One committer per
-// replica batches concurrent writes into one transaction.
+// Each replica keeps a copy of the store in memory, the mirror, which a watch
+// keeps current. Reads use the mirror and cost no round trip. Writes go to one
+// goroutine per replica, the committer, which decides those that wait one after
+// another, and stores them as one batch in one etcd transaction.
+//
+// # The version key
+//
+// Every transaction that writes also writes the version key, and commits only
+// if that key is as it was in the mirror that the batch was decided on. For example,
+// a target has 4 CPU free, and replicas a and b both see the version key at revision
+// 10. Each grants 3 CPU. a's transaction arrives first, and moves the key to revision
+// 11. b's expects 10, and so stores nothing. b waits for its mirror to reach 11, decides
+// again, finds 1 CPU free and refuses. One comparison thus covers everything that a
+// decision read, and writes are serializable.
 package reservation
 
 import (
@@ -31,20 +40,20 @@ type Ledger struct {
 	closeStore func()
 	keys       keyspace
 	log        *zap.Logger
-	// alone is set on the embedded store, whose lock keeps other replicas out.
-	alone bool
+	// onlyReplica is set on the embedded store, whose lock keeps other replicas out.
+	onlyReplica bool
 
-	// advance serialises the writers of view: the watch, the committer and Observe.
-	advance sync.Mutex
-	view    atomic.Pointer[View]
-	// confirmed is when the mirror was last known to be current.
-	confirmed atomic.Pointer[time.Time]
+	// viewMu serialises the writers of view: the watch, the committer and Observe.
+	viewMu sync.Mutex
+	view   atomic.Pointer[View]
+	// currentAt is when the mirror was last known to be current.
+	currentAt atomic.Pointer[time.Time]
 	reloads   chan struct{}
 	requests  chan *request
 
 	commits, conflicts atomic.Int64
 
-	line   *line
+	turns  *turnOrder
 	health writeHealth
 
 	stop    context.CancelFunc
@@ -56,33 +65,38 @@ type Ledger struct {
 func Open(ctx context.Context, config Config) (*Ledger, error) {
 	config.setDefaults()
 	l := &Ledger{
-		keys:     keyspace(config.Prefix),
-		log:      config.Logger,
-		line:     newLine(rand.Text()),
-		alone:    config.DataDir != "",
-		reloads:  make(chan struct{}, 1),
-		requests: make(chan *request, maxFlatWrites),
+		keys:        keyspace(config.Prefix),
+		log:         config.Logger,
+		turns:       newTurnOrder(rand.Text()),
+		onlyReplica: config.DataDir != "",
+		reloads:     make(chan struct{}, 1),
+		requests:    make(chan *request, maxFlatWrites),
 	}
 	l.view.Store(emptyView())
 	var err error
-	if l.client, l.closeStore, err = connect(ctx, config, l.keys.check); err != nil {
+	l.client, l.closeStore, err = connect(ctx, config, l.keys.check)
+	if err != nil {
 		return nil, err
 	}
-	if err = l.claimFormat(ctx); err == nil {
-		err = l.load(ctx)
-	}
-	if err != nil {
+	if err := l.prepareStore(ctx); err != nil {
 		l.closeStore()
 		return nil, fmt.Errorf("%s: %w", config.location(), err)
 	}
 
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	l.stop, l.stopped = stop, background.Done()
-	l.workers.Go(func() { l.mirror(background) })
+	l.workers.Go(func() { l.runMirror(background) })
 	l.workers.Go(func() { l.heartbeat(background) })
 	l.workers.Go(func() { l.commitLoop(background) })
 	l.workers.Go(func() { l.probeWrites(background) })
 	return l, nil
+}
+
+func (l *Ledger) prepareStore(ctx context.Context) error {
+	if err := l.ensureFormat(ctx); err != nil {
+		return err
+	}
+	return l.load(ctx)
 }
 
 // Close stops the ledger. Writes that are under way fail with [ErrUnavailable].
@@ -95,7 +109,7 @@ func (l *Ledger) Close() {
 // View returns the mirror, which includes every write that this ledger has
 // answered. It fails with [ErrUnavailable] once the mirror may be out of date.
 func (l *Ledger) View() (*View, error) {
-	if age := time.Since(*l.confirmed.Load()); age > staleAfter {
+	if age := time.Since(*l.currentAt.Load()); age > staleAfter {
 		return nil, fmt.Errorf("%w: it has not answered for more than %s", ErrUnavailable, staleAfter)
 	}
 	return l.view.Load(), nil
@@ -118,12 +132,12 @@ type Observation struct {
 
 // Observe adds an observation to the mirror.
 func (l *Ledger) Observe(o Observation) {
-	l.advance.Lock()
-	defer l.advance.Unlock()
+	l.viewMu.Lock()
+	defer l.viewMu.Unlock()
 	l.publish(l.view.Load().observing(o))
 }
 
-// publish makes a view current. The caller holds l.advance.
+// publish makes a view current. The caller holds l.viewMu.
 func (l *Ledger) publish(next *View) {
 	next.superseded = make(chan struct{})
 	close(l.view.Swap(next).superseded)
@@ -141,5 +155,5 @@ type Stats struct {
 
 // Stats returns the ledger's counts.
 func (l *Ledger) Stats() Stats {
-	return Stats{l.commits.Load(), l.conflicts.Load(), time.Since(*l.confirmed.Load())}
+	return Stats{l.commits.Load(), l.conflicts.Load(), time.Since(*l.currentAt.Load())}
 }

@@ -13,16 +13,10 @@ import (
 )
 
 const (
-	heartbeatEvery = 500 * time.Millisecond
-	// staleAfter is how long the mirror is trusted without word from the store.
-	staleAfter = 3 * time.Second
-	// catchUpTimeout is how long the watch may take to bring a known commit.
-	catchUpTimeout = 2 * time.Second
-	retryAfter     = 200 * time.Millisecond
-	loadPageSize   = 1000
+	// retryAfter is the pause before a failed load, election or call to a member without a leader is tried again.
+	retryAfter   = 200 * time.Millisecond
+	loadPageSize = 1000
 )
-
-var errLagging = errors.New("the watch lags behind the store")
 
 // load replaces the mirror with the store's content at one revision.
 func (l *Ledger) load(ctx context.Context) error {
@@ -30,7 +24,7 @@ func (l *Ledger) load(ctx context.Context) error {
 	var records []record
 	var version int64
 	revision, err := l.scan(ctx, func(kv *mvccpb.KeyValue) error {
-		rec, err := l.keys.decode(string(kv.Key), present(kv.Value))
+		rec, err := l.keys.decode(string(kv.Key), nonNil(kv.Value))
 		if rec != nil {
 			records = append(records, rec)
 		} else if string(kv.Key) == l.keys.version() {
@@ -42,19 +36,19 @@ func (l *Ledger) load(ctx context.Context) error {
 		return err
 	}
 
-	l.advance.Lock()
-	defer l.advance.Unlock()
+	l.viewMu.Lock()
+	defer l.viewMu.Unlock()
 	current := l.view.Load()
 	if current.revision > revision && current.revision != before {
 		return nil // a commit has since shown that the mirror is current
 	}
-	e := current.withoutStored()
+	e := current.editObservations()
 	for _, rec := range records {
 		rec.apply(e)
 	}
 	e.next.version, e.next.revision = version, revision
 	l.publish(e.view())
-	l.confirm(started)
+	l.markCurrent(started)
 	return nil
 }
 
@@ -86,28 +80,36 @@ func (l *Ledger) get(ctx context.Context, key string, options ...clientv3.OpOpti
 	return response, unavailable(err)
 }
 
-// mirror follows the store until ctx ends. Whatever breaks the watch (compaction,
+// runMirror follows the store until ctx ends. Whatever breaks the watch (compaction,
 // a lost leader, a restore from backup) is cured by loading afresh.
-func (l *Ledger) mirror(ctx context.Context) {
+func (l *Ledger) runMirror(ctx context.Context) {
 	for {
-		err := l.follow(ctx)
+		err := l.watch(ctx)
 		if ctx.Err() != nil {
 			return
 		}
 		l.log.Warn("reloading the store", zap.Error(err))
-		for err = l.load(ctx); err != nil; err = l.load(ctx) {
-			if errors.Is(err, ErrFormat) {
-				l.log.Error("cannot read the store", zap.Error(err))
-				sleep(ctx, requestTimeout)
-			}
-			if !sleep(ctx, retryAfter) {
-				return
-			}
-		}
+		l.reload(ctx)
 	}
 }
 
-func (l *Ledger) follow(ctx context.Context) error {
+// reload loads the store until that works, or ctx ends.
+func (l *Ledger) reload(ctx context.Context) {
+	for ctx.Err() == nil {
+		err := l.load(ctx)
+		if err == nil {
+			return
+		}
+		if errors.Is(err, ErrFormat) {
+			l.log.Error("cannot read the store", zap.Error(err))
+			sleep(ctx, requestTimeout)
+		}
+		sleep(ctx, retryAfter)
+	}
+}
+
+// watch applies the store's changes to the mirror, and returns why it could not go on.
+func (l *Ledger) watch(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
 	defer cancel()
 	select {
@@ -126,29 +128,30 @@ func (l *Ledger) follow(ctx context.Context) error {
 		if err := response.Err(); err != nil {
 			return err
 		}
-		if err := l.absorb(response.Events); err != nil {
+		if err := l.applyEvents(response.Events); err != nil {
 			return err
 		}
-		l.noteTurns(response.Events)
+		l.recordTurns(response.Events)
 	}
 	return errLagging
 }
 
-// noteTurns moves the line by the other replicas' transactions, once they are in the mirror.
-func (l *Ledger) noteTurns(events []*clientv3.Event) {
+// recordTurns updates the turn order from the other replicas' transactions, once they are in the mirror.
+func (l *Ledger) recordTurns(events []*clientv3.Event) {
 	turn, version := l.keys.turn(), l.keys.version()
 	for _, event := range events {
 		kv := event.Kv
-		if lost := string(kv.Key) == turn; (lost || string(kv.Key) == version) && !bytes.HasPrefix(kv.Value, []byte(l.line.self)) {
-			l.line.note(string(kv.Value), place{kv.ModRevision, lost}, time.Now())
+		won, lost := string(kv.Key) == version, string(kv.Key) == turn
+		if (won || lost) && !bytes.HasPrefix(kv.Value, []byte(l.turns.self)) {
+			l.turns.record(string(kv.Value), attempt{kv.ModRevision, lost}, time.Now())
 		}
 	}
 }
 
-// absorb applies events. etcd never splits a transaction over two responses.
-func (l *Ledger) absorb(events []*clientv3.Event) error {
-	l.advance.Lock()
-	defer l.advance.Unlock()
+// applyEvents puts a watch response into the mirror. etcd never splits a transaction over two responses.
+func (l *Ledger) applyEvents(events []*clientv3.Event) error {
+	l.viewMu.Lock()
+	defer l.viewMu.Unlock()
 	current := l.view.Load()
 	var e *editor
 	for _, event := range events {
@@ -158,7 +161,7 @@ func (l *Ledger) absorb(events []*clientv3.Event) error {
 		}
 		var value []byte
 		if event.Type == clientv3.EventTypePut {
-			value = present(kv.Value)
+			value = nonNil(kv.Value)
 		}
 		rec, err := l.keys.decode(string(kv.Key), value)
 		if err != nil {
@@ -185,105 +188,4 @@ func versionOf(modRevision int64, exists bool) int64 {
 		return modRevision
 	}
 	return 0
-}
-
-// heartbeat keeps proving that the mirror is current. A silent watch alone
-// cannot tell a quiet store from a lost one.
-func (l *Ledger) heartbeat(ctx context.Context) {
-	healthy := true
-	for sleep(ctx, heartbeatEvery) {
-		attempt, cancel := context.WithTimeout(ctx, staleAfter-heartbeatEvery)
-		err := l.Sync(attempt)
-		cancel()
-		switch {
-		case ctx.Err() != nil:
-		case err != nil && healthy:
-			l.log.Warn("lost the store", zap.Error(err))
-		case err == nil && !healthy:
-			l.log.Info("the store is back")
-		}
-		healthy = err == nil
-	}
-}
-
-// Sync returns once the mirror includes every write that any replica had
-// answered when it was called.
-func (l *Ledger) Sync(ctx context.Context) error {
-	started, had := time.Now(), l.view.Load()
-	response, err := l.get(ctx, l.keys.version(), clientv3.WithKeysOnly())
-	if err != nil {
-		return err
-	}
-	var stored int64
-	if len(response.Kvs) > 0 {
-		stored = response.Kvs[0].ModRevision
-	}
-	if err := l.catchUp(ctx, had, stored); err != nil {
-		return err
-	}
-	l.confirm(started)
-	return nil
-}
-
-// catchUp waits for the mirror to reach a version that the store reported to a
-// request that was sent when the mirror was at had.
-func (l *Ledger) catchUp(ctx context.Context, had *View, stored int64) error {
-	switch {
-	case stored == 0: // see storeUnversioned
-		return l.awaitMirror(ctx, func(v *View) bool { return v.version == 0 || v.version > had.version })
-	case stored < had.version:
-		l.reload()
-		return unavailable(errors.New("it went back in time, as after a restore"))
-	}
-	return l.awaitMirror(ctx, func(v *View) bool { return v.version >= stored || v.version == 0 && v.revision >= stored })
-}
-
-// awaitMirror waits for the watch to bring what the store is known to have, and reloads if it does not.
-func (l *Ledger) awaitMirror(ctx context.Context, arrived func(*View) bool) error {
-	view := l.view.Load()
-	if arrived(view) {
-		return nil
-	}
-	timeout := time.NewTimer(catchUpTimeout)
-	defer timeout.Stop()
-	for ; !arrived(view); view = l.view.Load() {
-		select {
-		case <-view.Superseded():
-		case <-timeout.C:
-			l.reload()
-			return unavailable(errLagging)
-		case <-ctx.Done():
-			return unavailable(ctx.Err())
-		}
-	}
-	return nil
-}
-
-func (l *Ledger) reload() {
-	select {
-	case l.reloads <- struct{}{}:
-	default:
-	}
-}
-
-// confirm records that the mirror had everything that was stored at a moment.
-func (l *Ledger) confirm(moment time.Time) {
-	for {
-		last := l.confirmed.Load()
-		if last != nil && !moment.After(*last) || l.confirmed.CompareAndSwap(last, &moment) {
-			return
-		}
-	}
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -27,12 +27,12 @@ func (e *Entry) Compare(o *Entry) int {
 	return cmp.Or(cmp.Compare(o.Workload.Priority, e.Workload.Priority), e.EnqueuedAt.Compare(o.EnqueuedAt), compareName(e, o.Workload.ID))
 }
 
-func nameOf(id fleet.ID) fleet.ID {
+func withoutUID(id fleet.ID) fleet.ID {
 	id.UID = ""
 	return id
 }
 
-func compareName(e *Entry, id fleet.ID) int { return nameOf(e.Workload.ID).Compare(nameOf(id)) }
+func compareName(e *Entry, id fleet.ID) int { return withoutUID(e.Workload.ID).Compare(withoutUID(id)) }
 
 // queue is immutable. It is short enough to copy on each change.
 type queue struct{ inOrder, byName []*Entry }
@@ -55,13 +55,13 @@ func (v *View) Position(e *Entry) int {
 }
 
 // Enqueue stores an entry, in place of one with its name.
-func (tx *Tx) Enqueue(e *Entry) { tx.write(entryRecord{nameOf(e.Workload.ID), e}) }
+func (tx *Tx) Enqueue(e *Entry) { tx.write(entryRecord{withoutUID(e.Workload.ID), e}) }
 
 // Dequeue removes a workload's entry, and reports whether there was one.
 func (tx *Tx) Dequeue(id fleet.ID) bool {
 	queued := tx.editor.next.Entry(id) != nil
 	if queued {
-		tx.write(entryRecord{id: nameOf(id)})
+		tx.write(entryRecord{id: withoutUID(id)})
 	}
 	return queued
 }
@@ -77,7 +77,8 @@ func (r entryRecord) encode() ([]byte, error) { return encode(r.value) }
 func (r entryRecord) apply(e *editor) record {
 	q, undo := &e.next.queue, entryRecord{id: r.id}
 	if !e.ownsQueue {
-		q.inOrder, q.byName, e.ownsQueue = slices.Clone(q.inOrder), slices.Clone(q.byName), true
+		q.inOrder, q.byName = slices.Clone(q.inOrder), slices.Clone(q.byName)
+		e.ownsQueue = true
 	}
 	i, found := slices.BinarySearchFunc(q.byName, r.id, compareName)
 	if found {

@@ -25,8 +25,8 @@ func twoReplicas(t *testing.T) (a, b *Ledger) {
 func decideStale(t *testing.T, a, b *Ledger, ofA, ofB write) (decisions, aborts int, err error) {
 	t.Helper()
 	must(t, b.Sync(t.Context()))
-	b.advance.Lock()
-	resume := sync.OnceFunc(b.advance.Unlock)
+	b.viewMu.Lock()
+	resume := sync.OnceFunc(b.viewMu.Unlock)
 	defer resume()
 	apply(t, a, ofA)
 	err = b.Update(t.Context(), func(tx *Tx) error {
@@ -86,11 +86,11 @@ func TestAWriterHearsOfALoserAndGivesUpOnOneThatWritesNothing(t *testing.T) {
 		t.Fatalf("got %v, want a misfit", err)
 	}
 	behindB := func() bool {
-		a.line.mu.Lock()
-		defer a.line.mu.Unlock()
-		return a.line.places[b.line.self].lost
+		a.turns.mu.Lock()
+		defer a.turns.mu.Unlock()
+		return a.turns.attempts[b.turns.self].lost
 	}
-	eventually(t, "the loser has a place in the winner's line", behindB)
+	eventually(t, "the loser is in the winner's turn order", behindB)
 	if apply(t, a, release("first")); behindB() {
 		t.Error("the loser keeps its place")
 	}

@@ -3,8 +3,6 @@ package reservation
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -18,32 +16,37 @@ func (l *Ledger) store(ctx context.Context, b *batch) (stored bool, err error) {
 	version := l.keys.version()
 	switch {
 	case len(b.ops) == 0:
-		return l.send(ctx, b, nil, nil, 0)
+		return l.send(ctx, b, nil, nil, keepsVersion)
 	case b.base.version == 0:
 		return l.storeUnversioned(ctx, b)
 	}
-	won, lost := clientv3.OpPut(version, l.line.signature(b)), clientv3.OpPut(l.keys.turn(), l.line.self)
-	stored, err = l.send(ctx, b, append(nested(b.ops), won), []clientv3.Op{lost}, atRevision)
+	won, lost := clientv3.OpPut(version, l.turns.versionValue(b)), clientv3.OpPut(l.keys.turn(), l.turns.self)
+	stored, err = l.send(ctx, b, append(nested(b.ops), won), []clientv3.Op{lost}, putsVersion)
 	if errors.Is(err, ErrStoreFull) && b.onlyDeletes() {
-		// A full etcd takes no put, so the version changes by ceasing to exist.
-		return l.send(ctx, b, append(nested(b.ops), clientv3.OpDelete(version)), nil, 0)
+		return l.storeDeletingVersion(ctx, b)
 	}
 	return stored, err
 }
 
-// atRevision says that a transaction writes the version key.
-const atRevision = -1
+// versionChange is what a transaction does to the version key.
+type versionChange int
 
-// send runs ops if the store is still at the batch's version, and puts them into the mirror with the version that they leave.
-func (l *Ledger) send(ctx context.Context, b *batch, ops, onConflict []clientv3.Op, version int64) (stored bool, err error) {
+const (
+	keepsVersion versionChange = iota
+	putsVersion
+	deletesVersion
+)
+
+// send runs ops if the store is still at the batch's version, and then puts the batch into the mirror.
+func (l *Ledger) send(ctx context.Context, b *batch, ops, onConflict []clientv3.Op, change versionChange) (stored bool, err error) {
 	key, sent := l.keys.version(), time.Now()
 	unchanged := []clientv3.Cmp{clientv3.Compare(clientv3.ModRevision(key), "=", b.base.version)}
 	response, err := l.transact(ctx, unchanged, ops, append(onConflict, clientv3.OpGet(key, clientv3.WithKeysOnly())))
 	if err != nil {
 		return false, err
 	}
-	if version == atRevision {
-		l.line.note(l.line.signature(b), place{response.Header.Revision, !response.Succeeded}, time.Now())
+	if change == putsVersion {
+		l.turns.record(l.turns.versionValue(b), attempt{response.Header.Revision, !response.Succeeded}, time.Now())
 	}
 	if !response.Succeeded {
 		l.conflicts.Add(1)
@@ -53,51 +56,12 @@ func (l *Ledger) send(ctx context.Context, b *batch, ops, onConflict []clientv3.
 		}
 		return false, l.catchUp(ctx, b.base, current)
 	}
-	if len(ops) > 0 {
+	if change != keepsVersion {
 		l.commits.Add(1)
-		if version == atRevision {
-			version = response.Header.Revision
-		}
-		l.adopt(b, response.Header.Revision, version)
+		l.applyBatch(b, response.Header.Revision, versionOf(response.Header.Revision, change == putsVersion))
 	}
-	l.confirm(sent)
+	l.markCurrent(sent)
 	return true, nil
-}
-
-// storeUnversioned serves a store without a version key: a new one, or one that is
-// or was full. Comparing an absent key shows nothing of the deletions since, so the
-// key is put back first, and the batch is decided again. While the store is full,
-// only deletions happen, whose order does not matter. But it may have had room again
-// since the batch's base, so each compares its own key.
-func (l *Ledger) storeUnversioned(ctx context.Context, b *batch) (stored bool, err error) {
-	key := l.keys.version()
-	unchanged := []clientv3.Cmp{clientv3.Compare(clientv3.ModRevision(key), "=", 0)}
-	response, err := l.transact(ctx, unchanged, []clientv3.Op{clientv3.OpPut(key, "")}, nil)
-	if errors.Is(err, ErrStoreFull) && b.onlyDeletes() {
-		if len(b.ops) > maxFlatWrites {
-			return false, fmt.Errorf("%w: %d deletions in one transaction, and a full store takes %d", ErrTooLarge, len(b.ops), maxFlatWrites)
-		}
-		for _, op := range b.ops {
-			unchanged = append(unchanged, clientv3.Compare(clientv3.ModRevision(string(op.KeyBytes())), "<", b.base.revision+1))
-		}
-		if response, err = l.transact(ctx, unchanged, b.ops, nil); err == nil && response.Succeeded {
-			l.commits.Add(1)
-			return true, l.awaitMirror(ctx, func(v *View) bool { return v.revision >= response.Header.Revision || deletedNothing(response) })
-		}
-	}
-	if err != nil {
-		return false, err
-	}
-	return false, l.awaitMirror(ctx, func(v *View) bool { return v.version != 0 || v.revision > b.base.revision })
-}
-
-func deletedNothing(response *clientv3.TxnResponse) bool {
-	for _, r := range response.Responses {
-		if r.GetResponseDeleteRange().GetDeleted() > 0 {
-			return false
-		}
-	}
-	return true
 }
 
 // transact runs one transaction. The client takes the members in turn, and one that
@@ -107,19 +71,21 @@ func (l *Ledger) transact(ctx context.Context, conditions []clientv3.Cmp, then, 
 	ctx = clientv3.WithRequireLeader(ctx)
 	for pause := time.Millisecond; ; pause = min(2*pause, retryAfter) {
 		response, err := l.client.Txn(ctx).If(conditions...).Then(then...).Else(otherwise...).Commit()
-		if !errors.Is(err, rpctypes.ErrNoLeader) || !sleep(ctx, pause) {
+		if !errors.Is(err, rpctypes.ErrNoLeader) {
 			return response, storeError(err)
+		}
+		sleep(ctx, pause)
+		if ctx.Err() != nil {
+			return nil, storeError(err)
 		}
 	}
 }
 
-func (b *batch) onlyDeletes() bool { return !slices.ContainsFunc(b.ops, clientv3.Op.IsPut) }
-
-// adopt puts a stored batch into the mirror without waiting for the watch. No
+// applyBatch puts a stored batch into the mirror without waiting for the watch. No
 // other record was written between the batch's base and its revision.
-func (l *Ledger) adopt(b *batch, revision, version int64) {
-	l.advance.Lock()
-	defer l.advance.Unlock()
+func (l *Ledger) applyBatch(b *batch, revision, version int64) {
+	l.viewMu.Lock()
+	defer l.viewMu.Unlock()
 	current, e := l.view.Load(), b.editor
 	if current.revision >= revision {
 		return // the watch was quicker

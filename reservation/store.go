@@ -77,8 +77,8 @@ func connect(ctx context.Context, config Config, check func(key string, value []
 	return client, func() { _ = client.Close() }, nil
 }
 
-// claimFormat stamps an empty store with this build's format, and checks any other.
-func (l *Ledger) claimFormat(ctx context.Context) error {
+// ensureFormat stamps an empty store with this build's format, and checks any other.
+func (l *Ledger) ensureFormat(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 	defer cancel()
 	key := l.keys.format()

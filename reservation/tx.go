@@ -6,7 +6,7 @@ import (
 	"github.com/berth/berth/fleet"
 )
 
-// Tx is one write's exclusive turn at the ledger. Its changes are stored all
+// Tx is one write's exclusive access to the ledger. Its changes are stored all
 // together or not at all. It is valid only during the function that received it.
 type Tx struct {
 	editor   *editor
@@ -62,22 +62,26 @@ func (tx *Tx) Grant(r *fleet.Reservation) error {
 	return nil
 }
 
-// Put stores a reservation without looking at room. It is for nominations, and changes that take none.
+// Put is low-level: it stores a reservation without looking at room, and so can
+// over-commit. It is for nominations, and changes that take no room. To take room, use [Tx.Grant].
 func (tx *Tx) Put(r *fleet.Reservation) {
 	tx.write(reservationRecord{r.Workload.ID, r.State == fleet.Nominated, r})
 }
 
-// Delete removes a reservation or a nomination.
+// Delete is low-level: it removes the record of a reservation or a nomination, and
+// nothing else. To end one, on some of its targets or all, use [Tx.Release].
 func (tx *Tx) Delete(r *fleet.Reservation) {
 	tx.write(reservationRecord{r.Workload.ID, r.State == fleet.Nominated, nil})
 }
 
-// PutSpending stores what was taken from a watched budget. Nil forgets it.
+// PutSpending is low-level: it replaces the record of evictions that a watched
+// disruption budget may not show yet, without checking the budget. Nil forgets it.
 func (tx *Tx) PutSpending(id fleet.BudgetID, spent *fleet.Spending) {
 	tx.write(spendingRecord{id, spent})
 }
 
-// PutReport stores a target's report. A nil report removes the target.
+// PutReport stores a target's report. A nil report removes the target. It leaves the
+// target's reservations as they are; [Tx.Settle] ends those that the report shows running.
 func (tx *Tx) PutReport(target string, report *fleet.Report) { tx.write(reportRecord{target, report}) }
 
 // RaiseWatermark tells other replicas how far they must have read a watch before
@@ -106,7 +110,7 @@ func (tx *Tx) rollBackTo(writes, aborts int) {
 
 func (tx *Tx) abortFrom(first int) {
 	for _, f := range slices.Backward(tx.onAbort[first:]) {
-		_ = contain(func() error { f(); return nil }) // the write has failed already
+		_ = catchPanic(func() error { f(); return nil }) // the write has failed already
 	}
 	tx.onAbort = tx.onAbort[:first]
 }

@@ -41,8 +41,9 @@ func (v *View) Behind(watch string) bool { return v.observed[watch] < v.watermar
 
 // editor builds the next view.
 type editor struct {
-	next      View
-	fleet     *fleet.Draft
+	next  View
+	fleet *fleet.Draft
+	// ownsQueue and ownsCalls are set once next has its own copy, which may be changed.
 	ownsQueue bool
 	ownsCalls bool
 	// reportsChanged is set while next lacks a report that the draft has.
@@ -99,8 +100,8 @@ func (v *View) observing(o Observation) *View {
 	return &next
 }
 
-// withoutStored returns an editor of the view with nothing but its observations.
-func (v *View) withoutStored() *editor {
+// editObservations returns an editor that has what the sources saw, and nothing from the store.
+func (v *View) editObservations() *editor {
 	e := emptyView().edit()
 	e.next.observed, e.next.observedTargets = v.observed, v.observedTargets
 	if v.observedTargets {

@@ -22,7 +22,7 @@ const (
 // Lead runs work whenever this replica is the one elected for a role, until ctx
 // ends. The context that work gets ends when the role may have passed on.
 func (l *Ledger) Lead(ctx context.Context, role string, work func(context.Context)) {
-	if l.alone {
+	if l.onlyReplica {
 		work(ctx)
 		return
 	}

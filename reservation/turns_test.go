@@ -9,18 +9,18 @@ import (
 	"time"
 )
 
-// lineAfter returns a's line after some transactions: "a+" won and was busy, "a" won, and "a!" lost.
-func lineAfter(history string) (*line, time.Time) {
-	l, now := newLine("a"), time.Unix(1, 0)
+// orderAfter returns a's turn order after some transactions: "a+" won and was busy, "a" won, and "a!" lost.
+func orderAfter(history string) (*turnOrder, time.Time) {
+	l, now := newTurnOrder("a"), time.Unix(1, 0)
 	l.turnBegan = now
 	for revision, event := range strings.Fields(history) {
 		signature, lost := strings.CutSuffix(event, "!")
-		l.note(signature, place{int64(revision + 1), lost}, now)
+		l.record(signature, attempt{int64(revision + 1), lost}, now)
 	}
 	return l, now
 }
 
-func TestWhoWaitsInTheLine(t *testing.T) {
+func TestWhoWaitsForWhom(t *testing.T) {
 	const turn = 3 * time.Millisecond
 	for _, c := range []struct {
 		name, history string
@@ -40,22 +40,22 @@ func TestWhoWaitsInTheLine(t *testing.T) {
 		{"the first of two losers", "c+ a! b!", 0, 0},
 		{"the second of two losers", "c+ b! a!", 0, minYield},
 	} {
-		l, now := lineAfter(c.history)
-		if got := l.wait(turn, now.Add(c.since)); got != c.want {
+		l, now := orderAfter(c.history)
+		if got := l.nextWait(turn, now.Add(c.since)); got != c.want {
 			t.Errorf("%s (%s): waits %s, want %s", c.name, c.history, got, c.want)
 		}
 	}
 }
 
-func TestADeadReplicaHoldsTheLineUpOnce(t *testing.T) {
-	l, now := newLine("a"), time.Unix(1, 0)
-	l.note("b", place{1, true}, now)
-	now = now.Add(l.wait(0, now))
-	if wait := l.wait(0, now); wait != 0 {
+func TestADeadReplicaIsWaitedForOnce(t *testing.T) {
+	l, now := newTurnOrder("a"), time.Unix(1, 0)
+	l.record("b", attempt{1, true}, now)
+	now = now.Add(l.nextWait(0, now))
+	if wait := l.nextWait(0, now); wait != 0 {
 		t.Fatalf("waits %s more", wait)
 	}
-	l.note("a+", place{2, false}, now)
-	if wait := l.wait(0, now); wait != 0 {
+	l.record("a+", attempt{2, false}, now)
+	if wait := l.nextWait(0, now); wait != 0 {
 		t.Errorf("waits %s again", wait)
 	}
 }
@@ -63,12 +63,12 @@ func TestADeadReplicaHoldsTheLineUpOnce(t *testing.T) {
 func TestWritesFromBehindDoNotProlongAWait(t *testing.T) {
 	for _, history := range []string{"b!", "b+ a+"} {
 		for _, writer := range []string{"c", "c+"} {
-			l, now := lineAfter(history)
+			l, now := orderAfter(history)
 			for revision := int64(10); now.Before(time.Unix(1, 0).Add(minYield)); revision++ {
 				now = now.Add(time.Millisecond)
-				l.note(writer, place{revision, false}, now)
+				l.record(writer, attempt{revision, false}, now)
 			}
-			if wait := l.wait(minYield, now); wait != 0 {
+			if wait := l.nextWait(minYield, now); wait != 0 {
 				t.Errorf("after %q, the writes of %q leave %s more to wait", history, writer, wait)
 			}
 		}
@@ -77,17 +77,17 @@ func TestWritesFromBehindDoNotProlongAWait(t *testing.T) {
 
 func TestAWaitEndsThoughOthersKeepLosing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := newLine("a")
+		l := newTurnOrder("a")
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		l.note("b", place{1, true}, time.Now())
+		l.record("b", attempt{1, true}, time.Now())
 		go func() {
 			for revision := int64(2); sleep(ctx, time.Millisecond); revision++ {
-				l.note(fmt.Sprint(revision), place{revision, true}, time.Now())
+				l.record(fmt.Sprint(revision), attempt{revision, true}, time.Now())
 			}
 		}()
 		started := time.Now()
-		l.await(ctx, 0)
+		l.awaitTurn(ctx, 0)
 		if waited := time.Since(started); waited != maxTurnsWaited*minYield {
 			t.Errorf("waited %s", waited)
 		}
