@@ -15,7 +15,7 @@ GOLANGCI_LINT_VERSION := 2.12.2
 CHECK_ENV = GOFLAGS="$(strip $(shell go env GOFLAGS) $(RACE))"
 
 .DEFAULT_GOAL := help
-.PHONY: help build dist test bench faults soak fuzz lint vet tidy tidy-check manifests manifests-check image-check verify
+.PHONY: help build dist test compat bench faults soak fuzz lint vet tidy tidy-check manifests manifests-check image-check verify
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -28,6 +28,9 @@ dist: ## Build archives and checksums in dist/, for each OS/ARCH in PLATFORMS
 
 test: ## Run the tests, fetching kube-apiserver, kube-scheduler, helm and promtool if need be
 	$(CHECK_ENV) hack/test.sh $(TESTFLAGS) $(PACKAGES)
+
+compat: ## Compare with the latest release; `make test` includes this
+	$(CHECK_ENV) hack/test.sh $(TESTFLAGS) ./test/compat/...
 
 fuzz: ## Fuzz each decoder for FUZZTIME
 	grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
@@ -51,13 +54,15 @@ vet: ## Run go vet
 	$(CHECK_ENV) go vet $(PACKAGES)
 	$(CHECK_ENV) go -C $(EXAMPLE) vet ./...
 
-tidy: ## Tidy both modules; the example follows the versions of the main one
+tidy: ## Tidy the modules; the example follows the versions of the main one
 	go mod tidy
 	go -C $(EXAMPLE) mod tidy
+	go -C hack/tools mod tidy
 
 tidy-check: ## Fail if a go.mod or go.sum is not tidy
 	go mod tidy -diff
 	go -C $(EXAMPLE) mod tidy -diff
+	go -C hack/tools mod tidy -diff
 
 manifests: ## Generate the plain manifests in deploy/ from the chart
 	hack/manifests.sh
