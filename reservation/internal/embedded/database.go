@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -17,7 +18,10 @@ import (
 	"go.etcd.io/etcd/api/v3/version"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.etcd.io/etcd/server/v3/storage/schema"
+	"go.uber.org/zap"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/berth/berth/reservation/internal/embedded/boltcheck"
 )
 
 // database is what etcd's bbolt file holds.
@@ -27,59 +31,73 @@ type database struct {
 	live    map[string][]byte
 }
 
-func readDatabase(path string) (*database, error) {
+// readDatabase checks and reads the file at path, and writes nothing.
+func readDatabase(ctx context.Context, path string, log *zap.Logger) (*database, error) {
+	// The plain faults come first, since they have the clearer messages.
+	if err := view(path, func(*bolt.Tx) error { return nil }); err != nil {
+		return nil, err
+	}
+	err := boltcheck.InChild(ctx, path)
+	if errors.Is(err, boltcheck.ErrNoChild) {
+		// To refuse would lock such a program out of a sound store.
+		log.Warn("opening the database without checking its pages", zap.Error(err))
+	} else if err != nil {
+		return nil, err
+	}
 	var db database
-	err := guard(func() error { return db.read(path) })
-	switch {
-	case errors.Is(err, bolterrors.ErrTimeout):
-		return nil, errLocked
-	case err != nil:
-		return nil, fmt.Errorf("damaged: %w", err)
-	case semver.New(version.Version).LessThan(db.format):
+	if err := view(path, db.read); err != nil {
+		return nil, err
+	}
+	if semver.New(version.Version).LessThan(db.format) {
 		return nil, fmt.Errorf("written by etcd %s, which is newer than this build's %s", db.format, version.Version)
 	}
 	return &db, nil
 }
 
-func (db *database) read(path string) error {
+// view calls read on the file at path. Any failure but a lock means damage.
+func view(path string, read func(*bolt.Tx) error) error {
 	// bbolt maps the file, so a read error arrives as SIGBUS.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = file.Close() }()
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
-	if info.Size() == 0 {
-		return errors.New("the file is empty")
-	}
-
-	// The shortest time-out tries the file's lock once; none would wait for ever.
-	store, err := bolt.Open(path, 0, &bolt.Options{ReadOnly: true, Timeout: time.Nanosecond})
-	if err != nil {
-		return err
-	}
-	defer func() { _ = store.Close() }()
-	return store.View(func(tx *bolt.Tx) error {
-		if info.Size() < tx.Size() {
-			return fmt.Errorf("the file is truncated to %d of %d bytes", info.Size(), tx.Size())
-		}
-		if err := checkPages(file, tx); err != nil {
+	err := catchPanic(func() error {
+		info, err := os.Stat(path)
+		if err != nil {
 			return err
 		}
-		meta, keys := tx.Bucket(schema.Meta.Name()), tx.Bucket(schema.Key.Name())
-		if meta == nil || keys == nil || tx.Bucket(schema.Members.Name()) == nil {
-			return errors.New("etcd's buckets are missing")
+		if info.Size() == 0 {
+			return errors.New("the file is empty")
 		}
-		if err := db.readMeta(meta); err != nil {
+		// The shortest time-out tries the file's lock once; none would wait for ever.
+		store, err := bolt.Open(path, 0, &bolt.Options{ReadOnly: true, Timeout: time.Nanosecond})
+		if err != nil {
 			return err
 		}
-		return db.readKeys(keys)
+		defer func() { _ = store.Close() }()
+		return store.View(func(tx *bolt.Tx) error {
+			if info.Size() < tx.Size() {
+				return fmt.Errorf("the file is truncated to %d of %d bytes", info.Size(), tx.Size())
+			}
+			return read(tx)
+		})
 	})
+	switch {
+	case errors.Is(err, bolterrors.ErrTimeout):
+		return errLocked
+	case err != nil:
+		return fmt.Errorf("%w: %w", boltcheck.ErrDamaged, err)
+	}
+	return nil
+}
+
+func (db *database) read(tx *bolt.Tx) error {
+	meta, keys := tx.Bucket(schema.Meta.Name()), tx.Bucket(schema.Key.Name())
+	if meta == nil || keys == nil || tx.Bucket(schema.Members.Name()) == nil {
+		return errors.New("etcd's buckets are missing")
+	}
+	if err := db.readMeta(meta); err != nil {
+		return err
+	}
+	return db.readKeys(keys)
 }
 
 func (db *database) readMeta(meta *bolt.Bucket) error {

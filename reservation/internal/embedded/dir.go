@@ -11,7 +11,7 @@ import (
 
 var errLocked = errors.New("locked by another process")
 
-// lockDir makes dir if need be and locks it until the returned file is closed.
+// lockDir makes dir if need be and locks it until [unlockDir].
 // The lock is on the directory itself, so taking it writes nothing and a killed
 // process leaves nothing behind.
 func lockDir(dir string) (*os.File, error) {
@@ -30,6 +30,18 @@ func lockDir(dir string) (*os.File, error) {
 		return nil, fmt.Errorf("lock: %w", err)
 	}
 	return f, nil
+}
+
+func unlockDir(lock *os.File) {
+	_ = lock.Close() // Nothing was written to it.
+	awaitForks()
+}
+
+// awaitForks lets the locks of closed files end. A child process that another goroutine is
+// starting has a copy of each open file, and so of its lock, until it runs its program.
+func awaitForks() {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 }
 
 // makeDir is os.MkdirAll whose new directories survive a loss of power.

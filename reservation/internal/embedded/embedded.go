@@ -60,7 +60,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	}
 	m, err := open(ctx, cfg)
 	if err != nil {
-		_ = lock.Close()
+		unlockDir(lock)
 		return nil, fmt.Errorf("data directory %s: %w", cfg.Dir, err)
 	}
 	return &Server{lock: lock, member: m, client: v3client.New(m.etcd.Server)}, nil
@@ -74,7 +74,7 @@ func (s *Server) Close() {
 	s.once.Do(func() {
 		_ = s.client.Close() // An in-process client always reports its own cancellation.
 		s.member.stop()
-		_ = s.lock.Close()
+		unlockDir(s.lock)
 	})
 }
 
@@ -87,7 +87,7 @@ func open(ctx context.Context, cfg Config) (*member, error) {
 	case errors.Is(err, fs.ErrNotExist):
 		err = create(ctx, cfg.Dir, cfg.Logger)
 	case err == nil:
-		err = preflight(cfg.Dir, cfg.Check)
+		err = preflight(ctx, cfg)
 	}
 	if err != nil {
 		return nil, err

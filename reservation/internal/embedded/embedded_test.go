@@ -172,7 +172,7 @@ func TestRealFaultsReachTheLogger(t *testing.T) {
 
 	logger.Info("chatter")
 	logger.Warn("stopped unasked", zap.Error(etcderrors.ErrStopped))
-	if err := guard(func() error { logger.Panic("broken"); return nil }); err == nil {
+	if err := catchPanic(func() error { logger.Panic("broken"); return nil }); err == nil {
 		t.Error("Panic returned while etcd was running")
 	}
 	life.stopping.Store(true)

@@ -46,7 +46,7 @@ func startMember(ctx context.Context, dir string, logger *zap.Logger) (*member, 
 	m := &member{life: newLifecycle()}
 	launched := make(chan error, 1)
 	go func() {
-		launched <- guard(func() (err error) {
+		launched <- catchPanic(func() (err error) {
 			m.etcd, err = embed.StartEtcd(etcdConfig(dir, m.life.logger(logger)))
 			return err
 		})
@@ -87,10 +87,11 @@ func (m *member) awaitReady(ctx context.Context) error {
 func (m *member) stop() {
 	m.life.stopping.Store(true)
 	m.etcd.Close()
+	awaitForks()
 }
 
-// guard turns a panic in f into an error. etcd and bbolt panic on bad data.
-func guard(f func() error) (err error) {
+// catchPanic turns a panic in f into an error. etcd and bbolt panic on bad data.
+func catchPanic(f func() error) (err error) {
 	defer func() {
 		if r := recover(); r != nil {
 			err = fmt.Errorf("%v", r)

@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,9 +12,9 @@ import (
 	"go.uber.org/zap"
 )
 
-// preflight reads the store in dir, writing nothing, and says why etcd should not open it.
-func preflight(dir string, check func(key string, value []byte) error) error {
-	err := filepath.WalkDir(datadir.ToMemberDir(dir), func(path string, _ fs.DirEntry, err error) error {
+// preflight reads the store in cfg.Dir, writing nothing, and says why etcd should not open it.
+func preflight(ctx context.Context, cfg Config) error {
+	err := filepath.WalkDir(datadir.ToMemberDir(cfg.Dir), func(path string, _ fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
@@ -23,8 +24,8 @@ func preflight(dir string, check func(key string, value []byte) error) error {
 		return err
 	}
 
-	dbPath, walDir := datadir.ToBackendFileName(dir), datadir.ToWALDir(dir)
-	db, err := readDatabase(dbPath)
+	dbPath, walDir := datadir.ToBackendFileName(cfg.Dir), datadir.ToWALDir(cfg.Dir)
+	db, err := readDatabase(ctx, dbPath, cfg.Logger)
 	if err != nil {
 		return fmt.Errorf("database %s: %w", dbPath, err)
 	}
@@ -39,10 +40,10 @@ func preflight(dir string, check func(key string, value []byte) error) error {
 	if db.applied < log.snapshot {
 		return fmt.Errorf("database %s: damaged: it ends at entry %d, but the write-ahead log resumes after entry %d", dbPath, db.applied, log.snapshot)
 	}
-	if check == nil {
+	if cfg.Check == nil {
 		return nil
 	}
-	return db.each(check)
+	return db.each(cfg.Check)
 }
 
 // logExtent gives the raft indexes that a write-ahead log covers.
@@ -55,7 +56,7 @@ type logExtent struct {
 // readLog reads what etcd would replay. A torn last record is no damage: a kill
 // can leave one, it was never acknowledged, and etcd drops it.
 func readLog(dir string) (extent logExtent, err error) {
-	err = guard(func() error {
+	err = catchPanic(func() error {
 		snapshots, err := wal.ValidSnapshotEntries(zap.NewNop(), dir)
 		if err != nil {
 			return err

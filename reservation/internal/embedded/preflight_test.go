@@ -17,6 +17,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/schema"
+	"go.uber.org/zap"
 )
 
 // fingerprint gives the mode, time and content hash of everything under root.
@@ -129,14 +130,15 @@ func TestDamageIsRefusedAndLeftUntouched(t *testing.T) {
 		{"db folder missing", "no such file", remove(datadir.ToSnapDir)},
 		{"db empty", "is empty", editDB(func([]byte) []byte { return nil })},
 		{"db garbage", "db: damaged", editDB(garbage)},
-		{"db garbage after its header", "bad header", editDB(func(b []byte) []byte { garbage(b[2*page:]); return b })},
+		{"db garbage after its header", "fails bbolt's check", editDB(func(b []byte) []byte { garbage(b[2*page:]); return b })},
 		{"db cut in its header", "db: damaged", editDB(func(b []byte) []byte { return b[:page+10] })},
 		{"db truncated", "truncated", editDB(func(b []byte) []byte { return b[:4*page] })},
-		{"db with a cycle", "used twice", func(t *testing.T, dir string) {
+		{"db with a cycle", "fails bbolt's check", func(t *testing.T, dir string) {
 			var root int
 			updateDatabase(t, dir, func(tx *bolt.Tx) error { root = int(tx.Bucket(schema.Key.Name()).Root()); return nil })
 			edit(t, db(dir), func(b []byte) []byte {
-				binary.NativeEndian.PutUint64(b[root*page+pageHeaderSize+8:], uint64(root))
+				const firstChildAt = 24
+				binary.NativeEndian.PutUint64(b[root*page+firstChildAt:], uint64(root))
 				return b
 			})
 		}},
@@ -193,7 +195,7 @@ func TestDamageIsRefusedAndLeftUntouched(t *testing.T) {
 	}
 }
 
-// Whatever the preflight lets through, bbolt's own check must find sound.
+// The preflight must survive each flip. Whatever it lets through, bbolt must find sound.
 func TestPreflightAgreesWithBoltOnFlippedBits(t *testing.T) {
 	dir := t.TempDir()
 	fill(t, dir, 40)
@@ -210,7 +212,7 @@ func TestPreflightAgreesWithBoltOnFlippedBits(t *testing.T) {
 		content, path := bytes.Clone(sound), filepath.Join(t.TempDir(), "db")
 		content[random.IntN(len(content)/page)*page+random.IntN(96)] ^= 1 << random.IntN(8)
 		must(t, os.WriteFile(path, content, 0o600))
-		if _, err := readDatabase(path); err != nil {
+		if _, err := readDatabase(t.Context(), path, zap.NewNop()); err != nil {
 			caught++
 			continue
 		}
