@@ -3,7 +3,6 @@ package reservation
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -17,32 +16,38 @@ const (
 	leaseSeconds = 5
 	// unelectedTerm is how long a replica works before it tries a full store's election again.
 	unelectedTerm = 10 * time.Second
+	// warnEvery spaces the warnings about an election that keeps failing.
+	warnEvery = time.Minute
 )
 
 // Lead runs work whenever this replica is the one elected for a role, until ctx
 // ends. The context that work gets ends when the role may have passed on.
+//
+// Work must be safe on two replicas at once. That happens on a full store, and
+// beside a replica of a release that elects under other keys.
 func (l *Ledger) Lead(ctx context.Context, role string, work func(context.Context)) {
 	if l.onlyReplica {
 		work(ctx)
 		return
 	}
-	for {
-		switch err := l.term(ctx, role, work); {
-		case errors.Is(err, rpctypes.ErrNoSpace):
+	var warned time.Time
+	for ; ctx.Err() == nil; sleep(ctx, retryAfter) {
+		err := l.leadOnce(ctx, role, work)
+		if err != nil && ctx.Err() == nil && time.Since(warned) > warnEvery {
+			l.log.Warn("the election failed", zap.String("role", role), zap.Error(err))
+			warned = time.Now()
+		}
+		if errors.Is(err, rpctypes.ErrNoSpace) {
 			// A full store elects nobody, and it is this work that empties it. So all do it.
 			unelected, cancel := context.WithTimeout(ctx, unelectedTerm)
 			work(unelected)
 			cancel()
-		case err != nil && ctx.Err() == nil:
-			l.log.Debug("the election failed", zap.String("role", role), zap.Error(err))
-		}
-		if !sleep(ctx, retryAfter) {
-			return
 		}
 	}
 }
 
-func (l *Ledger) term(ctx context.Context, role string, work func(context.Context)) error {
+// leadOnce waits to be elected, and runs work for as long as this replica keeps the role.
+func (l *Ledger) leadOnce(ctx context.Context, role string, work func(context.Context)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	session, err := concurrency.NewSession(l.client, concurrency.WithTTL(leaseSeconds), concurrency.WithContext(ctx))
@@ -50,15 +55,15 @@ func (l *Ledger) term(ctx context.Context, role string, work func(context.Contex
 		return err
 	}
 	defer func() {
-		// Giving the lease back lets the next replica take over at once.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-		defer cancel()
 		session.Orphan()
-		_, _ = l.client.Revoke(ctx, session.Lease())
+		l.revoke(ctx, session.Lease()) // so that the next replica takes over at once
+	}()
+	go func() {
+		<-session.Done()
+		cancel()
 	}()
 
-	// The keys lie beside the ledger's, so that neither the mirror nor a backup sees them.
-	election := concurrency.NewElection(session, strings.TrimSuffix(string(l.keys), "/")+".leaders/"+role)
+	election := concurrency.NewElection(session, l.keys.election(role))
 	elected := make(chan error, 1)
 	// A cancelled Campaign resigns with no deadline, so it is not waited for.
 	// On a member without a leader it would never hear that its turn has come.
@@ -68,14 +73,17 @@ func (l *Ledger) term(ctx context.Context, role string, work func(context.Contex
 		if err != nil {
 			return err
 		}
-	case <-session.Done():
-		return nil
+	case <-ctx.Done():
+		return errors.New("its lease ran out")
 	}
-	go func() {
-		<-session.Done()
-		cancel()
-	}()
 	l.log.Info("leading", zap.String("role", role))
 	work(ctx)
 	return nil
+}
+
+// revoke ends a lease, even if ctx has ended. If that fails, the lease runs out by itself.
+func (l *Ledger) revoke(ctx context.Context, lease clientv3.LeaseID) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_, _ = l.client.Revoke(ctx, lease)
 }

@@ -14,6 +14,7 @@ import (
 //	format                                the format version, which sorts first
 //	version                               the replica that last won a transaction; its revision is the version
 //	turn                                  the replica that last lost a transaction
+//	leaders/ROLE/LEASE                    a candidate in an election
 //	reservations/NAMESPACE/NAME/KIND/UID  a fleet.Reservation
 //	nominations/NAMESPACE/NAME/KIND/UID   a fleet.Reservation
 //	preempt-calls/NAMESPACE/NAME/KIND/UID a PreemptCall
@@ -38,6 +39,8 @@ const (
 func (k keyspace) format() string  { return string(k) + "format" }
 func (k keyspace) turn() string    { return string(k) + "turn" }
 func (k keyspace) version() string { return string(k) + "version" }
+
+func (k keyspace) election(role string) string { return string(k) + pathOf("leaders", role) }
 
 func pathOf(collection string, names ...string) string {
 	var path strings.Builder

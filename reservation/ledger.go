@@ -93,6 +93,9 @@ func Open(ctx context.Context, config Config) (*Ledger, error) {
 }
 
 func (l *Ledger) prepareStore(ctx context.Context) error {
+	if err := l.checkAccess(ctx); err != nil {
+		return err
+	}
 	if err := l.ensureFormat(ctx); err != nil {
 		return err
 	}

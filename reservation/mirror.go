@@ -156,8 +156,8 @@ func (l *Ledger) applyEvents(events []*clientv3.Event) error {
 	var e *editor
 	for _, event := range events {
 		kv := event.Kv
-		if kv.ModRevision <= current.revision || string(kv.Key) == l.keys.turn() {
-			continue // this replica's own commit, one that it has loaded, or a lost one
+		if kv.ModRevision <= current.revision {
+			continue // this replica's own commit, or one that it has loaded
 		}
 		var value []byte
 		if event.Type == clientv3.EventTypePut {
@@ -167,12 +167,15 @@ func (l *Ledger) applyEvents(events []*clientv3.Event) error {
 		if err != nil {
 			return err
 		}
+		if rec == nil && string(kv.Key) != l.keys.version() {
+			continue // a lost transaction, an election, or a fleet whose prefix lies below this one
+		}
 		if e == nil {
 			e = current.edit()
 		}
 		if rec != nil {
 			rec.apply(e)
-		} else if string(kv.Key) == l.keys.version() {
+		} else {
 			e.next.version = versionOf(kv.ModRevision, value != nil)
 		}
 		e.next.revision = kv.ModRevision
