@@ -1,6 +1,7 @@
 package fleet_test
 
 import (
+	"fmt"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -285,4 +286,51 @@ func TestAReleaseLoosensItsTargetAndOnlyItsOwnQuota(t *testing.T) {
 	}
 	s.release(id("w"))
 	s.wantAvailable(workload("x", "cpu=1"), 3)
+}
+
+func TestResourceNamesLeaveTheSumsWithTheirLastAmount(t *testing.T) {
+	report := totals("cpu=1000", "")
+	report.Quotas = []fleet.Quota{{Namespace: "ml", Hard: res("cpu=1000")}}
+	for i := range 100 {
+		report.Running = append(report.Running, running(fmt.Sprint("runs", i), 1, fmt.Sprintf("cpu=1,example.com/r%d=0", i), ""))
+	}
+	s := newScene(t, report)
+	for i := range 100 {
+		s.grant(workload(fmt.Sprint("stays", i), fmt.Sprintf("cpu=1,example.com/s%d=0", i)), 1)
+		s.edit(func(d *fleet.Draft) {
+			d.Put(onTarget(s.Ask(workload("goes", fmt.Sprintf("cpu=1,example.com/g%d=1", i)), false), "a", 1))
+		})
+		s.release(id("goes"))
+	}
+	s.wantFree("cpu=800")
+	if names := s.Target("a").NamesInSums(); names > 8 {
+		t.Errorf("four sums of CPU and pods list %d names", names)
+	}
+}
+
+// The slots count against a quota that their claimant's class is not under. A smaller
+// claimant hands slots back, and the quota has been lowered since they were granted.
+func TestAResizedClaimantMayHandBackSlotsThatAreOverQuota(t *testing.T) {
+	report := totals("cpu=20,memory=20", "")
+	s := newScene(t, report)
+	slots := workload("slots", "cpu=2")
+	slots.PriorityClassName = "high"
+	s.store(onTarget(s.Ask(slots, true), "a", 3))
+	claimant := workload("x", "cpu=3")
+	claimant.Claim = "slots"
+	s.grant(claimant, 2)
+	limited := *report
+	limited.Quotas = []fleet.Quota{{Namespace: "ml", PriorityClassNames: []string{"high"}, Hard: res("cpu=2")}}
+	s.report(&limited)
+
+	resized := workload("x", "cpu=1,memory=1")
+	resized.Claim = "slots"
+	if room := s.room(resized); room.Total() != 20 {
+		t.Errorf("room is %+v, want 20 in all", room)
+	}
+	if shortage := s.Ask(resized, false).Shortage(s.Target("a"), 1); !shortage.Quotas[0].IsZero() {
+		t.Errorf("the quota is short by %s, want nothing", shortage.Quotas[0])
+	}
+	s.grant(resized, 1)
+	s.refuse(&fleet.Workload{ID: id("other"), PriorityClassName: "high", Components: slots.Components}, 1, fleet.LimitQuota)
 }

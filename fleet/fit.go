@@ -60,8 +60,9 @@ func (s *Snapshot) Check(r *Reservation) error {
 			return &MisfitError{Target: h.Target, Limit: LimitPreempted}
 		}
 		t = t.promoting(nomination)
-		after := t.without(standing.reservation).with(h)
-		if err := cmp.Or(t.capacityMisfit(after, shape), t.quotaMisfit(after)); err != nil {
+		rest := t.without(standing.reservation)
+		after := rest.with(h)
+		if err := cmp.Or(t.capacityMisfit(after, shape), t.quotaMisfit(rest, after)); err != nil {
 			return err
 		}
 	}
@@ -115,14 +116,27 @@ func (t *Target) capacityMisfit(after *Target, shape *shape) *MisfitError {
 	return nil
 }
 
-func (t *Target) quotaMisfit(after *Target) *MisfitError {
+// quotaMisfit is capacityMisfit for the quotas. rest is t without the hold that is replaced.
+func (t *Target) quotaMisfit(rest, after *Target) *MisfitError {
 	for i, left := range t.site.quotas {
-		growth := after.quotaCharge[i].Sub(t.quotaCharge[i]).within(left)
-		if missing := growth.Sub(left.Sub(t.quotaCharge[i])).positive(); !missing.IsZero() {
+		before := t.quotaBaseline(i, rest)
+		growth := after.quotaCharge[i].Sub(before)
+		if missing := growth.Sub(left.Sub(before)).positive(); !missing.IsZero() {
 			return &MisfitError{t.name, LimitQuota, missing}
 		}
 	}
 	return nil
+}
+
+// quotaBaseline returns the charge on a quota above which a new hold counts as growth:
+// the present charge, or the one that releasing the old hold would leave, if that is more.
+//
+// A release can raise the charge. Say that slots of 6 CPU count against a quota, and that
+// their claimant, of another priority class, does not. While it uses all the slots, the
+// quota is charged nothing. Resized to 1 CPU, it hands 5 back. That is not its growth,
+// and is no more refused than its release would be.
+func (t *Target) quotaBaseline(quota int, rest *Target) Resources {
+	return t.quotaCharge[quota].Max(rest.quotaCharge[quota])
 }
 
 // shows reports whether all of a hold is running already.

@@ -158,6 +158,11 @@ func recuts(s *fleet.Snapshot, w *fleet.Workload, advance bool) bool {
 	return slices.ContainsFunc(slices.Collect(s.Reservations(fleet.ID{})), func(r *fleet.Reservation) bool { return r.Workload.Claim == w.Name })
 }
 
+// resizesComponents reports whether a workload of several components has pods on the target already.
+func resizesComponents(t *fleet.Target, w *fleet.Workload) bool {
+	return len(w.Components) > 1 && slices.ContainsFunc(t.Report().Running, func(r *fleet.Running) bool { return r.Matches(w.ID) })
+}
+
 func TestRoomIsExactlyTheMostThatCheckGrants(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		h := newHistory()
@@ -168,21 +173,20 @@ func TestRoomIsExactlyTheMostThatCheckGrants(t *testing.T) {
 				continue
 			}
 			w, advance := drawWorkload(t)
+			w.Replicas = rapid.Int32Range(1, 6).Draw(t, "asked")
 			ask := h.snapshot.Ask(w, advance)
 			room := ask.Room(target)
 			if plain := ask.PlainRoom(target); room != plain {
 				t.Fatalf("room is %+v, but %+v without shortcuts\n%s", room, plain, describe(h.snapshot))
 			}
-			least, most := int32(1), int32(30)
-			if recuts(h.snapshot, w, advance) && len(target.Report().Nodes) > 1 {
-				// Each claimant recuts the slots that are left, and first-fit may pack more
-				// where it failed to pack fewer. So only the edge that was found is exact.
-				if room.Quota < room.Capacity {
+			uneven := len(target.Report().Nodes) > 1 && (recuts(h.snapshot, w, advance) || resizesComponents(target, w))
+			for replicas := int32(1); replicas <= 30; replicas++ {
+				// There, first-fit may pack more where it failed to pack fewer. So only the
+				// count that is asked for, and the edge that was found, are exact.
+				atEdge := room.Capacity <= room.Quota && (replicas == room.Total() || replicas-1 == room.Total())
+				if uneven && replicas != w.Replicas && !atEdge {
 					continue
 				}
-				least, most = max(least, room.Total()), min(most-1, room.Total())+1
-			}
-			for replicas := least; replicas <= most; replicas++ {
 				if err := h.snapshot.Check(onTarget(ask, "a", replicas)); (err == nil) != (replicas <= room.Total()) {
 					t.Fatalf("room is %+v, but Check of %d says %v\nask %s %q claim %q %v\n%s",
 						room, replicas, err, w.ID, w.UID, w.Claim, w.Shares(1), describe(h.snapshot))

@@ -88,7 +88,10 @@ type Running struct {
 // CostOf returns what running entries take together, their pod slots included.
 func CostOf(running ...*Running) (cost Resources) {
 	for _, r := range running {
-		cost.accumulateRunning(r)
+		cost.accumulate(r.Requests, int64(r.Replicas))
+		if r.Requests.Get(Pods) == 0 {
+			cost.accumulate(onePod, int64(r.Replicas))
+		}
 	}
 	return cost
 }

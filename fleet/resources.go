@@ -190,6 +190,16 @@ func (r *Resources) accumulate(o Resources, n int64) {
 	}
 }
 
+// accumulateNonZero is accumulate for a long-lived sum: it lists no resource for an amount
+// of 0. Arithmetic takes time with each listed name, and callers can make up any number of them.
+func (r *Resources) accumulateNonZero(o Resources, n int64) {
+	for i, a := range o.amounts {
+		if a.value > 0 && n > 0 {
+			r.accumulate(Resources{o.amounts[i : i+1]}, n)
+		}
+	}
+}
+
 // deduct takes n × o away in place. The caller must own r's memory.
 func (r *Resources) deduct(o Resources, n int64) {
 	for i := range r.amounts {

@@ -67,7 +67,7 @@ func (a *Ask) room(t *Target) Room {
 	if slots != nil && !simpleClaim || old != nil && old.entangled() || claimedAlready {
 		// Slots and their claimants pay for each other, which no formula shows.
 		room.Capacity = a.searchCapacity(t, clampReplicas(t.room.Add(t.outstanding).Add(credit).holds(a.shape.cost)))
-		room.Quota = a.search(t, Unlimited, func(after *Target) bool { return t.quotaMisfit(after) == nil })
+		room.Quota = a.search(t, Unlimited, func(rest, after *Target) bool { return t.quotaMisfit(rest, after) == nil })
 		return room
 	}
 
@@ -120,20 +120,33 @@ func (a *Ask) capacity(t *Target, own Resources) int32 {
 }
 
 func (a *Ask) searchCapacity(t *Target, limit int32) int32 {
-	return a.search(t, limit, func(after *Target) bool { return t.capacityMisfit(after, a.shape) == nil })
+	return a.search(t, limit, func(_, after *Target) bool { return t.capacityMisfit(after, a.shape) == nil })
 }
 
 // search finds the most replicas, up to limit, that leave the target acceptable.
-func (a *Ask) search(t *Target, limit int32, accepts func(after *Target) bool) int32 {
+//
+// It bisects, although on several nodes first-fit can find a place for 3 replicas and
+// none for 2: the count decides which running pod is resized into which component, and how
+// the unclaimed slots are split. So it tries the count that the workload asks for first.
+// The result reaches that count exactly if [Snapshot.Check] grants it.
+func (a *Ask) search(t *Target, limit int32, accepts func(rest, after *Target) bool) int32 {
 	rest, old := t.without(a.standing.reservation), a.standing.on(t.name)
 	fits := func(replicas int32) bool {
 		h := a.hold(t.name, replicas)
-		return old.contains(h) || accepts(rest.with(h))
+		return old.contains(h) || accepts(rest, rest.with(h))
+	}
+	var least int32
+	if asked := a.draft.Workload.Replicas; t.site.spansNodes() && asked > 0 && asked < limit {
+		if fits(asked) {
+			least = asked
+		} else {
+			limit = asked - 1
+		}
 	}
 	if fits(limit) {
 		return limit
 	}
-	return int32(sort.Search(int(limit), func(i int) bool { return !fits(int32(i + 1)) }))
+	return least + int32(sort.Search(int(limit-least), func(i int) bool { return !fits(least + int32(i+1)) }))
 }
 
 // FitsEmpty reports whether one replica would fit if nothing else were on the target.

@@ -45,8 +45,9 @@ func (a *Ask) Shortage(t *Target, replicas int32) Shortage {
 	growth := after.outstanding.Sub(t.outstanding)
 	s := Shortage{Total: lacking(growth, t.room, t.outstanding.Sub(t.site.free).Add(t.site.over)), Exact: true}
 	for i, left := range t.site.quotas {
-		growth := after.quotaCharge[i].Sub(t.quotaCharge[i]).within(left)
-		s.Quotas = append(s.Quotas, lacking(growth, left.Sub(t.quotaCharge[i]), t.quotaCharge[i].Sub(left).Add(t.site.quotaOver[i])))
+		before := t.quotaBaseline(i, rest)
+		growth := after.quotaCharge[i].Sub(before)
+		s.Quotas = append(s.Quotas, lacking(growth, left.Sub(before), before.Sub(left).Add(t.site.quotaOver[i])))
 	}
 	if s.Exact = !t.site.modelled; !t.site.spansNodes() || t.site.modelled {
 		return s

@@ -110,9 +110,9 @@ func (s *site) derive() {
 }
 
 func (r *Resources) accumulateRunning(running *Running) {
-	r.accumulate(running.Requests, int64(running.Replicas))
+	r.accumulateNonZero(running.Requests, int64(running.Replicas))
 	if running.Requests.Get(Pods) == 0 {
-		r.accumulate(onePod, int64(running.Replicas))
+		r.accumulateNonZero(onePod, int64(running.Replicas))
 	}
 }
 

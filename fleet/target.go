@@ -218,10 +218,10 @@ func (t *Target) charge(h *hold) {
 		return
 	}
 	c := t.site.chargeOf(h, t.holds)
-	t.outstanding.accumulate(c.outstanding, 1)
+	t.outstanding.accumulateNonZero(c.outstanding, 1)
 	for i := range t.quotaCharge {
 		if t.site.limits(i, h.workload()) {
-			t.quotaCharge[i] = t.quotaCharge[i].Add(c.outstanding)
+			t.quotaCharge[i] = t.quotaCharge[i].Add(c.outstanding.within(t.site.quotas[i]))
 		}
 	}
 }
@@ -229,7 +229,7 @@ func (t *Target) charge(h *hold) {
 // refund undoes the charge of a hold that is not entangled.
 func (t *Target) refund(h *hold) {
 	paid := t.site.chargeOf(h, nil).outstanding
-	t.outstanding = t.outstanding.Sub(paid)
+	t.outstanding = t.outstanding.Sub(paid).positive()
 	for i := range t.quotaCharge {
 		if t.site.limits(i, h.workload()) {
 			t.quotaCharge[i] = t.quotaCharge[i].Sub(paid)
