@@ -203,7 +203,7 @@ func (a *Ask) seats(t *Target, h *hold) []Seat {
 	future := derive(t.name, vacated.site, vacated.holdsExcept(nil))
 	var seats []Seat
 	for _, p := range future.piecesToLay(h) {
-		for _, s := range future.lay(p, nil) {
+		for _, s := range future.lay(p, nil, nil) {
 			if s.node != noNode {
 				seats = append(seats, Seat{t.site.nodes[s.node].Name, s.cost.Times(s.count)})
 			}

@@ -20,6 +20,9 @@ type change struct {
 	site    *site // nil when the report stays
 	added   []*hold
 	dropped map[*Reservation]bool
+	// voidBefore has, for a reservation that was dropped after holds were added, how many had
+	// been added by then. Its holds among those are void; a later one means that it was put back.
+	voidBefore map[*Reservation]int
 }
 
 // vacancy is the site of a target that has holds but no report.
@@ -112,9 +115,7 @@ func (d *Draft) drop(r *Reservation) {
 		}
 	}
 	for _, a := range r.Assignments {
-		c := d.changeOf(a.Target)
-		c.added = slices.DeleteFunc(c.added, func(h *hold) bool { return h.reservation == r })
-		c.noteDropped(r)
+		d.changeOf(a.Target).noteDropped(r)
 	}
 }
 
@@ -123,6 +124,24 @@ func (c *change) noteDropped(r *Reservation) {
 		c.dropped = map[*Reservation]bool{}
 	}
 	c.dropped[r] = true
+	if len(c.added) == 0 {
+		return
+	}
+	if c.voidBefore == nil {
+		c.voidBefore = map[*Reservation]int{}
+	}
+	c.voidBefore[r] = len(c.added)
+}
+
+// removeVoid takes out the holds that were added and then dropped.
+func (c *change) removeVoid() {
+	kept := c.added[:0]
+	for i, h := range c.added {
+		if i >= c.voidBefore[h.reservation] {
+			kept = append(kept, h)
+		}
+	}
+	c.added, c.voidBefore = kept, nil
 }
 
 func (d *Draft) changeOf(target string) *change {
@@ -182,6 +201,7 @@ func (c *change) apply(name string, t *Target) *Target {
 	if t == nil {
 		t = &Target{name: name, site: vacancy}
 	}
+	c.removeVoid()
 	if c.site == nil && (c.dropped == nil || !t.site.spansNodes()) {
 		if c.dropped != nil {
 			t = t.dropping(c.dropped)

@@ -1,5 +1,7 @@
 package fleet
 
+import "fmt"
+
 // PlainRoom is [Ask.Room] without its shortcuts.
 func (a *Ask) PlainRoom(t *Target) Room {
 	plain, cold := *a, *t
@@ -17,4 +19,22 @@ func (t *Target) NamesInSums() int {
 		names += len(t.quotaCharge[i].amounts) + len(t.site.quotaSums[i].amounts)
 	}
 	return names
+}
+
+// NodeRooms describes the room on the nodes after each step of laying the holds in commit
+// order. Without shortcuts, every pod is tried on every node from the first.
+func (t *Target) NodeRooms(shortcuts bool) (rooms []string) {
+	var kinds podKinds
+	if shortcuts {
+		kinds = podKinds{}
+	}
+	replay := *t
+	replay.layAll(nil)
+	for _, h := range t.holdsExcept(nil) {
+		for _, p := range replay.piecesToLay(h) {
+			replay.lay(p, nil, kinds)
+			rooms = append(rooms, fmt.Sprint(replay.nodeRoom, replay.unplaced, replay.fitsAlone(p, p.cost, kinds)))
+		}
+	}
+	return rooms
 }

@@ -28,11 +28,24 @@ func (t *Target) layOut(holds []*hold) []seating {
 			return seatings
 		}
 		t.crowded = true
-		order = slices.Concat(crowdedOut, slices.DeleteFunc(slices.Clone(order), func(p *piece) bool { return slices.Contains(crowdedOut, p) }))
+		order = moveToFront(order, crowdedOut)
 	}
 	seatings, crowdedOut := t.layAll(pieces)
 	t.freeze(crowdedOut, seatings)
 	return seatings
+}
+
+// moveToFront returns the pieces with some of them first. Those are in the order of all.
+func moveToFront(all, some []*piece) []*piece {
+	moved := append(make([]*piece, 0, len(all)), some...)
+	for _, p := range all {
+		if len(some) > 0 && some[0] == p {
+			some = some[1:]
+		} else {
+			moved = append(moved, p)
+		}
+	}
+	return moved
 }
 
 // seatClaimants moves claimants up to their slots' place in the order. Left at the
@@ -73,29 +86,39 @@ func (t *Target) layAll(pieces []*piece) (seatings []seating, crowdedOut []*piec
 	for i := range t.site.nodes {
 		t.nodeRoom[i] = t.site.nodes[i].free
 	}
+	kinds := podKinds{}
 	for _, p := range pieces {
-		if seatings = t.lay(p, seatings); seatings[len(seatings)-1].node != noNode {
-			continue
-		}
-		stranded := seatings[len(seatings)-1]
-		var alone int64
-		for i := range t.site.nodes {
-			if n := &t.site.nodes[i]; p.suits(n) {
-				alone = add(alone, n.free.holds(stranded.cost))
-			}
-		}
-		if alone > p.count-stranded.count {
+		seatings = t.lay(p, seatings, kinds)
+		last := seatings[len(seatings)-1]
+		if last.node == noNode && t.fitsAlone(p, last.cost, kinds) > p.count-last.count {
 			crowdedOut = append(crowdedOut, p)
 		}
 	}
 	return seatings, crowdedOut
 }
 
+// fitsAlone returns how many of a piece's pods the nodes would take at a cost, if there were no holds.
+func (t *Target) fitsAlone(p *piece, cost Resources, kinds podKinds) (count int64) {
+	kind := kinds.find(p.part, cost)
+	if kind != nil && kind.fitsAlone >= 0 {
+		return kind.fitsAlone
+	}
+	for i := range t.site.nodes {
+		if n := &t.site.nodes[i]; p.suits(n) {
+			count = add(count, n.free.holds(cost))
+		}
+	}
+	if kind != nil {
+		kind.fitsAlone = count
+	}
+	return count
+}
+
 func (p *piece) suits(n *node) bool { return n.capacity.Covers(p.part.cost) && p.part.admits(n) }
 
 // lay puts a piece on nodes, first-fit, and appends where. A pod that outgrows its
 // own node needs its whole size on another.
-func (t *Target) lay(p *piece, seatings []seating) []seating {
+func (t *Target) lay(p *piece, seatings []seating, kinds podKinds) []seating {
 	if p.part == nil { // a nomination's seat, which is taken although its victims are still there
 		t.nodeRoom[p.node] = t.nodeRoom[p.node].Sub(p.cost)
 		return append(seatings, seating{p.pods, p})
@@ -112,7 +135,12 @@ func (t *Target) lay(p *piece, seatings []seating) []seating {
 		take(p.node)
 		left.cost, left.node = p.part.cost, noNode
 	}
-	for i := 0; i < len(t.nodeRoom) && left.count > 0; i++ {
+	kind := kinds.find(p.part, left.cost)
+	if kind == nil {
+		kind = &podKind{}
+	}
+	for i := kind.firstNode; i < len(t.nodeRoom) && left.count > 0; i++ {
+		kind.firstNode = i
 		if t.nodeRoom[i].Covers(left.cost) && p.suits(&t.site.nodes[i]) {
 			take(i)
 		}
@@ -130,6 +158,7 @@ func (t *Target) lay(p *piece, seatings []seating) []seating {
 func (t *Target) freeze(pieces []*piece, seatings []seating) {
 	frozen, moved := make([]bool, len(t.nodeRoom)), map[*piece]bool{}
 	for len(pieces) > 0 {
+		pieces = distinct(pieces)
 		for i := range t.site.nodes {
 			n := &t.site.nodes[i]
 			if !frozen[i] && slices.ContainsFunc(pieces, func(p *piece) bool { return n.free.Covers(p.cost) && p.suits(n) }) {

@@ -131,17 +131,22 @@ func derive(name string, s *site, holds []*hold) *Target {
 // so a plain grant costs the same however many came before it.
 func (t *Target) with(added ...*hold) *Target {
 	slices.SortFunc(added, compareHolds)
-	if slices.ContainsFunc(added, func(h *hold) bool { return t.moves(h, added) }) {
+	if t.movedBy(added) {
 		return derive(t.name, t.site, append(t.holdsExcept(nil), added...))
 	}
 	next := *t
 	next.outstanding, next.unplaced = t.outstanding.clone(), t.unplaced.clone()
 	next.quotaCharge, next.nodeRoom = slices.Clone(t.quotaCharge), slices.Clone(t.nodeRoom)
+	var kinds podKinds
+	if len(added) > 1 && t.site.spansNodes() {
+		kinds = podKinds{}
+	}
 	for _, h := range added {
 		next.holds = &holdList{h, next.holds}
-		if next.charge(h); t.site.spansNodes() {
+		next.charge(h)
+		if t.site.spansNodes() {
 			for _, p := range next.piecesToLay(h) {
-				next.lay(p, nil)
+				next.lay(p, nil, kinds)
 			}
 		}
 		if h.reservation.State == Nominated {
@@ -152,16 +157,34 @@ func (t *Target) with(added ...*hold) *Target {
 	return &next
 }
 
-// moves reports whether adding a hold changes what the others cost, or where they lie.
-func (t *Target) moves(h *hold, added []*hold) bool {
-	return t.holds != nil && compareHolds(t.holds.hold, h) > 0 || t.sharesSlots(h, added...)
+// movedBy reports whether adding sorted holds changes what the others cost, or where they lie.
+func (t *Target) movedBy(added []*hold) bool {
+	if len(added) > 0 && t.holds != nil && compareHolds(t.holds.hold, added[0]) > 0 {
+		return true
+	}
+	return t.sharesSlots(added...)
 }
 
-// sharesSlots reports whether a hold claims the slots of another here, or has slots that another claims.
-func (t *Target) sharesSlots(h *hold, added ...*hold) bool {
-	return h.entangled() && slices.ContainsFunc(append(t.holdsExcept(nil), added...), func(o *hold) bool {
-		return h.reservation.Advance && o.claims(h.workload()) || o.reservation.Advance && h.claims(o.workload())
-	})
+// sharesSlots reports whether any of some new holds claims the slots of another hold, new or
+// old, or has slots that another claims.
+func (t *Target) sharesSlots(added ...*hold) bool {
+	if !slices.ContainsFunc(added, (*hold).entangled) {
+		return false
+	}
+	all := append(t.holdsExcept(nil), added...)
+	for i, slots := range all {
+		if !slots.reservation.Advance {
+			continue
+		}
+		claimants := added
+		if i >= len(all)-len(added) {
+			claimants = all
+		}
+		if slices.ContainsFunc(claimants, func(h *hold) bool { return h.claims(slots.workload()) }) {
+			return true
+		}
+	}
+	return false
 }
 
 // without returns the target as if a reservation had nothing here.
