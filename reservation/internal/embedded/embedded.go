@@ -15,7 +15,6 @@ import (
 	"sync"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.uber.org/zap"
 )
@@ -38,6 +37,7 @@ type Config struct {
 
 // Server is a running store.
 type Server struct {
+	dir    string
 	lock   *os.File
 	member *member
 	client *clientv3.Client
@@ -63,10 +63,11 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 		unlockDir(lock)
 		return nil, fmt.Errorf("data directory %s: %w", cfg.Dir, err)
 	}
-	return &Server{lock: lock, member: m, client: v3client.New(m.etcd.Server)}, nil
+	return &Server{dir: cfg.Dir, lock: lock, member: m, client: newClient(m.etcd.Server, cfg)}, nil
 }
 
-// Client returns the in-process client. Close closes it.
+// Client returns the in-process client. Its writes fail with [ErrDiskFull] while
+// the disk is short of space. Close closes it.
 func (s *Server) Client() *clientv3.Client { return s.client }
 
 // Close stops the store and unlocks its directory. It is safe to repeat.
@@ -74,6 +75,7 @@ func (s *Server) Close() {
 	s.once.Do(func() {
 		_ = s.client.Close() // An in-process client always reports its own cancellation.
 		s.member.stop()
+		_ = keepSpareSegment(s.dir) // The next start tries again, and reports a failure.
 		unlockDir(s.lock)
 	})
 }
@@ -96,6 +98,9 @@ func open(ctx context.Context, cfg Config) (*member, error) {
 	if err := os.RemoveAll(filepath.Join(cfg.Dir, stagingName)); err != nil {
 		return nil, err
 	}
+	if err := keepSpareSegment(cfg.Dir); err != nil {
+		return nil, err
+	}
 	return startMember(ctx, cfg.Dir, cfg.Logger)
 }
 
@@ -104,6 +109,9 @@ func open(ctx context.Context, cfg Config) (*member, error) {
 func create(ctx context.Context, dir string, logger *zap.Logger) error {
 	staging := filepath.Join(dir, stagingName)
 	if err := os.RemoveAll(staging); err != nil {
+		return err
+	}
+	if err := requireFree(dir, newStoreBytes()); err != nil {
 		return err
 	}
 	m, err := startMember(ctx, staging, logger)

@@ -64,7 +64,8 @@ func (l *lifecycle) failStart(err error) bool {
 	return true
 }
 
-// fatalHook turns a fatal entry of the start, from any goroutine, into an error.
+// fatalHook turns a fatal entry of the start, from any goroutine, into an error. Later ones
+// end the process. A full disk is no bug, so it does that without a panic.
 type fatalHook struct {
 	life    *lifecycle
 	running zapcore.CheckWriteHook
@@ -78,10 +79,13 @@ func (h fatalHook) OnWrite(entry *zapcore.CheckedEntry, fields []zapcore.Field) 
 	if h.life.failStart(err) {
 		select {} // etcd relies on this call never returning.
 	}
+	if isOutOfSpace(err) {
+		zapcore.WriteThenFatal.OnWrite(entry, fields)
+	}
 	h.running.OnWrite(entry, fields)
 }
 
-// quietCore lowers to debug level what an operator need not act on.
+// quietCore lowers to debug level what an operator need not act on, and names a full disk as such.
 type quietCore struct {
 	zapcore.Core
 	life *lifecycle
@@ -108,6 +112,10 @@ func (c quietCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *za
 func (c quietCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	if c.routine(entry, fields) {
 		entry.Level, entry.Stack = zapcore.DebugLevel, ""
+	}
+	if entry.Level >= zapcore.PanicLevel && isOutOfSpace(errorIn(fields)) {
+		entry.Level, entry.Stack = zapcore.FatalLevel, ""
+		entry.Message = "stopping, since the disk under the data directory filled up during a write: " + entry.Message
 	}
 	if !c.Core.Enabled(entry.Level) {
 		return nil

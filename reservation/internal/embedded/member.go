@@ -60,6 +60,9 @@ func startMember(ctx context.Context, dir string, logger *zap.Logger) (*member, 
 			err = m.awaitReady(ctx)
 		}
 	}
+	if isOutOfSpace(err) {
+		err = fmt.Errorf("%w: %w", ErrDiskFull, err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("start etcd: %w", err)
 	}

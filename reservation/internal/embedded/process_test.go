@@ -15,13 +15,17 @@ import (
 	"testing"
 	"time"
 
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.uber.org/zap"
 )
 
 // With these set, the test binary runs runChild instead of the tests.
 const (
 	childDirEnv          = "EMBEDDED_TEST_DIR"
 	childUnprivilegedEnv = "EMBEDDED_TEST_UNPRIVILEGED"
+	// childUnguardedEnv lets its writes past the spaceGuard, and has it print etcd's fatal entries.
+	childUnguardedEnv = "EMBEDDED_TEST_UNGUARDED"
 )
 
 // runChild prints "starting", then counts up in a key and prints each acknowledged number.
@@ -35,7 +39,14 @@ func runChild(dir string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	fmt.Println("starting")
-	s, err := Start(ctx, Config{Dir: dir})
+	cfg, unguarded := Config{Dir: dir}, os.Getenv(childUnguardedEnv) != ""
+	if unguarded {
+		cfg.Logger = zap.NewExample(zap.IncreaseLevel(zap.PanicLevel))
+	}
+	s, err := Start(ctx, cfg)
+	if err == nil && unguarded {
+		s.client = v3client.New(s.member.etcd.Server)
+	}
 	for i := 1; err == nil; i++ {
 		if _, err = s.Client().Put(ctx, "count", fmt.Sprintf("%-8000d", i)); err == nil {
 			fmt.Println(i)

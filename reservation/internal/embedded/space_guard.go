@@ -1,0 +1,143 @@
+package embedded
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
+	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
+	"go.etcd.io/etcd/server/v3/storage/backend"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.uber.org/zap"
+)
+
+// spaceGuard stands before etcd's key-value service, and refuses with [ErrDiskFull] the writes that
+// the disk may have no room for. It measures at each write, so they resume as soon as there is room.
+type spaceGuard struct {
+	pb.KVServer
+	dir      string
+	database backend.Backend
+	log      *zap.Logger
+
+	mu sync.Mutex
+	// allocated is how much of the database's file is known to have disk blocks.
+	allocated int64
+	// refusing is whether the last write was refused, and no put has been let through since.
+	refusing bool
+}
+
+// newClient returns an in-process client whose writes pass a [spaceGuard].
+func newClient(server *etcdserver.EtcdServer, cfg Config) *clientv3.Client {
+	guard := &spaceGuard{KVServer: v3rpc.NewQuotaKVServer(server), dir: cfg.Dir, database: server.Backend(), log: cfg.Logger}
+	guard.allocated = allocatedBytes(datadir.ToBackendFileName(cfg.Dir))
+	client := v3client.New(server)
+	client.KV = clientv3.NewKVFromKVClient(adapter.KvServerToKvClient(guard), client)
+	return client
+}
+
+// effect is the most that a request can do to the store. The values are ordered.
+type effect int
+
+const (
+	reads effect = iota
+	deletes
+	puts
+)
+
+func (g *spaceGuard) Put(ctx context.Context, r *pb.PutRequest) (*pb.PutResponse, error) {
+	if err := g.admit(puts); err != nil {
+		return nil, err
+	}
+	return g.KVServer.Put(ctx, r)
+}
+
+func (g *spaceGuard) DeleteRange(ctx context.Context, r *pb.DeleteRangeRequest) (*pb.DeleteRangeResponse, error) {
+	if err := g.admit(deletes); err != nil {
+		return nil, err
+	}
+	return g.KVServer.DeleteRange(ctx, r)
+}
+
+func (g *spaceGuard) Txn(ctx context.Context, r *pb.TxnRequest) (*pb.TxnResponse, error) {
+	if err := g.admit(effectOf(r)); err != nil {
+		return nil, err
+	}
+	return g.KVServer.Txn(ctx, r)
+}
+
+func effectOf(txn *pb.TxnRequest) effect {
+	most := reads
+	for _, op := range slices.Concat(txn.GetSuccess(), txn.GetFailure()) {
+		switch {
+		case op.GetRequestPut() != nil:
+			return puts
+		case op.GetRequestDeleteRange() != nil:
+			most = max(most, deletes)
+		case op.GetRequestTxn() != nil:
+			most = max(most, effectOf(op.GetRequestTxn()))
+		}
+	}
+	return most
+}
+
+// admit says why a request must not reach etcd, and logs when refusals begin and end.
+func (g *spaceGuard) admit(e effect) error {
+	if e == reads {
+		return nil
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	err := requireFree(g.dir, minFreeBytes())
+	if err == nil && e == puts {
+		err = g.makeRoomInDatabase()
+	}
+	switch {
+	case err != nil && !g.refusing:
+		g.log.Error("refusing writes", zap.String("directory", g.dir), zap.Error(err))
+		g.refusing = true
+	case err == nil && g.refusing && e == puts:
+		g.log.Info("the disk has room again", zap.String("directory", g.dir))
+		g.refusing = false
+	}
+	return err
+}
+
+// makeRoomInDatabase keeps databaseHeadroom allocated beyond the database's end.
+//
+// It never takes the last minFreeBytes. So where the database itself has filled the disk,
+// deletions still pass, compaction frees their pages, and puts resume in those.
+func (g *spaceGuard) makeRoomInDatabase() error {
+	size := g.database.Size()
+	g.allocated = max(g.allocated, size)
+	if size+databaseHeadroom <= g.allocated {
+		return nil
+	}
+	// Twice the headroom, so that this is seldom needed.
+	err := g.growDatabase(size + 2*databaseHeadroom)
+	if errors.Is(err, ErrDiskFull) && g.database.SizeInUse()+databaseHeadroom <= g.allocated {
+		return nil
+	}
+	return err
+}
+
+func (g *spaceGuard) growDatabase(size int64) error {
+	if err := requireFree(g.dir, size-g.allocated+minFreeBytes()); err != nil {
+		return err
+	}
+	err := allocate(datadir.ToBackendFileName(g.dir), size)
+	switch {
+	case isOutOfSpace(err):
+		return fmt.Errorf("%w: %w", ErrDiskFull, err)
+	case err != nil:
+		return err
+	}
+	g.allocated = size
+	return nil
+}
