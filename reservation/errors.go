@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+
+	"github.com/berth/berth/reservation/internal/embedded"
 )
 
 var (
@@ -15,7 +17,7 @@ var (
 	// It was not stored, and is safe to repeat. It also matches [ErrUnavailable], so
 	// that one check finds every error worth a retry. Check for ErrBusy first to tell them apart.
 	ErrBusy error = busyError{}
-	// ErrStoreFull is the [ErrUnavailable] of a store that has reached its size quota.
+	// ErrStoreFull is the [ErrUnavailable] of a store that has reached its size quota, or whose disk is full.
 	ErrStoreFull = unavailable(errors.New("it has reached its size quota, and takes only releases; see \"A full store\" in docs/operations.md"))
 	// ErrTooLarge means that a write does not fit into one transaction.
 	ErrTooLarge = errors.New("too large to store")
@@ -31,6 +33,11 @@ type busyError struct{}
 func (busyError) Error() string        { return "too busy with other writes" }
 func (busyError) Is(target error) bool { return target == ErrUnavailable }
 
+// diskFullError is an [ErrStoreFull] with a message of its own.
+type diskFullError struct{ error }
+
+func (diskFullError) Is(target error) bool { return errors.Is(ErrStoreFull, target) }
+
 func unavailable(err error) error {
 	if err == nil {
 		return nil
@@ -42,6 +49,9 @@ func unavailable(err error) error {
 func storeError(err error) error {
 	if errors.Is(err, rpctypes.ErrNoSpace) {
 		return ErrStoreFull
+	}
+	if errors.Is(err, embedded.ErrDiskFull) {
+		return diskFullError{unavailable(fmt.Errorf("%w; see \"A full disk\" in docs/operations.md", err))}
 	}
 	return unavailable(err)
 }
