@@ -202,6 +202,6 @@ func TestBodyLimits(t *testing.T) {
 	for noise.Len() < 2<<20 {
 		noise.WriteString(rand.Text())
 	}
-	a.call("PUT /v1/targets/a", fmt.Sprintf(`{"provider": %q}`, &noise)).problem(413, "too large to store")
+	a.call("PUT /v1/targets/b", fmt.Sprintf(`{"provider": %q}`, &noise)).is(201)
 	a.put("a", padded("{}", 4<<20+1))
 }

@@ -30,9 +30,9 @@ func (l *Ledger) Backup(ctx context.Context, to io.Writer) error {
 	lines := jsontext.NewEncoder(gzipWriter)
 	_, err := l.scan(ctx, func(kv *mvccpb.KeyValue) error {
 		key := string(kv.Key)
-		rec := l.keys.recordAt(key)
-		// Watermarks coordinate replicas that are running, and mean nothing to later ones.
-		if _, passing := rec.(watermarkRecord); passing || rec == nil && key != l.keys.format() {
+		switch l.keys.recordAt(key).(type) {
+		case nil, watermarkRecord, preemptCallRecord:
+			// The last two coordinate replicas that are running, and mean nothing to later ones.
 			return nil
 		}
 		return json.MarshalEncode(lines, backupLine{strings.TrimPrefix(key, string(l.keys)), kv.Value})

@@ -36,6 +36,8 @@ var formatLine = backupLine{"format", []byte("1")}
 func TestADamagedBackupIsRefusedBeforeTheStoreIsTouched(t *testing.T) {
 	t.Parallel()
 	target := backupLine{"targets/a", []byte("{}")}
+	formatTwo := backupLine{"format", []byte("2")}
+	part, split := backupLine{"report-parts/a/U/0", []byte("{}")}, backupLine{"targets/a", []byte("parts U 1")}
 	whole, dir := gzipped(linesOf(formatLine, target)), t.TempDir()
 	refused := func(backup []byte, cause string) {
 		t.Helper()
@@ -48,7 +50,11 @@ func TestADamagedBackupIsRefusedBeforeTheStoreIsTouched(t *testing.T) {
 	}
 	for cause, lines := range map[string][]backupLine{
 		"cannot be used":  nil,
-		"upgrade berth":   {{"format", []byte("2")}, target},
+		"upgrade berth":   {{"format", []byte("3")}, {"unknown/a", []byte("{}")}},
+		"needs format 2":  {formatLine, part, split},
+		"is missing":      {formatTwo, split},
+		"no report":       {formatTwo, part},
+		"not a list":      {formatTwo, {"targets/a", []byte("parts U 0")}},
 		"does not begin":  {target},
 		"is damaged":      {formatLine, {"targets/a", []byte("{")}},
 		"repeated":        {formatLine, target, target},
@@ -123,7 +129,8 @@ func FuzzBackups(f *testing.F) {
 			if err != nil {
 				continue
 			}
-			must(t, checkFormat(lines[0].Value))
+			_, err = parseFormat(lines[0].Value)
+			must(t, err)
 			var paths []string
 			for _, line := range lines[1:] {
 				rec, err := testKeys.decode(line.Key, nonNil(line.Value))

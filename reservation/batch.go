@@ -2,6 +2,7 @@ package reservation
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"slices"
@@ -17,6 +18,8 @@ type request struct {
 	done   chan error
 	// claimed is set by whoever comes first: the committer, or a caller that gives up.
 	claimed atomic.Bool
+	// upload is set on the second try of a request with large reports.
+	upload *upload
 
 	conflicts int
 	// caughtUp says that the mirror has had everything that was stored before the call.
@@ -25,6 +28,23 @@ type request struct {
 	puts    bool
 	tx      *Tx
 	outcome error
+	// reports are those to upload, if the outcome is errUploadFirst.
+	reports []reportRecord
+}
+
+func newRequest(ctx context.Context, decide func(*Tx) error) *request {
+	return &request{ctx: ctx, decide: decide, done: make(chan error, 1)}
+}
+
+// handBack returns a request to its caller, who uploads its reports and submits it again.
+func (r *request) handBack() {
+	for _, rec := range r.tx.writes {
+		if report, ok := rec.(reportRecord); ok && report.value != nil {
+			r.reports = append(r.reports, report)
+		}
+	}
+	r.tx.rollBack()
+	r.done <- errUploadFirst
 }
 
 // batch is the requests that go into one transaction, each decided on the
@@ -46,12 +66,16 @@ func newBatch(base *View) *batch {
 // add decides a request. It reports false, with nothing changed, if the request
 // must wait for the next batch.
 func (b *batch) add(r *request, keys keyspace) bool {
-	r.tx = &Tx{editor: b.editor}
+	r.tx = &Tx{editor: b.editor, upload: r.upload}
 	r.outcome = catchPanic(func() error { return r.decide(r.tx) })
 	var ops []clientv3.Op
 	var size int
 	if r.outcome == nil {
 		ops, size, r.outcome = operations(r.tx.writes, keys)
+	}
+	if errors.Is(r.outcome, errUploadFirst) {
+		r.handBack()
+		return true
 	}
 	if len(b.ops) > 0 && len(ops) > 0 && (len(b.ops)+len(ops) > maxFlatWrites || b.bytes+size > maxBatchBytes) {
 		r.tx.rollBack()
@@ -87,9 +111,13 @@ func operations(writes []record, keys keyspace) (ops []clientv3.Op, size int, er
 		}
 		key := string(keys) + rec.path()
 		size += len(key) + len(value)
-		if value == nil {
+		part, isPart := rec.(partRecord)
+		switch {
+		case isPart && part.keepUploaded:
+			ops = append(ops, clientv3.OpPut(key, "", clientv3.WithIgnoreValue()))
+		case value == nil:
 			ops = append(ops, clientv3.OpDelete(key))
-		} else {
+		default:
 			ops = append(ops, clientv3.OpPut(key, string(value)))
 		}
 	}

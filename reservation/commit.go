@@ -27,8 +27,12 @@ const (
 // One call can store 3,968 writes of 1,400 KiB together, and fails with
 // [ErrTooLarge] beyond that. A full store may take only 126.
 func (l *Ledger) Update(ctx context.Context, decide func(*Tx) error) error {
-	r := &request{ctx: ctx, decide: decide, done: make(chan error, 1)}
-	if err := l.submit(ctx, r); err != nil {
+	r := newRequest(ctx, decide)
+	err := l.submit(ctx, r)
+	if errors.Is(err, errUploadFirst) {
+		r, err = l.submitWithUpload(ctx, r)
+	}
+	if err != nil {
 		return err
 	}
 	for _, f := range r.tx.onCommit {

@@ -32,6 +32,9 @@ func (l *Ledger) Lead(ctx context.Context, role string, work func(context.Contex
 	}
 	var warned time.Time
 	for ; ctx.Err() == nil; sleep(ctx, retryAfter) {
+		if l.unreadable.Load() != nil {
+			continue
+		}
 		err := l.leadOnce(ctx, role, work)
 		if err != nil && ctx.Err() == nil && time.Since(warned) > warnEvery {
 			l.log.Warn("the election failed", zap.String("role", role), zap.Error(err))
@@ -59,7 +62,7 @@ func (l *Ledger) leadOnce(ctx context.Context, role string, work func(context.Co
 		l.revoke(ctx, session.Lease()) // so that the next replica takes over at once
 	}()
 	go func() {
-		<-session.Done()
+		l.awaitLossOfRole(session)
 		cancel()
 	}()
 
@@ -74,11 +77,23 @@ func (l *Ledger) leadOnce(ctx context.Context, role string, work func(context.Co
 			return err
 		}
 	case <-ctx.Done():
-		return errors.New("its lease ran out")
+		return errors.New("its lease ran out, or it cannot read the store")
 	}
 	l.log.Info("leading", zap.String("role", role))
 	work(ctx)
 	return nil
+}
+
+// awaitLossOfRole returns when a session ends, or this replica can no longer read the store.
+// After a newer build has raised the format, it would otherwise keep a role that it cannot fill.
+func (l *Ledger) awaitLossOfRole(session *concurrency.Session) {
+	for l.unreadable.Load() == nil {
+		select {
+		case <-session.Done():
+			return
+		case <-time.After(heartbeatEvery):
+		}
+	}
 }
 
 // revoke ends a lease, even if ctx has ended. If that fails, the lease runs out by itself.

@@ -3,6 +3,7 @@ package reservation
 import (
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"io"
 
@@ -34,6 +35,33 @@ func encode[T any](value *T) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	return compress(plain, maxValueBytes)
+}
+
+var errOverLimit = errors.New("over the limit")
+
+// marshalUpTo gives up with errOverLimit as soon as the JSON is longer than limit.
+func marshalUpTo(report *fleet.Report, limit int) ([]byte, error) {
+	out := &limitedBuffer{limit: limit}
+	err := json.MarshalWrite(out, report)
+	return out.bytes, err
+}
+
+type limitedBuffer struct {
+	bytes []byte
+	limit int
+}
+
+func (b *limitedBuffer) Write(p []byte) (int, error) {
+	if len(b.bytes)+len(p) > b.limit {
+		return 0, errOverLimit
+	}
+	b.bytes = append(b.bytes, p...)
+	return len(p), nil
+}
+
+// compress gzips JSON unless it is short, and fails if the result is longer than limit.
+func compress(plain []byte, limit int) ([]byte, error) {
 	if len(plain) <= compressAbove {
 		return plain, nil
 	}
@@ -45,8 +73,8 @@ func encode[T any](value *T) ([]byte, error) {
 	if err := gzipWriter.Close(); err != nil {
 		return nil, err
 	}
-	if compressed.Len() > maxValueBytes {
-		return nil, fmt.Errorf("%w: %d bytes once compressed, and the limit is %d", ErrTooLarge, compressed.Len(), maxValueBytes)
+	if compressed.Len() > limit {
+		return nil, fmt.Errorf("%w: %d bytes once compressed, and the limit is %d", ErrTooLarge, compressed.Len(), limit)
 	}
 	return compressed.Bytes(), nil
 }

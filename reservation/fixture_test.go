@@ -173,7 +173,7 @@ func together(t *testing.T, l *Ledger, writes ...write) []error {
 	<-busy
 	var requests []*request
 	for _, w := range writes {
-		r := &request{ctx: t.Context(), decide: w, done: make(chan error, 1)}
+		r := newRequest(t.Context(), w)
 		requests = append(requests, r)
 		l.requests <- r
 	}

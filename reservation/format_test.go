@@ -77,7 +77,8 @@ func TestFormatOneHasEveryStoredFieldAndLosesNone(t *testing.T) {
 	set, collections := map[string]bool{}, map[string]bool{}
 	for _, line := range formatOne(t) {
 		rec, err := testKeys.decode(DefaultPrefix+line.Key, line.Value)
-		if must(t, err); rec == nil {
+		must(t, err)
+		if rec == nil || line.Key == "format" {
 			continue
 		}
 		collections[strings.Split(line.Key, "/")[0]] = true
@@ -121,7 +122,8 @@ func FuzzStoredRecords(f *testing.F) {
 			view.Unsettled(r)
 		}
 		if again, err := rec.encode(); err == nil {
-			must(t, testKeys.check(DefaultPrefix+rec.path(), again))
+			_, err = testKeys.decode(DefaultPrefix+rec.path(), again)
+			must(t, err)
 		}
 	})
 }

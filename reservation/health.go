@@ -61,6 +61,7 @@ func (l *Ledger) probeWrites(ctx context.Context) {
 type probeRecord struct{}
 
 func (probeRecord) path() string            { return "probe" }
+func (probeRecord) minFormat() int          { return format1 }
 func (probeRecord) encode() ([]byte, error) { return nil, nil }
 func (probeRecord) apply(*editor) record    { return probeRecord{} }
 

@@ -19,8 +19,9 @@ import (
 //	nominations/NAMESPACE/NAME/KIND/UID   a fleet.Reservation
 //	preempt-calls/NAMESPACE/NAME/KIND/UID a PreemptCall
 //	queue/NAMESPACE/NAME/KIND             an Entry
+//	report-parts/NAME/UPLOAD/INDEX        a piece of a large report; these sort before targets/
 //	spending/NAMESPACE/NAME               a fleet.Spending
-//	targets/NAME                          a fleet.Report
+//	targets/NAME                          a fleet.Report, or the partList of a large one
 //	watermarks/WATCH                      a resourceVersion
 //
 // Names are path-escaped. Values are JSON, gzipped when they are large.
@@ -31,6 +32,7 @@ const (
 	nominations  = "nominations"
 	preemptCalls = "preempt-calls"
 	entries      = "queue"
+	reportParts  = "report-parts"
 	spending     = "spending"
 	targets      = "targets"
 	watermarks   = "watermarks"
@@ -59,10 +61,10 @@ func idPath(collection string, id fleet.ID) string {
 var errWrongKey = errors.New("its value belongs under another key")
 
 // decode reads a key, and its value unless that is nil. It returns no record for
-// a key that holds no state.
+// a key that holds no state. For a split report it takes a [reader] to get the value.
 func (k keyspace) decode(key string, value []byte) (rec record, err error) {
-	if key == k.format() && value != nil {
-		return nil, checkFormat(value)
+	if key == k.format() {
+		return decodeFormat(value)
 	}
 	names := strings.Split(strings.TrimPrefix(key, string(k)), "/")
 	for i := range names {
@@ -95,24 +97,28 @@ func (k keyspace) decode(key string, value []byte) (rec record, err error) {
 		rec = r
 	case collection == targets && len(names) == 1:
 		r := reportRecord{target: names[0]}
-		r.value, err = decode[fleet.Report](value)
+		if isPartList(value) {
+			r.parts, err = decodePartList(value)
+		} else {
+			r.value, err = decode[fleet.Report](value)
+		}
 		rec = r
+	case collection == reportParts && len(names) == 3:
+		rec = partRecord{target: names[0], upload: names[1], index: names[2], value: value}
 	case collection == watermarks && len(names) == 1:
 		r := watermarkRecord{watch: names[0]}
 		r.value, err = decode[uint64](value)
 		rec = r
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w: key %q is damaged: %w", ErrFormat, key, err)
+		return nil, damaged(key, err)
 	}
 	return rec, nil
 }
 
-// check vets a key of a store that is not open yet.
-func (k keyspace) check(key string, value []byte) error {
-	if !strings.HasPrefix(key, string(k)) {
+func damaged(key string, err error) error {
+	if err == nil {
 		return nil
 	}
-	_, err := k.decode(key, nonNil(value))
-	return err
+	return fmt.Errorf("%w: key %q is damaged: %w", ErrFormat, key, err)
 }

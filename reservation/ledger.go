@@ -48,8 +48,12 @@ type Ledger struct {
 	view   atomic.Pointer[View]
 	// currentAt is when the mirror was last known to be current.
 	currentAt atomic.Pointer[time.Time]
-	reloads   chan struct{}
-	requests  chan *request
+	// applying is set while the watch puts a response into the mirror.
+	applying atomic.Bool
+	// unreadable is set while the store holds something that this build cannot read.
+	unreadable atomic.Pointer[error]
+	reloads    chan struct{}
+	requests   chan *request
 
 	commits, conflicts atomic.Int64
 
@@ -74,7 +78,7 @@ func Open(ctx context.Context, config Config) (*Ledger, error) {
 	}
 	l.view.Store(emptyView())
 	var err error
-	l.client, l.closeStore, err = connect(ctx, config, l.keys.check)
+	l.client, l.closeStore, err = connect(ctx, config, newReader(l.keys).check)
 	if err != nil {
 		return nil, err
 	}
@@ -112,6 +116,9 @@ func (l *Ledger) Close() {
 // View returns the mirror, which includes every write that this ledger has
 // answered. It fails with [ErrUnavailable] once the mirror may be out of date.
 func (l *Ledger) View() (*View, error) {
+	if cause := l.unreadable.Load(); cause != nil {
+		return nil, unavailable(*cause)
+	}
 	if age := time.Since(*l.currentAt.Load()); age > staleAfter {
 		return nil, fmt.Errorf("%w: it has not answered for more than %s", ErrUnavailable, staleAfter)
 	}

@@ -107,7 +107,7 @@ func TestBatchesAreCutAtEtcdsLimits(t *testing.T) {
 			t.Errorf("%d targets, want %d", got, 140+maxFlatWrites)
 		}
 		// Built by hand, since compressing so much would end a batch by its time.
-		b, large := newBatch(l.Latest()), &request{decide: bulky("large", 900<<10)}
+		b, large := newBatch(l.Latest()), &request{decide: bulky("large", 900<<10), upload: &upload{}}
 		if !b.add(large, l.keys) || large.outcome != nil || b.add(&request{decide: bulky("next", 700<<10)}, l.keys) {
 			t.Error("two writes that exceed a transaction together were not split")
 		}
@@ -139,7 +139,7 @@ func TestWhatCannotBeStoredIsRefused(t *testing.T) {
 	onEachStore(t, func(t *testing.T, l *Ledger) {
 		apply(t, l, report("a", 1))
 		for name, w := range map[string]write{
-			"bytes": bulky("a", maxValueBytes+1),
+			"bytes": func(tx *Tx) error { return errors.Join(bulky("a", 800<<10)(tx), bulky("b", 800<<10)(tx)) },
 			"keys":  manyKeys("t", maxWrites+1),
 		} {
 			if err := l.Update(t.Context(), w); !errors.Is(err, ErrTooLarge) {
@@ -187,7 +187,7 @@ func TestHoldEndsPerTargetAsItLandsOrExpires(t *testing.T) {
 
 func TestNewerOrDamagedDataIsRefused(t *testing.T) {
 	t.Parallel()
-	for cause, kv := range map[string][2]string{"newer": {"format", "2"}, "damaged": {"targets/a", "{"}} {
+	for cause, kv := range map[string][2]string{"newer": {"format", "3"}, "damaged": {"targets/a", "{"}} {
 		for _, config := range []Config{{DataDir: t.TempDir()}, startEtcd(t).config()} {
 			l := open(t, config)
 			_, err := l.client.Put(t.Context(), DefaultPrefix+kv[0], kv[1])

@@ -8,7 +8,7 @@ import (
 
 // etcd's default limits on a transaction are 128 operations and 1.5 MiB.
 const (
-	// maxFlatWrites leaves two operations for the version and the format. It also
+	// maxFlatWrites leaves room for the version key. It also
 	// bounds a batch of several requests, so that none waits long for the others.
 	maxFlatWrites = 126
 	// groupSize is the number of writes in a nested transaction. See [nested].

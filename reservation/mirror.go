@@ -23,8 +23,9 @@ func (l *Ledger) load(ctx context.Context) error {
 	started, before := time.Now(), l.view.Load().revision
 	var records []record
 	var version int64
+	reader := newReader(l.keys)
 	revision, err := l.scan(ctx, func(kv *mvccpb.KeyValue) error {
-		rec, err := l.keys.decode(string(kv.Key), nonNil(kv.Value))
+		rec, err := reader.read(string(kv.Key), nonNil(kv.Value))
 		if rec != nil {
 			records = append(records, rec)
 		} else if string(kv.Key) == l.keys.version() {
@@ -52,7 +53,7 @@ func (l *Ledger) load(ctx context.Context) error {
 	return nil
 }
 
-// scan visits every key as of one revision, which it returns.
+// scan visits every key as of one revision, which it returns. It leaves out those on a lease: elections, and unfinished uploads.
 func (l *Ledger) scan(ctx context.Context, visit func(*mvccpb.KeyValue) error) (revision int64, err error) {
 	prefix := string(l.keys)
 	for from, more := prefix, true; more; {
@@ -63,10 +64,13 @@ func (l *Ledger) scan(ctx context.Context, visit func(*mvccpb.KeyValue) error) (
 		}
 		revision, more = cmp.Or(revision, page.Header.Revision), page.More
 		for _, kv := range page.Kvs {
+			from = string(kv.Key) + "\x00"
+			if kv.Lease != 0 {
+				continue
+			}
 			if err := visit(kv); err != nil {
 				return 0, err
 			}
-			from = string(kv.Key) + "\x00"
 		}
 	}
 	return revision, nil
@@ -98,9 +102,11 @@ func (l *Ledger) reload(ctx context.Context) {
 	for ctx.Err() == nil {
 		err := l.load(ctx)
 		if err == nil {
+			l.unreadable.Store(nil)
 			return
 		}
 		if errors.Is(err, ErrFormat) {
+			l.unreadable.Store(&err)
 			l.log.Error("cannot read the store", zap.Error(err))
 			sleep(ctx, requestTimeout)
 		}
@@ -152,23 +158,23 @@ func (l *Ledger) recordTurns(events []*clientv3.Event) {
 func (l *Ledger) applyEvents(events []*clientv3.Event) error {
 	l.viewMu.Lock()
 	defer l.viewMu.Unlock()
-	current := l.view.Load()
+	l.applying.Store(true)
+	defer l.applying.Store(false)
+	current, reader := l.view.Load(), newReader(l.keys)
 	var e *editor
-	for _, event := range events {
+	for _, event := range l.readingOrder(events, current.revision) {
 		kv := event.Kv
-		if kv.ModRevision <= current.revision {
-			continue // this replica's own commit, or one that it has loaded
-		}
 		var value []byte
 		if event.Type == clientv3.EventTypePut {
 			value = nonNil(kv.Value)
 		}
-		rec, err := l.keys.decode(string(kv.Key), value)
+		rec, err := reader.read(string(kv.Key), value)
 		if err != nil {
 			return err
 		}
-		if rec == nil && string(kv.Key) != l.keys.version() {
-			continue // a lost transaction, an election, or a fleet whose prefix lies below this one
+		_, isPart := rec.(partRecord)
+		if isPart || rec == nil && string(kv.Key) != l.keys.version() {
+			continue // nothing that the mirror keeps
 		}
 		if e == nil {
 			e = current.edit()
@@ -184,6 +190,23 @@ func (l *Ledger) applyEvents(events []*clientv3.Event) error {
 		l.publish(e.view())
 	}
 	return nil
+}
+
+// readingOrder returns the events after a revision, with the parts of reports first, as a
+// [reader] needs them. Earlier ones are this replica's own commits, or have been loaded.
+func (l *Ledger) readingOrder(events []*clientv3.Event, after int64) []*clientv3.Event {
+	partPrefix := []byte(string(l.keys) + reportParts + "/")
+	var parts, rest []*clientv3.Event
+	for _, event := range events {
+		switch kv := event.Kv; {
+		case kv.ModRevision <= after || kv.Lease != 0:
+		case bytes.HasPrefix(kv.Key, partPrefix):
+			parts = append(parts, event)
+		default:
+			rest = append(rest, event)
+		}
+	}
+	return append(parts, rest...)
 }
 
 func versionOf(modRevision int64, exists bool) int64 {

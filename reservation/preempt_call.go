@@ -32,6 +32,7 @@ type preemptCallRecord struct {
 }
 
 func (r preemptCallRecord) path() string            { return idPath(preemptCalls, r.pod) }
+func (preemptCallRecord) minFormat() int            { return format1 }
 func (r preemptCallRecord) encode() ([]byte, error) { return encode(r.value) }
 
 func (r preemptCallRecord) apply(e *editor) record {

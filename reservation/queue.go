@@ -72,6 +72,7 @@ type entryRecord struct {
 }
 
 func (r entryRecord) path() string            { return pathOf(entries, r.id.Namespace, r.id.Name, r.id.Kind) }
+func (entryRecord) minFormat() int            { return format1 }
 func (r entryRecord) encode() ([]byte, error) { return encode(r.value) }
 
 func (r entryRecord) apply(e *editor) record {

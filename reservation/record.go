@@ -6,6 +6,9 @@ import "github.com/berth/berth/fleet"
 type record interface {
 	// path is the key below the prefix.
 	path() string
+	// minFormat is the lowest format of a store that may hold the record. It can depend on
+	// the value, as when a new field takes room. Storing the record raises the store to it.
+	minFormat() int
 	// encode returns nil for an absent record.
 	encode() ([]byte, error)
 	// apply makes the record current, and returns the one that it replaced.
@@ -25,6 +28,7 @@ func (r reservationRecord) path() string {
 	return idPath(reservations, r.id)
 }
 
+func (reservationRecord) minFormat() int            { return format1 }
 func (r reservationRecord) encode() ([]byte, error) { return encode(r.value) }
 
 func (r reservationRecord) apply(e *editor) record {
@@ -45,23 +49,11 @@ type spendingRecord struct {
 }
 
 func (r spendingRecord) path() string            { return pathOf(spending, r.id.Namespace, r.id.Name) }
+func (spendingRecord) minFormat() int            { return format1 }
 func (r spendingRecord) encode() ([]byte, error) { return encode(r.value) }
 
 func (r spendingRecord) apply(e *editor) record {
 	return spendingRecord{r.id, e.fleet.SetSpending(r.id, r.value)}
-}
-
-type reportRecord struct {
-	target string
-	value  *fleet.Report
-}
-
-func (r reportRecord) path() string            { return pathOf(targets, r.target) }
-func (r reportRecord) encode() ([]byte, error) { return encode(r.value) }
-
-func (r reportRecord) apply(e *editor) record {
-	e.reportsChanged = true
-	return reportRecord{r.target, e.fleet.SetReport(r.target, r.value)}
 }
 
 type watermarkRecord struct {
@@ -70,6 +62,7 @@ type watermarkRecord struct {
 }
 
 func (r watermarkRecord) path() string            { return pathOf(watermarks, r.watch) }
+func (watermarkRecord) minFormat() int            { return format1 }
 func (r watermarkRecord) encode() ([]byte, error) { return encode(r.value) }
 
 func (r watermarkRecord) apply(e *editor) record {

@@ -35,35 +35,52 @@ func Restore(ctx context.Context, config Config, from io.Reader) (int, error) {
 	if err := restore(ctx, &Ledger{client: client, keys: keys}, lines); err != nil {
 		return 0, fmt.Errorf("%s: %w", config.location(), err)
 	}
-	return len(lines) - 1, nil
+	return countRecords(lines, keys), nil
 }
 
-func readBackup(from io.Reader, keys keyspace) (lines []backupLine, err error) {
+// countRecords counts neither the format nor the parts of a report.
+func countRecords(lines []backupLine, keys keyspace) (count int) {
+	for _, line := range lines[1:] {
+		if _, isPart := keys.recordAt(line.Key).(partRecord); !isPart {
+			count++
+		}
+	}
+	return count
+}
+
+// readBackup refuses whatever the store would refuse half-way, or berth could not open afterwards.
+func readBackup(from io.Reader, keys keyspace) ([]backupLine, error) {
 	gzipReader, err := gzip.NewReader(from)
 	if err != nil {
 		return nil, err
 	}
+	var lines []backupLine
 	for dec := jsontext.NewDecoder(gzipReader); ; {
 		var line backupLine
-		if err := json.UnmarshalDecode(dec, &line); errors.Is(err, io.EOF) && len(lines) > 0 {
-			return lines, nil
-		} else if err != nil {
+		err := json.UnmarshalDecode(dec, &line)
+		if errors.Is(err, io.EOF) && len(lines) > 0 {
+			return lines, checkValues(lines, keys)
+		}
+		if err != nil {
 			return nil, err
 		}
 		line.Key = string(keys) + line.Key
-		if err := line.check(keys, lines); err != nil {
+		if err := line.checkKey(keys, lines); err != nil {
 			return nil, err
 		}
 		lines = append(lines, line)
 	}
 }
 
-// check refuses whatever the store would refuse half-way, or berth could not open afterwards.
-func (line backupLine) check(keys keyspace, earlier []backupLine) error {
+func (line backupLine) checkKey(keys keyspace, earlier []backupLine) error {
 	switch rec := keys.recordAt(line.Key); {
 	case len(earlier) == 0 && line.Key != keys.format():
 		return errors.New("it does not begin with its format version")
 	case len(earlier) == 0:
+		// A newer backup is refused as that, and not for some key that this build does not know.
+		if _, err := parseFormat(line.Value); err != nil {
+			return err
+		}
 	case rec == nil || string(keys)+rec.path() != line.Key:
 		return fmt.Errorf("key %.200q names no record", line.Key)
 	case line.Key <= earlier[len(earlier)-1].Key:
@@ -72,7 +89,29 @@ func (line backupLine) check(keys keyspace, earlier []backupLine) error {
 	if len(line.Key)+len(line.Value) > maxBatchBytes {
 		return fmt.Errorf("key %.200q is %w", line.Key, ErrTooLarge)
 	}
-	return keys.check(line.Key, line.Value)
+	return nil
+}
+
+// checkValues reads the records of lines whose keys have been checked.
+func checkValues(lines []backupLine, keys keyspace) error {
+	format, err := parseFormat(lines[0].Value)
+	if err != nil {
+		return err
+	}
+	reader := newReader(keys)
+	for _, line := range lines[1:] {
+		rec, err := reader.read(line.Key, nonNil(line.Value))
+		if err != nil {
+			return err
+		}
+		if rec.minFormat() > format {
+			return fmt.Errorf("key %.200q needs format %d, and the backup has format %d", line.Key, rec.minFormat(), format)
+		}
+	}
+	if len(reader.parts) > 0 {
+		return fmt.Errorf("%d parts belong to no report", len(reader.parts))
+	}
+	return nil
 }
 
 func restore(ctx context.Context, l *Ledger, lines []backupLine) error {
@@ -118,7 +157,8 @@ func (l *Ledger) checkRestorable(ctx context.Context) (leftovers []clientv3.Op, 
 		case key == l.keys.format():
 			interrupted = string(kv.Value) == restoring
 			if !interrupted {
-				return checkFormat(kv.Value) // another format may have records that this build cannot tell
+				_, err := parseFormat(kv.Value) // a newer format may have records that this build does not recognise
+				return err
 			}
 		case key == l.keys.version():
 			version = kv.ModRevision

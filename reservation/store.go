@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -17,9 +16,6 @@ import (
 
 	"github.com/berth/berth/reservation/internal/embedded"
 )
-
-// formatVersion is the version of the keys and values in the store.
-const formatVersion = 1
 
 // DefaultPrefix starts every key, unless the configuration names another.
 const DefaultPrefix = "/berth/"
@@ -75,37 +71,4 @@ func connect(ctx context.Context, config Config, check func(key string, value []
 		return nil, nil, fmt.Errorf("%s: %w", config.location(), err)
 	}
 	return client, func() { _ = client.Close() }, nil
-}
-
-// ensureFormat stamps an empty store with this build's format, and checks any other.
-func (l *Ledger) ensureFormat(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
-	defer cancel()
-	key := l.keys.format()
-	// A read waits for the cluster to come up, and works on one that is full.
-	stamp, err := l.client.Get(ctx, key)
-	if err != nil {
-		return unavailable(err)
-	}
-	if len(stamp.Kvs) > 0 {
-		return checkFormat(stamp.Kvs[0].Value)
-	}
-	_, err = l.client.Txn(ctx).
-		If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
-		Then(clientv3.OpPut(key, strconv.Itoa(formatVersion)), clientv3.OpPut(l.keys.version(), "")).
-		Commit()
-	return unavailable(err)
-}
-
-func checkFormat(stamp []byte) error {
-	version, err := strconv.Atoi(string(stamp))
-	switch {
-	case string(stamp) == restoring:
-		return fmt.Errorf("%w: a restore is under way, or was interrupted and must be run again", ErrFormat)
-	case err != nil || version < 1:
-		return fmt.Errorf("%w: %.40q is not a format version", ErrFormat, stamp)
-	case version > formatVersion:
-		return fmt.Errorf("%w: it has format version %d, which is newer than this berth's %d; upgrade berth", ErrFormat, version, formatVersion)
-	}
-	return nil
 }

@@ -3,6 +3,7 @@ package reservation
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -28,7 +29,8 @@ func (l *Ledger) heartbeat(ctx context.Context) {
 		err := l.Sync(attempt)
 		cancel()
 		switch {
-		case ctx.Err() != nil:
+		case ctx.Err() != nil || errors.Is(err, ErrBusy):
+			continue
 		case err != nil && healthy:
 			l.log.Warn("lost the store", zap.Error(err))
 		case err == nil && !healthy:
@@ -82,9 +84,15 @@ func (l *Ledger) awaitMirror(ctx context.Context, arrived func(*View) bool) erro
 		select {
 		case <-view.Superseded():
 		case <-timeout.C:
-			l.requestReload()
-			return unavailable(errLagging)
+			if !l.applying.Load() {
+				l.requestReload()
+				return unavailable(errLagging)
+			}
+			timeout.Reset(catchUpTimeout) // a large report takes long to read, and a reload would take longer
 		case <-ctx.Done():
+			if l.applying.Load() {
+				return fmt.Errorf("%w: it is still reading those of another replica: %w", ErrBusy, ctx.Err())
+			}
 			return unavailable(ctx.Err())
 		}
 	}

@@ -10,6 +10,7 @@ import (
 // together or not at all. It is valid only during the function that received it.
 type Tx struct {
 	editor   *editor
+	upload   *upload
 	writes   []record
 	undo     []record
 	onAbort  []func()
@@ -80,10 +81,6 @@ func (tx *Tx) PutSpending(id fleet.BudgetID, spent *fleet.Spending) {
 	tx.write(spendingRecord{id, spent})
 }
 
-// PutReport stores a target's report. A nil report removes the target. It leaves the
-// target's reservations as they are; [Tx.Settle] ends those that the report shows running.
-func (tx *Tx) PutReport(target string, report *fleet.Report) { tx.write(reportRecord{target, report}) }
-
 // RaiseWatermark tells other replicas how far they must have read a watch before
 // they rely on this transaction. See [View.Behind].
 func (tx *Tx) RaiseWatermark(watch string, resourceVersion uint64) {
@@ -93,6 +90,7 @@ func (tx *Tx) RaiseWatermark(watch string, resourceVersion uint64) {
 }
 
 func (tx *Tx) write(rec record) {
+	tx.raiseFormat(rec.minFormat())
 	tx.writes = append(tx.writes, rec)
 	tx.undo = append(tx.undo, rec.apply(tx.editor))
 }

@@ -14,11 +14,14 @@ type View struct {
 	// version is the revision at which the version key was last written.
 	version int64
 	// revision is the last revision of the store that the view includes.
-	revision   int64
-	queue      queue
-	calls      map[fleet.ID]*PreemptCall
-	watermarks map[string]uint64
-	observed   map[string]uint64
+	revision int64
+	format   int
+	// reportParts has the targets whose reports are split.
+	reportParts map[string]partList
+	queue       queue
+	calls       map[fleet.ID]*PreemptCall
+	watermarks  map[string]uint64
+	observed    map[string]uint64
 	// observedTargets came from a watch, and so outlive a reload of the store.
 	observedTargets bool
 	superseded      chan struct{}
@@ -83,6 +86,20 @@ func (e *editor) setWatermark(watch string, value *uint64) (old *uint64) {
 	return old
 }
 
+func (e *editor) setReportParts(target string, parts partList) (old partList) {
+	old = e.next.reportParts[target]
+	if parts == old {
+		return old
+	}
+	e.next.reportParts = cloned(e.next.reportParts)
+	if parts.count == 0 {
+		delete(e.next.reportParts, target)
+	} else {
+		e.next.reportParts[target] = parts
+	}
+	return old
+}
+
 func (v *View) observing(o Observation) *View {
 	next := *v
 	next.observed = cloned(v.observed)
@@ -113,8 +130,8 @@ func (v *View) editObservations() *editor {
 	return e
 }
 
-func cloned(m map[string]uint64) map[string]uint64 {
-	clone := make(map[string]uint64, len(m)+1)
+func cloned[V uint64 | partList](m map[string]V) map[string]V {
+	clone := make(map[string]V, len(m)+1)
 	maps.Copy(clone, m)
 	return clone
 }
