@@ -22,8 +22,11 @@ type Cycle struct {
 
 	checkpoint func() error
 	// stopErr is the error that Checkpoint has returned, if any.
-	stopErr    error
-	timer      Timer
+	stopErr error
+	timer   Timer
+	// profile is the one that filtered the cycle.
+	profile    *Profile
+	advance    bool
 	roomiest   bool
 	objections []*objection
 	feasible   []*Candidate
@@ -85,6 +88,7 @@ func NewCycle(in Input) *Cycle {
 		Candidates: make([]Candidate, len(in.Targets)),
 		timer:      in.Timer,
 		checkpoint: in.Checkpoint,
+		advance:    in.Advance,
 	}
 	if c.timer == nil {
 		c.timer = noTimer{}

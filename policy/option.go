@@ -21,18 +21,18 @@ type option struct {
 }
 
 // optionsIn returns a term's eligible candidates, best first where that matters. As in Karmada, those without room are among them.
-func (c *Cycle) optionsIn(t *term, rooms map[*Candidate]fleet.Room, headroom bool) (options []*option, hasHeadroom bool) {
+func (c *Cycle) optionsIn(t *term, assumed assumptions, headroom bool) (options []*option, hasHeadroom bool) {
 	all := make([]option, 0, len(c.Candidates))
 	for i := range c.Candidates {
 		candidate := &c.Candidates[i]
-		if !candidate.Eligible() {
+		if !assumed.isEligible(candidate) {
 			continue
 		}
 		tier := t.tierOf(candidate.Target)
 		if tier == noTier {
 			continue
 		}
-		room, changed := rooms[candidate]
+		room, changed := assumed.rooms[candidate]
 		if !changed {
 			room = candidate.Room
 		}

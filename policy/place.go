@@ -54,6 +54,19 @@ func (p *Profile) PlaceFiltered(c *Cycle) (Placement, error) {
 // refusal is that of the try that came closest. It also refuses once
 // [Cycle.Checkpoint] has returned an error.
 func (c *Cycle) PlaceWith(rooms map[*Candidate]fleet.Room) Placement {
+	return c.PlaceAmong(rooms, nil)
+}
+
+// assumptions are what a placement takes to be true in place of what the filters found.
+type assumptions struct {
+	rooms    map[*Candidate]fleet.Room
+	eligible map[*Candidate]bool
+}
+
+// PlaceAmong is [Cycle.PlaceWith], as if the filters had also judged some candidates
+// otherwise: an entry in eligible takes the place of [Candidate.Eligible].
+func (c *Cycle) PlaceAmong(rooms map[*Candidate]fleet.Room, eligible map[*Candidate]bool) Placement {
+	assumed := assumptions{rooms, eligible}
 	terms, restricted := termsKey.Get(c)
 	if !restricted {
 		terms = []term{{}}
@@ -62,7 +75,7 @@ func (c *Cycle) PlaceWith(rooms map[*Candidate]fleet.Room) Placement {
 	for _, headroom := range []bool{false, true} {
 		elastic := false
 		for i := range terms {
-			placement, hasHeadroom := c.placeIn(&terms[i], rooms, headroom)
+			placement, hasHeadroom := c.placeIn(&terms[i], assumed, headroom)
 			if c.Checkpoint() != nil {
 				return Placement{Refusal: "the cycle was stopped"}
 			}
@@ -87,16 +100,25 @@ func (c *Cycle) PlaceWith(rooms map[*Candidate]fleet.Room) Placement {
 
 // placeIn tries one term. A duplicated workload takes headroom at once, if that
 // gains it a target or keeps one where it runs.
-func (c *Cycle) placeIn(t *term, rooms map[*Candidate]fleet.Room, headroom bool) (placement Placement, hasHeadroom bool) {
-	options, hasHeadroom := c.optionsIn(t, rooms, headroom)
+func (c *Cycle) placeIn(t *term, assumed assumptions, headroom bool) (placement Placement, hasHeadroom bool) {
+	options, hasHeadroom := c.optionsIn(t, assumed, headroom)
 	placement = c.placeOn(options)
 	if !headroom && hasHeadroom && c.division() == fleet.Duplicated && (placement.Refusal == "" || placement.final) {
-		options, _ = c.optionsIn(t, rooms, true)
+		options, _ = c.optionsIn(t, assumed, true)
 		if wider := c.placeOn(options); placement.final || len(wider.Assignments) > len(placement.Assignments) {
 			placement = wider
 		}
 	}
 	return placement, hasHeadroom
+}
+
+func (a assumptions) isEligible(candidate *Candidate) bool {
+	if len(a.eligible) > 0 {
+		if eligible, overruled := a.eligible[candidate]; overruled {
+			return eligible
+		}
+	}
+	return candidate.Eligible()
 }
 
 func (c *Cycle) division() fleet.Division {

@@ -10,6 +10,15 @@
 // into its state (see [StateKey]). Cycles that reserve run one at a time, and may
 // be repeated after a conflict: a plugin must be quick and must not block.
 //
+// PostFilter is the exception. It runs outside the commit, and may be slow if it calls
+// [Cycle.Checkpoint] every few milliseconds. The search for victims runs PreFilter and
+// Filter again, in new cycles, on the fleet as it would be without them. So a filter
+// must read the fleet from its cycle and its candidate, and have no side effects.
+//
+// The Reserve hooks also run for a nomination: on the fleet as it will be without the
+// victims, before anyone is evicted, and followed at once by Unreserve. They run again
+// when the nominated workload is granted its room.
+//
 // A target that does not suit is a [Verdict]. An error is a fault, and fails the request.
 package policy
 
@@ -85,7 +94,8 @@ type Verdict struct {
 	// Reason is shown to users. kube-scheduler retries a pod whenever the text
 	// changes, so it must not hold figures that move.
 	Reason string
-	// Resolvable says that evicting other workloads could cure it.
+	// Resolvable says that evicting other workloads could cure it. Preemption then looks
+	// for victims on the target without which the filter passes.
 	Resolvable bool
 }
 

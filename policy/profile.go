@@ -101,6 +101,7 @@ func fault(plugin Plugin, hook string, err error) error {
 
 // Filter runs the PreFilter and Filter hooks.
 func (p *Profile) Filter(c *Cycle) error {
+	c.profile = p
 	filters := slices.Clone(p.filters)
 	for _, plugin := range timed(c, "PreFilter", p.preFilters) {
 		if err := plugin.PreFilter(c); errors.Is(err, ErrSkip) {
@@ -122,6 +123,29 @@ func (p *Profile) Filter(c *Cycle) error {
 		}
 	}
 	return c.stopErr
+}
+
+// FilterOn runs the cycle's PreFilter and Filter hooks again on another snapshot, such as
+// the fleet without some victims. It returns a new cycle, with its own state, whose
+// candidates are the named targets. c must have been through [Profile.Filter].
+func (c *Cycle) FilterOn(snapshot *fleet.Snapshot, targets []string) (*Cycle, error) {
+	if c.profile == nil {
+		return nil, errors.New("the cycle has not been filtered")
+	}
+	in := Input{
+		Snapshot: snapshot, Workload: c.Workload, Advance: c.advance, Now: c.Now,
+		Eviction: c.Eviction, WithinTerm: c.WithinTerm, Checkpoint: c.Checkpoint,
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(targets))) {
+		if t := snapshot.Target(name); t != nil {
+			in.Targets = append(in.Targets, t)
+		}
+	}
+	again := NewCycle(in)
+	if err := c.profile.Filter(again); err != nil {
+		return nil, err
+	}
+	return again, nil
 }
 
 // judge runs one filter. A candidate keeps the first objection that is a rule. Only if

@@ -135,7 +135,7 @@ func TestSelectionObeysTheSpreadAndIsFoundIfOneExists(t *testing.T) {
 			scores.scores[candidate.Target.Name()] = rapid.Int64Range(0, MaxScore).Draw(t, "score")
 		}
 		placement := must(profileOf(Capacity(), scores).Place(c))
-		options, _ := c.optionsIn(&term{}, nil, false)
+		options, _ := c.optionsIn(&term{}, assumptions{}, false)
 		var valid, roomy bool
 		for mask := 1; mask < 1<<len(options) && !roomy; mask++ {
 			if set := subset(options, mask); obeys(set, constraints) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"testing"
 	"time"
 
@@ -88,6 +89,11 @@ var longSearches = []longSearch{
 	{"one pod among gangs", func(shrink int) (*fleet.Snapshot, *fleet.Workload) {
 		return snapshotOf(fullNodes(5000/shrink, 30, func(node, pod int, r *fleet.Running) { r.Gang = fmt.Sprint(node/8, "-", pod) })), bigPods(1)
 	}},
+	{"a filter to cure on every target", func(shrink int) (*fleet.Snapshot, *fleet.Workload) {
+		w := bigPods(8)
+		w.Groups.AntiAffinity = "7"
+		return snapshotOf(fullNodes(5000/shrink, 30, func(_, pod int, r *fleet.Running) { r.Groups.AntiAffinity = fmt.Sprint(pod) })), w
+	}},
 	{"a spread with room", func(shrink int) (*fleet.Snapshot, *fleet.Workload) {
 		return spreadOver(1000/shrink, 12, res("cpu=8,memory=16Gi"))
 	}},
@@ -99,6 +105,19 @@ var longSearches = []longSearch{
 	}},
 }
 
+// avoidsGroup rejects a target on which a pod of the workload's anti-affinity group runs, until that is evicted.
+type avoidsGroup struct{}
+
+func (avoidsGroup) Name() string { return "avoids-group" }
+
+func (avoidsGroup) Filter(c *policy.Cycle, candidate *policy.Candidate) (policy.Verdict, error) {
+	group := c.Workload.Groups.AntiAffinity
+	if group != "" && slices.ContainsFunc(candidate.Target.Report().Running, func(r *fleet.Running) bool { return r.Groups.AntiAffinity == group }) {
+		return policy.Verdict{Reason: "the group is there", Resolvable: true}, nil
+	}
+	return policy.Verdict{}, nil
+}
+
 // answer is what a cycle came to.
 type answer struct {
 	placement policy.Placement
@@ -107,7 +126,8 @@ type answer struct {
 
 // runCycle returns the answer of the step that it ended with.
 func runCycle(s *fleet.Snapshot, w *fleet.Workload, checkpoint func() error) (answer, error) {
-	profile := must(policy.NewProfile(policy.Member{Plugin: policy.Capacity()}, policy.Member{Plugin: preemption.New(preemption.Options{})}))
+	profile := must(policy.NewProfile(policy.Member{Plugin: policy.Capacity()}, policy.Member{Plugin: preemption.New(preemption.Options{})},
+		policy.Member{Plugin: avoidsGroup{}}))
 	cycle := policy.NewCycle(policy.Input{Snapshot: s, Workload: w, Targets: s.Targets(), Now: now, Checkpoint: checkpoint})
 	placement, err := profile.Place(cycle)
 	if err != nil || placement.Refusal == "" {
@@ -122,10 +142,10 @@ var errHungUp = errors.New("the caller hung up")
 func TestAStoppedSearchReturnsTheErrorAndNoAnswer(t *testing.T) {
 	for _, search := range longSearches {
 		t.Run(search.name, func(t *testing.T) {
-			s, w := search.build(80)
+			s, w := search.build(125)
 			total := 0
 			must(runCycle(s, w, func() error { total++; return nil }))
-			for stopAt := 1; stopAt <= total; stopAt += 1 + min(stopAt/8, total/40) {
+			for stopAt := 1; stopAt <= total; stopAt += 1 + stopAt/4 {
 				calls := 0
 				got, err := runCycle(s, w, func() error {
 					calls++

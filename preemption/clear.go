@@ -14,6 +14,12 @@ import (
 // satisfied, as happens where replicas span nodes, another round follows.
 func (s *search) clear(p *plan, c *policy.Candidate, replicas int32) *plan {
 	name := c.Target.Name()
+	if s.uncured(p, c) {
+		p = s.cure(p, c)
+		if p == nil {
+			return nil
+		}
+	}
 	required := s.stillThere(p, name)
 	for round := 0; len(required) > 0 || s.room(p, c).Total() < replicas; round++ {
 		if s.exhausted() {
@@ -29,7 +35,15 @@ func (s *search) clear(p *plan, c *policy.Candidate, replicas int32) *plan {
 			s.unproved = s.unproved || !proved || !shortage.Exact || round > 0
 			return nil
 		}
-		p = s.extended(p, takes)
+		next := s.extended(p, takes)
+		if s.rechecks && !s.passesFilters(next, c) {
+			if !s.passesFilters(p, c) || !s.keepNeeded(p, c, takes) {
+				s.unproved = true
+				return nil
+			}
+			continue
+		}
+		p = next
 		required = s.stillThere(p, name)
 		p.proved = p.proved && proved && shortage.Exact && round == 0
 	}

@@ -67,6 +67,8 @@ type scene struct {
 	tb       testing.TB
 	options  preemption.Options
 	eviction policy.Eviction
+	// filters run besides capacity and quota.
+	filters []policy.Plugin
 }
 
 // newScene names its targets a, b and so on.
@@ -88,9 +90,16 @@ func (s *scene) report(target string, r *fleet.Report) {
 	s.edit(func(d *fleet.Draft) { d.SetReport(target, r) })
 }
 
+func (s *scene) profile() *policy.Profile {
+	members := []policy.Member{{Plugin: policy.Capacity()}, {Plugin: policy.Quota()}, {Plugin: preemption.New(s.options)}}
+	for _, filter := range s.filters {
+		members = append(members, policy.Member{Plugin: filter})
+	}
+	return must(policy.NewProfile(members...))
+}
+
 func (s *scene) propose(w *fleet.Workload) policy.Proposal {
-	profile := must(policy.NewProfile(
-		policy.Member{Plugin: policy.Capacity()}, policy.Member{Plugin: policy.Quota()}, policy.Member{Plugin: preemption.New(s.options)}))
+	profile := s.profile()
 	cycle := policy.NewCycle(policy.Input{Snapshot: s.Snapshot, Workload: w, Targets: s.Targets(), Now: now, Eviction: s.eviction})
 	must(profile.Place(cycle))
 	return must(profile.PostFilter(cycle))

@@ -110,7 +110,7 @@ func (s *search) groupsOn(p *plan, t *fleet.Target) []*group {
 			seen[g.key] = true
 			g = s.gather(p, g.key)
 		}
-		if g != nil && !slices.ContainsFunc(g.members, s.protected) {
+		if g != nil && !s.neededByFilter[g.key] && !slices.ContainsFunc(g.members, s.protected) {
 			g.spare, g.floor = elasticityOf(p, g)
 			groups = append(groups, g)
 		}

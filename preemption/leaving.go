@@ -1,6 +1,7 @@
 package preemption
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/berth/berth/fleet"
@@ -81,10 +82,19 @@ func victimsAmong(departures []departure) []fleet.Victim {
 // stillGood reports whether the workload's nomination is for what it asks now, and will fit.
 func (s *search) stillGood(own *fleet.Reservation) bool {
 	none := emptyPlan()
-	return own.Workload.Fingerprint() == s.cycle.Workload.Fingerprint() && !slices.ContainsFunc(own.Assignments, func(a fleet.Assignment) bool {
+	if own.Workload.Fingerprint() != s.cycle.Workload.Fingerprint() {
+		return false
+	}
+	for _, a := range own.Assignments {
 		c := s.cycle.Candidate(a.Target)
-		return s.stopped() || c == nil || !c.Eligible() || s.room(none, c).Total() < a.Replicas || len(s.stillThere(none, a.Target)) > 0
-	})
+		if s.stopped() || c == nil || !c.Eligible() && !needsCure(c) {
+			return false
+		}
+		if s.room(none, c).Total() < a.Replicas || len(s.stillThere(none, a.Target)) > 0 {
+			return false
+		}
+	}
+	return !s.rechecks || len(s.rejectedUnder(none, targetsOf(own.Assignments)...)) == 0
 }
 
 // adopt returns the departures that the assignments depend on and that no
@@ -157,8 +167,14 @@ func (s *search) canForget(picks func(departure) bool, assignments []fleet.Assig
 			return false
 		}
 	}
-	for name, departures := range rest {
-		s.departures[name] = departures
+	if s.rechecks { // a filter may count on the old nomination's victims on any target
+		for name, departures := range s.departures {
+			rest[name] = slices.DeleteFunc(slices.Clone(departures), picks)
+		}
+		if len(s.rejectedWithout(rest, chosen, targetsOf(assignments))) > 0 {
+			return false
+		}
 	}
+	maps.Copy(s.departures, rest)
 	return true
 }

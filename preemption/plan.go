@@ -35,6 +35,10 @@ type plan struct {
 	proved bool
 	// only is the candidate that must take the whole workload, if there is one.
 	only *policy.Candidate
+	// cured are the rejected candidates that the takes were chosen to make the filters accept.
+	cured []*policy.Candidate
+	// assumedCured counts as accepted, in a plan that only asks how much room it would need.
+	assumedCured *policy.Candidate
 
 	futures map[string]*fleet.Target
 	rooms   map[*policy.Candidate]fleet.Room
@@ -73,7 +77,10 @@ func (s *search) room(p *plan, c *policy.Candidate) fleet.Room {
 
 // revised returns a plan with other takes, which differ from p's only in changed.
 func (s *search) revised(p *plan, takes, changed []take) *plan {
-	next := &plan{takes, p.proved, p.only, maps.Clone(p.futures), maps.Clone(p.rooms), map[groupKey]*group{}}
+	next := &plan{
+		takes: takes, proved: p.proved, only: p.only, cured: p.cured,
+		futures: maps.Clone(p.futures), rooms: maps.Clone(p.rooms), groups: map[groupKey]*group{},
+	}
 	victims, done := victimsOf(takes), map[string]bool{}
 	for _, t := range changed {
 		for _, c := range t.cuts {

@@ -50,9 +50,16 @@ func (p plugin) PostFilter(c *policy.Cycle) (*policy.Proposal, error) {
 	if c.Workload.PreemptionPolicy != corev1.PreemptLowerPriority {
 		return &policy.Proposal{Refusal: "its preemptionPolicy is Never"}, nil
 	}
-	proposal := newSearch(c, p.Options).run()
+	s := newSearch(c, p.Options, false)
+	proposal := s.run()
+	// Asking the filters about every plan is slow, and most have no view on evictions. So unless
+	// one has said that it has, they are asked about the result, and the search is repeated if they object.
+	if !s.rechecks && !s.passesRecheck(proposal) && !s.stopped() {
+		s = newSearch(c, p.Options, true)
+		proposal = s.run()
+	}
 	// A search that is stopped leaves its loops early, so what it found then means nothing.
-	if err := c.Checkpoint(); err != nil {
+	if err := cmp.Or(c.Checkpoint(), s.filterErr); err != nil {
 		return nil, err
 	}
 	return proposal, nil

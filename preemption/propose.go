@@ -9,6 +9,12 @@ import (
 	"github.com/berth/berth/policy"
 )
 
+// trimmer gives victims back for as long as a plan stays good enough.
+type trimmer struct {
+	*search
+	enough func(*plan) bool
+}
+
 // spare gives back every take, and every replica of an elastic one, that the
 // workload can do without, the costliest first.
 func (s *search) spare(p *plan) *plan {
@@ -18,14 +24,17 @@ func (s *search) spare(p *plan) *plan {
 	takes := slices.Clone(p.takes)
 	s.byImportance(takes)
 	p = s.revised(p, takes, nil)
+	trim := trimmer{s, func(p *plan) bool {
+		return s.suffices(p) && (p.only == nil || len(s.stillThere(p, p.only.Target.Name())) == 0)
+	}}
 	s.effort = 0 // a search that ran long must not leave needless victims behind
 	for spared := true; spared && !s.exhausted(); {
 		// Where replicas are laid on nodes, sparing one victim can make another needless.
 		spared = false
 		for i := 0; i < len(p.takes) && !s.exhausted(); i++ {
-			if next := s.withFewer(p, i, 0); next != nil {
+			if next := trim.withFewer(p, i, 0); next != nil {
 				p, spared, i = next, true, i-1
-			} else if next := s.lessened(p, i); next != nil {
+			} else if next := trim.lessened(p, i); next != nil {
 				p, spared = next, true
 			}
 		}
@@ -34,7 +43,7 @@ func (s *search) spare(p *plan) *plan {
 }
 
 // lessened returns the plan with only a part of a take that cannot be spared, or nil if that would not do.
-func (s *search) lessened(p *plan, i int) *plan {
+func (s trimmer) lessened(p *plan, i int) *plan {
 	if p.takes[i].whole() {
 		return s.shrunk(p, i)
 	}
@@ -55,7 +64,7 @@ func (s *search) lessened(p *plan, i int) *plan {
 
 // shrunk returns the plan in which an elastic group that went whole keeps all the
 // replicas that it can, or nil if those are fewer than it can live with.
-func (s *search) shrunk(p *plan, i int) *plan {
+func (s trimmer) shrunk(p *plan, i int) *plan {
 	whole := p.takes[i]
 	if whole.floor == rigid || slices.ContainsFunc(whole.cuts, func(c cut) bool { return !divisible(c.member) }) {
 		return nil
@@ -82,7 +91,7 @@ func (s *search) shrunk(p *plan, i int) *plan {
 }
 
 // keeping replaces a take with its parts, and gives back as many of their pods as it can, in order.
-func (s *search) keeping(p *plan, i int, parts []take) (next *plan, kept int64) {
+func (s trimmer) keeping(p *plan, i int, parts []take) (next *plan, kept int64) {
 	next = s.revised(p, slices.Replace(slices.Clone(p.takes), i, i+1, parts...), nil)
 	for _, part := range parts {
 		if s.exhausted() {
@@ -102,7 +111,7 @@ func (s *search) keeping(p *plan, i int, parts []take) (next *plan, kept int64) 
 }
 
 // withFewer returns the plan with a take reduced to some pods, or nil if that would not do.
-func (s *search) withFewer(p *plan, i int, pods int64) *plan {
+func (s trimmer) withFewer(p *plan, i int, pods int64) *plan {
 	reduced, takes := p.takes[i], slices.Clone(p.takes)
 	if pods == 0 {
 		takes = slices.Delete(takes, i, i+1)
@@ -110,7 +119,7 @@ func (s *search) withFewer(p *plan, i int, pods int64) *plan {
 		takes[i].cuts = []cut{{reduced.cuts[0].member, reduced.cuts[0].stake, pods}}
 	}
 	next := s.revised(p, takes, []take{reduced})
-	if !s.suffices(next) || p.only != nil && len(s.stillThere(next, p.only.Target.Name())) > 0 {
+	if !s.enough(next) {
 		return nil
 	}
 	return next

@@ -26,9 +26,9 @@ func (s *search) prospects(p *plan, short policy.Placement) []prospect {
 		}
 		o := prospect{Candidate: c, replicas: s.wanted(p, c, short)}
 		t, possible := s.futureOf(p, c), true
-		if s.room(p, c).Total() < o.replicas {
+		if s.usableRoom(p, c) < o.replicas {
 			scratch = s.loadsOn(t, scratch[:0])
-			o.bound, possible = lowerBound(scratch, s.cycle.Ask.Lacking(t, o.replicas))
+			o.bound, possible = lowerBound(scratch, s.leastToFree(p, c, t, o.replicas))
 		} else if s.cycle.Eviction.Required == nil {
 			possible = false // it has the room, and that is not enough
 		}
@@ -38,6 +38,22 @@ func (s *search) prospects(p *plan, short policy.Placement) []prospect {
 	}
 	slices.SortStableFunc(prospects, func(a, b prospect) int { return a.bound.compareHarm(b.bound) })
 	return prospects
+}
+
+// onePod is the pod slot that any victim frees.
+var onePod = fleet.CostOf(&fleet.Running{Replicas: 1})
+
+// leastToFree returns room that the running pods among the victims on a candidate must free.
+// A cure takes at least one pod, unless a hold or a victim elsewhere could be what cures it.
+func (s *search) leastToFree(p *plan, c *policy.Candidate, future *fleet.Target, replicas int32) fleet.Resources {
+	lacking := s.cycle.Ask.Lacking(future, replicas)
+	if !lacking.IsZero() || len(p.takes) > 0 || !s.uncured(p, c) {
+		return lacking
+	}
+	for range future.Reservations() {
+		return lacking
+	}
+	return onePod
 }
 
 // losesTie reports whether a prospect can at most match a cost, and would then lose by its names.

@@ -21,11 +21,19 @@ const maxEffort = 20_000_000
 type search struct {
 	Options
 	cycle *policy.Cycle
-	// candidates are those where nothing but room is in the way.
+	// candidates are those where nothing is in the way that evictions cannot change.
 	candidates []*policy.Candidate
 	leaving
 	gangHomes func() map[groupKey][]string
 	spent     func() map[fleet.BudgetID]int32
+
+	// rechecks is set if the filters are asked about every plan, and not only about the result.
+	rechecks          bool
+	curedByDepartures []*policy.Candidate
+	// neededByFilter are the groups without which a filter rejects their target.
+	neededByFilter map[groupKey]bool
+	// filterErr is the fault of a filter that was asked again. It stops the search.
+	filterErr error
 
 	steps  ilp.Budget
 	effort int64
@@ -46,26 +54,34 @@ const (
 	overBudget
 )
 
-func newSearch(c *policy.Cycle, options Options) *search {
+func newSearch(c *policy.Cycle, options Options, rechecks bool) *search {
 	s := &search{
 		Options: options, cycle: c, steps: ilp.Budget{Steps: options.Steps}, ceiling: math.MaxInt32,
+		rechecks: rechecks, neededByFilter: map[groupKey]bool{},
 		gangHomes: sync.OnceValue(func() map[groupKey][]string { return findGangs(c) }),
 		spent:     sync.OnceValue(c.Snapshot.Spent),
 	}
 	s.steps.Stop = s.stopped
 	for i := range c.Candidates {
 		candidate := &c.Candidates[i]
-		if rejection, rejected := candidate.Rejection(); !rejected || rejection.AboutRoom() && rejection.Resolvable {
+		rejection, rejected := candidate.Rejection()
+		switch {
+		case !rejected, rejection.AboutRoom() && rejection.Resolvable:
 			s.candidates = append(s.candidates, candidate)
+		case needsCure(candidate) && c.Workload.Replicas > 0:
+			s.candidates, s.rechecks = append(s.candidates, candidate), true
 		}
 	}
 	s.assumeLeaving()
+	if s.rechecks {
+		s.findCuredByDepartures()
+	}
 	return s
 }
 
 // stopped passes a checkpoint, and reports whether the cycle was stopped. Every loop that
 // can run long asks it, and leaves with whatever it has: PostFilter discards the result.
-func (s *search) stopped() bool { return s.cycle.Checkpoint() != nil }
+func (s *search) stopped() bool { return s.filterErr != nil || s.cycle.Checkpoint() != nil }
 
 func (s *search) exhausted() bool { return s.stopped() || s.effort > maxEffort }
 
@@ -88,13 +104,16 @@ func (s *search) refusal() string {
 // place divides the workload's replicas over the room that a plan leaves.
 func (s *search) place(p *plan) policy.Placement {
 	if p.only != nil {
-		if s.room(p, p.only).Total() < s.cycle.Workload.Replicas {
+		if s.room(p, p.only).Total() < s.cycle.Workload.Replicas || s.rechecks && !s.passesFilters(p, p.only) {
 			return policy.Placement{Refusal: "no room"}
 		}
 		return policy.Placement{Assignments: []fleet.Assignment{{Target: p.only.Target.Name(), Replicas: s.cycle.Workload.Replicas}}}
 	}
 	rooms := maps.Clone(s.baseRooms)
 	maps.Copy(rooms, p.rooms)
+	if s.rechecks {
+		return s.placeRechecked(p, rooms)
+	}
 	s.effort += int64(len(s.cycle.Candidates))
 	return s.cycle.PlaceWith(rooms)
 }
@@ -126,14 +145,14 @@ func (s *search) wanted(p *plan, c *policy.Candidate, short policy.Placement) in
 	if short.Whole {
 		return all
 	}
-	return int32(min(int64(all), int64(s.room(p, c).Total())+int64(max(1, short.Missing))))
+	return int32(min(int64(all), int64(s.usableRoom(p, c))+int64(max(1, short.Missing))))
 }
 
 // completing returns the fewest replicas on a candidate, from least up, with which
 // the workload is placed, or false if no number does it.
 func (s *search) completing(p *plan, c *policy.Candidate, least int32) (int32, bool) {
 	trial := *p
-	trial.rooms = maps.Clone(p.rooms)
+	trial.rooms, trial.assumedCured = maps.Clone(p.rooms), c
 	with := func(extra int) bool {
 		room := s.room(p, c)
 		room.Capacity, room.Quota = least+int32(extra), fleet.Unlimited
@@ -240,7 +259,7 @@ func (s *search) fill(p *plan) *plan {
 		replicas, _ := s.completing(p, o.Candidate, s.wanted(p, o.Candidate, short))
 		next := s.clear(p, o.Candidate, replicas)
 		if next == nil && !short.Whole {
-			next = s.most(p, o.Candidate, s.room(p, o.Candidate).Total()+1, replicas-1)
+			next = s.most(p, o.Candidate, s.usableRoom(p, o.Candidate)+1, replicas-1)
 		}
 		if next == nil {
 			continue
