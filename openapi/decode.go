@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -19,19 +20,34 @@ import (
 )
 
 const (
-	// maxListLength keeps a body of "{},{},..." from growing a thousandfold in memory.
+	// maxListLength is far beyond any cluster, and bounds the work on one list.
 	maxListLength = 200_000
 	// wholeBody is the field of an error that belongs to no member.
 	wholeBody = "body"
 )
 
 var (
-	guards = json.WithUnmarshalers(json.JoinUnmarshalers(
-		json.UnmarshalFromFunc(guardElement), json.UnmarshalFromFunc(readResources), json.UnmarshalFromFunc(readQuantity),
-	))
-	strict  = json.JoinOptions(guards, json.RejectUnknownMembers(true))
-	lenient = json.JoinOptions(guards, json.MatchCaseInsensitiveNames(true))
+	strict  = newDecoderPool(json.RejectUnknownMembers(true))
+	lenient = newDecoderPool(json.MatchCaseInsensitiveNames(true))
 )
+
+// decoder is the options for one body at a time, and the budget that they charge.
+type decoder struct {
+	options json.Options
+	budget  memoryBudget
+}
+
+// newDecoderPool returns a pool of [*decoder]. Options are worth keeping, since they cache what they learn of each type.
+func newDecoderPool(option json.Options) *sync.Pool {
+	return &sync.Pool{New: func() any {
+		d := new(decoder)
+		d.options = json.JoinOptions(option, json.WithUnmarshalers(json.JoinUnmarshalers(
+			json.UnmarshalFromFunc(checkListItem), json.UnmarshalFromFunc(d.budget.charge),
+			json.UnmarshalFromFunc(readResources), json.UnmarshalFromFunc(readQuantity),
+		)))
+		return d
+	}}
+}
 
 // Decode reads one of this package's requests and validates it. Unknown and
 // repeated members are refused. What is wrong with the data is a [*FieldError].
@@ -51,13 +67,16 @@ func Decode[T any](data []byte) (*T, error) {
 // the data is a [*FieldError].
 func DecodeKubernetes[T any](data []byte) (*T, error) { return decode[T](data, lenient) }
 
-func decode[T any](data []byte, options json.Options) (*T, error) {
+func decode[T any](data []byte, decoders *sync.Pool) (*T, error) {
 	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil, invalid(wholeBody, "is empty, and must be a JSON object")
 	}
+	d := decoders.Get().(*decoder)
+	defer decoders.Put(d)
+	d.budget.reset()
 	var value *T
-	if err := json.Unmarshal(data, &value, options); err != nil {
+	if err := json.Unmarshal(data, &value, d.options); err != nil {
 		return nil, explain(err)
 	}
 	if value == nil {
@@ -66,8 +85,8 @@ func decode[T any](data []byte, options json.Options) (*T, error) {
 	return value, nil
 }
 
-// guardElement sees every value before it is read, and leaves the reading to others.
-func guardElement(dec *jsontext.Decoder, _ any) error {
+// checkListItem sees every value before it is read, and leaves the reading to others.
+func checkListItem(dec *jsontext.Decoder, _ any) error {
 	switch within, index := dec.StackIndex(dec.StackDepth()); {
 	case within != '[':
 		return errors.ErrUnsupported
