@@ -59,18 +59,18 @@ func demo(ctx context.Context, out io.Writer, exit bool) (err error) {
 		return err
 	}
 	listen := listenOptions{address: "127.0.0.1:0", readTimeout: demoTimeout}
-	entrance, err := listen.open(ctx, log)
+	l, err := listen.open(ctx, log)
 	if err != nil {
 		return err
 	}
-	defer entrance.Close()
+	defer l.Close()
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	parts, ctx := errgroup.WithContext(ctx)
-	parts.Go(func() error { return serveDemo(ctx, entrance, dir, log) })
+	parts.Go(func() error { return serveDemo(ctx, l, dir, log) })
 	parts.Go(func() error {
-		url := "http://" + entrance.Addr().String()
+		url := "http://" + l.Addr().String()
 		carrier := &http.Transport{DisableKeepAlives: true}
 		err := playDemo(ctx, out, openapi.NewClient(url, &http.Client{Transport: carrier, Timeout: demoTimeout}))
 		if err == nil && !exit {
@@ -84,7 +84,7 @@ func demo(ctx context.Context, out io.Writer, exit bool) (err error) {
 }
 
 // serveDemo is berth serve with its defaults, on a listener whose address the caller knows.
-func serveDemo(ctx context.Context, entrance *entrance, dir string, log *zap.Logger) error {
+func serveDemo(ctx context.Context, l *listener, dir string, log *zap.Logger) error {
 	profiles, err := config.Profiles(config.Options{})
 	if err != nil {
 		return err
@@ -101,7 +101,7 @@ func serveDemo(ctx context.Context, entrance *entrance, dir string, log *zap.Log
 		return err
 	}
 	defer inBackground(context.WithoutCancel(ctx), append(d.work, e.Run))()
-	return entrance.serve(ctx, handlers.New(handlers.Config{
+	return l.serve(ctx, handlers.New(handlers.Config{
 		Engine: e, Extender: d.extender, Webhook: d.webhook, Logger: log, Metrics: registry, Serving: ctx, LoopbackHosts: true,
 	}), log)
 }

@@ -49,8 +49,8 @@ func (o *listenOptions) addFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&o.drainDelay, "drain-delay", 0, "how long to go on serving, unready, after SIGTERM, so that a Service stops sending")
 }
 
-// entrance is an open listener, with how its callers are checked.
-type entrance struct {
+// listener is an open socket, with how its callers are checked.
+type listener struct {
 	net.Listener
 	options listenOptions
 	tls     *tls.Config
@@ -61,44 +61,44 @@ type entrance struct {
 	loopbackHosts bool
 }
 
-func (o *listenOptions) open(ctx context.Context, log *zap.Logger) (e *entrance, err error) {
-	e = &entrance{options: *o}
-	if err = e.loadTLS(log); err != nil {
+func (o *listenOptions) open(ctx context.Context, log *zap.Logger) (l *listener, err error) {
+	l = &listener{options: *o}
+	if err = l.loadTLS(log); err != nil {
 		return nil, err
 	}
-	if e.auth, err = o.authenticator(log); err != nil {
+	if l.auth, err = o.authenticator(log); err != nil {
 		return nil, err
 	}
 	address, err := net.ResolveTCPAddr("tcp", o.address)
 	if err != nil {
 		return nil, fmt.Errorf("--listen: %w", err)
 	}
-	if err := e.mayListen(address.IP, log); err != nil {
+	if err := l.mayListen(address.IP, log); err != nil {
 		return nil, err
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address.String())
+	socket, err := new(net.ListenConfig).Listen(ctx, "tcp", address.String())
 	if err != nil {
 		return nil, fmt.Errorf("--listen: %w", err)
 	}
-	e.Listener, e.loopbackHosts = netutil.LimitListener(listener, maxConnections), e.tls == nil && !o.insecure
-	return e, nil
+	l.Listener, l.loopbackHosts = netutil.LimitListener(socket, maxConnections), l.tls == nil && !o.insecure
+	return l, nil
 }
 
 // mayListen refuses an address that others can reach, unless callers are checked. No IP means all of them.
-func (e *entrance) mayListen(ip net.IP, log *zap.Logger) error {
+func (l *listener) mayListen(ip net.IP, log *zap.Logger) error {
 	switch {
-	case ip.IsLoopback(), e.auth != nil && e.tls != nil:
-	case e.options.insecure:
+	case ip.IsLoopback(), l.auth != nil && l.tls != nil:
+	case l.options.insecure:
 		log.Warn("serving beyond loopback without TLS or authentication")
 	default:
 		return fmt.Errorf("--listen %s reaches beyond loopback, so it needs --tls-cert-file and authentication "+
-			"(--client-ca-file or --token-file); or say --insecure", e.options.address)
+			"(--client-ca-file or --token-file); or say --insecure", l.options.address)
 	}
 	return nil
 }
 
-func (e *entrance) loadTLS(log *zap.Logger) error {
-	o := e.options
+func (l *listener) loadTLS(log *zap.Logger) error {
+	o := l.options
 	switch {
 	case (o.tlsCert == "") != (o.tlsKey == ""):
 		return errors.New("--tls-cert-file and --tls-key-file go together")
@@ -111,21 +111,21 @@ func (e *entrance) loadTLS(log *zap.Logger) error {
 	if err != nil {
 		return fmt.Errorf("--tls-cert-file: %w", err)
 	}
-	e.tls = &tls.Config{
+	l.tls = &tls.Config{
 		MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"},
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return pair.Get(), nil },
 	}
 	if o.clientCA == "" {
 		return nil
 	}
-	if e.clientCAs, err = certs.LoadAuthorities(log, o.clientCA); err != nil {
+	if l.clientCAs, err = certs.LoadAuthorities(log, o.clientCA); err != nil {
 		return fmt.Errorf("--client-ca-file: %w", err)
 	}
-	base := e.tls.Clone()
-	e.tls.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) {
+	base := l.tls.Clone()
+	l.tls.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) {
 		current := base.Clone()
 		// Probes and holders of tokens have none.
-		current.ClientAuth, current.ClientCAs = tls.VerifyClientCertIfGiven, e.clientCAs.Get().Pool
+		current.ClientAuth, current.ClientCAs = tls.VerifyClientCertIfGiven, l.clientCAs.Get().Pool
 		return current, nil
 	}
 	return nil
@@ -133,9 +133,9 @@ func (e *entrance) loadTLS(log *zap.Logger) error {
 
 // recheckCertificates disregards a certificate that has expired or lost its authority
 // since the handshake, which a busy connection outlasts without limit.
-func (e *entrance) recheckCertificates(next http.Handler) http.HandlerFunc {
+func (l *listener) recheckCertificates(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 && !slices.ContainsFunc(r.TLS.VerifiedChains, e.clientCAs.Get().StillTrust) {
+		if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 && !slices.ContainsFunc(r.TLS.VerifiedChains, l.clientCAs.Get().StillTrust) {
 			w.Header().Set("Connection", "close") // the client may have a new one to show
 			r = r.WithContext(r.Context())
 			r.TLS = nil
@@ -173,21 +173,21 @@ func (o *listenOptions) authenticator(log *zap.Logger) (a *auth.Authenticator, e
 }
 
 // serve answers requests until ctx ends, and then lets those that are under way finish.
-func (e *entrance) serve(ctx context.Context, handler http.Handler, log *zap.Logger) error {
+func (l *listener) serve(ctx context.Context, handler http.Handler, log *zap.Logger) error {
 	server := &http.Server{
-		Handler: e.recheckCertificates(handler), TLSConfig: e.tls, ErrorLog: zap.NewStdLog(log), MaxHeaderBytes: maxHeaderBytes,
-		ReadHeaderTimeout: min(10*time.Second, e.options.readTimeout), ReadTimeout: e.options.readTimeout,
-		WriteTimeout: e.options.readTimeout + longestAnswer, IdleTimeout: 2 * time.Minute,
+		Handler: l.recheckCertificates(handler), TLSConfig: l.tls, ErrorLog: zap.NewStdLog(log), MaxHeaderBytes: maxHeaderBytes,
+		ReadHeaderTimeout: min(10*time.Second, l.options.readTimeout), ReadTimeout: l.options.readTimeout,
+		WriteTimeout: l.options.readTimeout + longestAnswer, IdleTimeout: 2 * time.Minute,
 	}
 	failed := make(chan error, 1)
 	go func() {
-		if e.tls != nil {
-			failed <- server.ServeTLS(e, "", "")
+		if l.tls != nil {
+			failed <- server.ServeTLS(l, "", "")
 		} else {
-			failed <- server.Serve(e)
+			failed <- server.Serve(l)
 		}
 	}()
-	log.Info("listening", zap.Stringer("address", e.Addr()))
+	log.Info("listening", zap.Stringer("address", l.Addr()))
 	select {
 	case err := <-failed:
 		return err
@@ -195,8 +195,8 @@ func (e *entrance) serve(ctx context.Context, handler http.Handler, log *zap.Log
 	}
 	log.Info("draining")
 	// Closing each connection after its answer moves its client to another replica.
-	server.SetKeepAlivesEnabled(e.options.drainDelay == 0)
-	time.Sleep(e.options.drainDelay)
+	server.SetKeepAlivesEnabled(l.options.drainDelay == 0)
+	time.Sleep(l.options.drainDelay)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()
 	if err := server.Shutdown(ctx); err != nil {

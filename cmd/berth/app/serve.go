@@ -36,11 +36,11 @@ func serve(ctx context.Context, o serveOptions) error {
 	if err != nil {
 		return err
 	}
-	entrance, err := o.listen.open(ctx, log)
+	listener, err := o.listen.open(ctx, log)
 	if err != nil {
 		return err
 	}
-	defer entrance.Close()
+	defer listener.Close()
 
 	ledger, err := reservation.Open(ctx, store)
 	if err != nil {
@@ -61,9 +61,9 @@ func serve(ctx context.Context, o serveOptions) error {
 
 	// The background work outlives the signal, since requests that drain depend on it.
 	defer inBackground(context.WithoutCancel(ctx), append(d.work, e.Run))()
-	return entrance.serve(ctx, handlers.New(handlers.Config{
+	return listener.serve(ctx, handlers.New(handlers.Config{
 		Engine: e, Extender: d.extender, Webhook: d.webhook, Logger: log, Metrics: registry, Serving: ctx,
-		Auth: entrance.auth, LoopbackHosts: entrance.loopbackHosts,
+		Auth: listener.auth, LoopbackHosts: listener.loopbackHosts,
 		MaxRequests: o.maxRequests, MaxRequestBytes: o.maxRequestMiB << 20, Profiling: o.profiling,
 	}), log)
 }
