@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
@@ -55,8 +56,9 @@ type batch struct {
 	requests []*request
 	ops      []clientv3.Op
 	// opIndex finds a key in ops, since a transaction may write it only once.
-	opIndex map[string]int
-	bytes   int
+	opIndex   map[string]int
+	bytes     int
+	decidedIn time.Duration
 }
 
 func newBatch(base *View) *batch {

@@ -115,7 +115,8 @@ func (l *Ledger) commit(ctx context.Context, queue []*request) []*request {
 // decideBatch decides requests from the head of the queue until a batch is full, or has taken long enough.
 func (l *Ledger) decideBatch(queue []*request) (b *batch, rest []*request) {
 	b = newBatch(l.view.Load())
-	for started := time.Now(); len(queue) > 0 && time.Since(started) < maxBatchTime; queue = queue[1:] {
+	started := time.Now()
+	for ; len(queue) > 0 && time.Since(started) < maxBatchTime; queue = queue[1:] {
 		r := queue[0]
 		if err := r.ctx.Err(); err != nil {
 			r.done <- l.waitError(err)
@@ -126,6 +127,7 @@ func (l *Ledger) decideBatch(queue []*request) (b *batch, rest []*request) {
 			break
 		}
 	}
+	b.decidedIn = time.Since(started)
 	return b, queue
 }
 

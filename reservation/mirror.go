@@ -149,7 +149,7 @@ func (l *Ledger) recordTurns(events []*clientv3.Event) {
 		kv := event.Kv
 		won, lost := string(kv.Key) == version, string(kv.Key) == turn
 		if (won || lost) && !bytes.HasPrefix(kv.Value, []byte(l.turns.self)) {
-			l.turns.record(string(kv.Value), attempt{kv.ModRevision, lost}, time.Now())
+			l.turns.record(string(kv.Value), attempt{revision: kv.ModRevision, lost: lost}, time.Now())
 		}
 	}
 }

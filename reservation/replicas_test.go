@@ -96,6 +96,23 @@ func TestAWriterHearsOfALoserAndGivesUpOnOneThatWritesNothing(t *testing.T) {
 	}
 }
 
+func TestASlowWriteGetsThroughWhileAnotherReplicaKeepsWriting(t *testing.T) {
+	a, b := twoReplicas(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		for ctx.Err() == nil {
+			_ = a.Update(ctx, report("a", 1)) // only b's write is under test
+		}
+	})
+	defer writer.Wait()
+	defer cancel()
+	must(t, b.Update(t.Context(), func(tx *Tx) error {
+		sleep(ctx, 2*maxYield) // the work of a slow decision
+		return report("b", 1)(tx)
+	}))
+}
+
 func TestReplicaIsBehindUntilItsWatchReachesTheWatermark(t *testing.T) {
 	a, b := twoReplicas(t)
 	for _, resourceVersion := range []uint64{7, 5} { // it never falls

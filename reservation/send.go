@@ -20,7 +20,7 @@ func (l *Ledger) store(ctx context.Context, b *batch) (stored bool, err error) {
 	case b.base.version == 0:
 		return l.storeUnversioned(ctx, b)
 	}
-	won, lost := clientv3.OpPut(version, l.turns.versionValue(b)), clientv3.OpPut(l.keys.turn(), l.turns.self)
+	won, lost := clientv3.OpPut(version, l.turns.versionValue(b)), clientv3.OpPut(l.keys.turn(), l.turns.turnValue(b))
 	stored, err = l.send(ctx, b, append(nested(b.ops), won), []clientv3.Op{lost}, putsVersion)
 	if errors.Is(err, ErrStoreFull) && b.onlyDeletes() {
 		return l.storeDeletingVersion(ctx, b)
@@ -46,7 +46,7 @@ func (l *Ledger) send(ctx context.Context, b *batch, ops, onConflict []clientv3.
 		return false, err
 	}
 	if change == putsVersion {
-		l.turns.record(l.turns.versionValue(b), attempt{response.Header.Revision, !response.Succeeded}, time.Now())
+		l.turns.record(l.turns.versionValue(b), attempt{revision: response.Header.Revision, lost: !response.Succeeded}, time.Now())
 	}
 	if !response.Succeeded {
 		l.conflicts.Add(1)

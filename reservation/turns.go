@@ -12,12 +12,18 @@ const (
 	// A replica that lost is sure to have work, and is waited for at least minYield. None is waited for beyond maxYield.
 	minYield = 25 * time.Millisecond
 	maxYield = 250 * time.Millisecond
+	// maxSlowYield replaces maxYield for a loser that says that its batch is slow to decide.
+	maxSlowYield = 3 * time.Second
 	// maxTurnsWaited bounds a whole wait, however the order changes.
 	maxTurnsWaited = 4
 )
 
-// busyMark follows a replica's id in the version key, if it expects to write again soon.
-const busyMark = "+"
+const (
+	// busyMark follows a replica's id in the version key, if it expects to write again soon.
+	busyMark = "+"
+	// slowMark follows a replica's id in the turn key, with the time that it asks for, as in "ID 800ms".
+	slowMark = " "
+)
 
 // turnOrder is the order in which busy replicas write.
 //
@@ -32,6 +38,9 @@ const busyMark = "+"
 // holds its next batch back until it sees b's write, b then waits for a's, and they
 // alternate with no more conflicts. If b has died, a waits once, for three times as long
 // as its own last commit took, and then forgets b.
+//
+// A loser whose batch took long to decide asks for twice that time. Otherwise a large report
+// that takes 400 ms would lose for ever to a replica that writes every 100 ms.
 //
 // The order is only advice. It is the version key that keeps writes safe.
 type turnOrder struct {
@@ -51,6 +60,8 @@ type turnOrder struct {
 type attempt struct {
 	revision int64
 	lost     bool
+	// needs is the time that a loser has asked for, if any.
+	needs time.Duration
 }
 
 func (a attempt) before(other attempt) bool {
@@ -72,6 +83,14 @@ func (o *turnOrder) versionValue(b *batch) string {
 	return o.self
 }
 
+// turnValue is what this replica writes to the turn key, if a batch loses.
+func (o *turnOrder) turnValue(b *batch) string {
+	if needs := 2 * b.decidedIn; needs > minYield {
+		return o.self + slowMark + needs.Round(time.Millisecond).String()
+	}
+	return o.self
+}
+
 // record notes a transaction, from the value that it left in the version key or the turn key.
 func (o *turnOrder) record(value string, latest attempt, now time.Time) {
 	o.mu.Lock()
@@ -79,9 +98,13 @@ func (o *turnOrder) record(value string, latest attempt, now time.Time) {
 	if now.Sub(o.turnBegan) > requestTimeout {
 		clear(o.attempts) // or a replica that never writes would remember dead ones for ever
 	}
+	value, asked, _ := strings.Cut(value, slowMark)
+	if needs, err := time.ParseDuration(asked); err == nil {
+		latest.needs = min(needs, maxSlowYield)
+	}
 	id, busy := strings.CutSuffix(value, busyMark)
 	previous, listed := o.attempts[id]
-	newLoser := latest.lost && !previous.lost
+	newLoser := latest.lost && (!previous.lost || latest.needs > 0)
 	wonFromAhead := !latest.lost && listed && previous.before(o.attempts[o.self])
 	// Writes from behind start no turn, or they could keep this replica waiting for one that has gone.
 	if id == o.self || newLoser || wonFromAhead {
@@ -112,7 +135,7 @@ func (o *turnOrder) nextWait(turn time.Duration, now time.Time) time.Duration {
 		switch {
 		case !other.before(own):
 		case other.lost:
-			allowed = max(turn, minYield)
+			allowed = max(allowed, turn, minYield+other.needs)
 		default:
 			allowed = max(turn, allowed)
 		}
@@ -124,13 +147,22 @@ func (o *turnOrder) nextWait(turn time.Duration, now time.Time) time.Duration {
 	return 0
 }
 
+func (o *turnOrder) longestNeed() (longest time.Duration) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, other := range o.attempts {
+		longest = max(longest, other.needs)
+	}
+	return longest
+}
+
 // awaitTurn returns when it is this replica's turn. lastCommit is how long its own last one took.
 func (o *turnOrder) awaitTurn(ctx context.Context, lastCommit time.Duration) {
 	// Another's takes about as long, but may start with a lost one, and the watch has to bring it.
 	turn := min(3*lastCommit, maxYield)
 	deadline := time.Now().Add(maxTurnsWaited * max(turn, minYield))
 	for {
-		wait := min(o.nextWait(turn, time.Now()), time.Until(deadline))
+		wait := min(o.nextWait(turn, time.Now()), time.Until(deadline)+o.longestNeed())
 		if wait <= 0 {
 			return
 		}

@@ -15,7 +15,7 @@ func orderAfter(history string) (*turnOrder, time.Time) {
 	l.turnBegan = now
 	for revision, event := range strings.Fields(history) {
 		signature, lost := strings.CutSuffix(event, "!")
-		l.record(signature, attempt{int64(revision + 1), lost}, now)
+		l.record(signature, attempt{revision: int64(revision + 1), lost: lost}, now)
 	}
 	return l, now
 }
@@ -49,12 +49,12 @@ func TestWhoWaitsForWhom(t *testing.T) {
 
 func TestADeadReplicaIsWaitedForOnce(t *testing.T) {
 	l, now := newTurnOrder("a"), time.Unix(1, 0)
-	l.record("b", attempt{1, true}, now)
+	l.record("b", attempt{revision: 1, lost: true}, now)
 	now = now.Add(l.nextWait(0, now))
 	if wait := l.nextWait(0, now); wait != 0 {
 		t.Fatalf("waits %s more", wait)
 	}
-	l.record("a+", attempt{2, false}, now)
+	l.record("a+", attempt{revision: 2, lost: false}, now)
 	if wait := l.nextWait(0, now); wait != 0 {
 		t.Errorf("waits %s again", wait)
 	}
@@ -66,7 +66,7 @@ func TestWritesFromBehindDoNotProlongAWait(t *testing.T) {
 			l, now := orderAfter(history)
 			for revision := int64(10); now.Before(time.Unix(1, 0).Add(minYield)); revision++ {
 				now = now.Add(time.Millisecond)
-				l.record(writer, attempt{revision, false}, now)
+				l.record(writer, attempt{revision: revision, lost: false}, now)
 			}
 			if wait := l.nextWait(minYield, now); wait != 0 {
 				t.Errorf("after %q, the writes of %q leave %s more to wait", history, writer, wait)
@@ -75,15 +75,33 @@ func TestWritesFromBehindDoNotProlongAWait(t *testing.T) {
 	}
 }
 
+func TestASlowLoserGetsTheTimeThatItAsksFor(t *testing.T) {
+	for decidedIn, want := range map[time.Duration]time.Duration{
+		time.Millisecond:       minYield,
+		400 * time.Millisecond: minYield + 800*time.Millisecond,
+		time.Hour:              minYield + maxSlowYield,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			l, started := newTurnOrder("a"), time.Now()
+			l.record(newTurnOrder("b").turnValue(&batch{decidedIn: decidedIn}), attempt{revision: 1, lost: true}, started)
+			l.awaitTurn(t.Context(), 0)
+			l.awaitTurn(t.Context(), 0) // it is waited for only once
+			if waited := time.Since(started); waited != want {
+				t.Errorf("a loser that decided in %s was waited for %s, want %s", decidedIn, waited, want)
+			}
+		})
+	}
+}
+
 func TestAWaitEndsThoughOthersKeepLosing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newTurnOrder("a")
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		l.record("b", attempt{1, true}, time.Now())
+		l.record("b", attempt{revision: 1, lost: true}, time.Now())
 		go func() {
 			for revision := int64(2); sleep(ctx, time.Millisecond); revision++ {
-				l.record(fmt.Sprint(revision), attempt{revision, true}, time.Now())
+				l.record(fmt.Sprint(revision), attempt{revision: revision, lost: true}, time.Now())
 			}
 		}()
 		started := time.Now()
