@@ -21,6 +21,8 @@ type Budget struct {
 
 // Spending is what preemptions took from a watched budget, whose status shows an
 // eviction only some time after the victim, and its mark, are gone.
+//
+// It is low-level: the ledger stores it.
 type Spending struct {
 	// Version is that of the budget then. A later one is trusted to count the evictions.
 	Version     uint64    `json:"version"`
@@ -37,7 +39,7 @@ type budgets struct {
 // Budget returns a budget as a target's report has it, else as it is watched. One
 // that is unknown allows nothing.
 func (s *Snapshot) Budget(t *Target, id BudgetID) Budget {
-	for _, b := range t.site.report.Budgets {
+	for _, b := range t.state.report.Budgets {
 		if b.BudgetID == id {
 			return b
 		}
@@ -79,7 +81,8 @@ func (d *Draft) SetSpending(id BudgetID, spending *Spending) (old *Spending) {
 	if was, found := spent[id]; found {
 		old = &was
 	}
-	if delete(spent, id); spending != nil {
+	delete(spent, id)
+	if spending != nil {
 		spent[id] = *spending
 	}
 	d.next.budgets = &budgets{d.next.budgets.watched, spent}

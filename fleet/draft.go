@@ -10,14 +10,16 @@ import (
 // Draft makes a new snapshot from an old one. It records changes without judging
 // them, and derives each changed target once, when the result is next read.
 // It is not safe for concurrent use.
+//
+// It is low-level: the ledger and the watches make snapshots with it, and so can a plugin's test.
 type Draft struct {
 	next    Snapshot
-	pending map[string]*change
+	pending map[string]*targetChange
 }
 
-// change is what has happened to one target since it was last derived.
-type change struct {
-	site    *site // nil when the report stays
+// targetChange is what has happened to one target since it was last derived.
+type targetChange struct {
+	state   *reportState // nil when the report stays
 	added   []*hold
 	dropped map[*Reservation]bool
 	// voidBefore has, for a reservation that was dropped after holds were added, how many had
@@ -25,8 +27,8 @@ type change struct {
 	voidBefore map[*Reservation]int
 }
 
-// vacancy is the site of a target that has holds but no report.
-var vacancy = newSite(&Report{})
+// noReport is the state of a target that has holds but no report.
+var noReport = newReportState(&Report{})
 
 // Edit starts a draft. The snapshot itself does not change.
 func (s *Snapshot) Edit() *Draft {
@@ -36,7 +38,7 @@ func (s *Snapshot) Edit() *Draft {
 		next: Snapshot{
 			targets:      slices.Clone(s.targets),
 			index:        s.index,
-			vacant:       maps.Clone(s.vacant),
+			unreported:   maps.Clone(s.unreported),
 			reservations: s.reservations.Copy(),
 			nominations:  s.nominations.Copy(),
 			grouped:      s.grouped.Copy(),
@@ -45,31 +47,32 @@ func (s *Snapshot) Edit() *Draft {
 			copying:      &sync.Mutex{},
 			nextOrder:    s.nextOrder,
 		},
-		pending: map[string]*change{},
+		pending: map[string]*targetChange{},
 	}
 }
 
 // SetReport replaces a target's report, and returns the old one. A nil report
 // removes the target; its reservations stay, and count again if it returns.
 func (d *Draft) SetReport(target string, report *Report) (old *Report) {
-	next := vacancy
+	next := noReport
 	if report != nil {
-		next = newSite(report) // first, so that a malformed report's panic changes nothing
+		next = newReportState(report) // first, so that a malformed report's panic changes nothing
 	}
 	c := d.changeOf(target)
-	if t := d.next.Target(target); c.site == nil && t != nil {
-		old = t.site.report
-	} else if c.site != nil && c.site != vacancy {
-		old = c.site.report
+	if t := d.next.Target(target); c.state == nil && t != nil {
+		old = t.state.report
+	} else if c.state != nil && c.state != noReport {
+		old = c.state.report
 	}
-	c.site = next
+	c.state = next
 	return old
 }
 
 // Put stores a reservation, and returns the one that it replaced: the nomination,
 // or else the granted reservation, with exactly its ID.
 func (d *Draft) Put(r *Reservation) (old *Reservation) {
-	if old, _ = d.next.reservations.Set(r); old != nil {
+	old, _ = d.next.reservations.Set(r)
+	if old != nil {
 		d.drop(old)
 	}
 	if r.Workload.Groups != (Groups{}) {
@@ -81,11 +84,11 @@ func (d *Draft) Put(r *Reservation) (old *Reservation) {
 			d.next.marks.Set(Mark{&r.Victims[i], r})
 		}
 	}
-	shape := shapeOf(&r.Workload)
+	spec := specOf(&r.Workload)
 	for i := range r.Assignments {
 		a := &r.Assignments[i]
 		c := d.changeOf(a.Target)
-		c.added = append(c.added, &hold{Assignment: a, reservation: r, shape: shape})
+		c.added = append(c.added, &hold{Assignment: a, reservation: r, spec: spec})
 		d.next.nextOrder = max(d.next.nextOrder, a.Order+1)
 	}
 	return old
@@ -98,7 +101,8 @@ func (d *Draft) Delete(id ID) (old *Reservation) { return d.delete(keyOf(id, Hel
 func (d *Draft) DeleteNomination(id ID) (old *Reservation) { return d.delete(keyOf(id, Nominated)) }
 
 func (d *Draft) delete(key *Reservation) (old *Reservation) {
-	if old, _ = d.next.reservations.Delete(key); old != nil {
+	old, _ = d.next.reservations.Delete(key)
+	if old != nil {
 		d.drop(old)
 	}
 	return old
@@ -119,7 +123,7 @@ func (d *Draft) drop(r *Reservation) {
 	}
 }
 
-func (c *change) noteDropped(r *Reservation) {
+func (c *targetChange) noteDropped(r *Reservation) {
 	if c.dropped == nil {
 		c.dropped = map[*Reservation]bool{}
 	}
@@ -134,7 +138,7 @@ func (c *change) noteDropped(r *Reservation) {
 }
 
 // removeVoid takes out the holds that were added and then dropped.
-func (c *change) removeVoid() {
+func (c *targetChange) removeVoid() {
 	kept := c.added[:0]
 	for i, h := range c.added {
 		if i >= c.voidBefore[h.reservation] {
@@ -144,10 +148,10 @@ func (c *change) removeVoid() {
 	c.added, c.voidBefore = kept, nil
 }
 
-func (d *Draft) changeOf(target string) *change {
+func (d *Draft) changeOf(target string) *targetChange {
 	c := d.pending[target]
 	if c == nil {
-		c = &change{}
+		c = &targetChange{}
 		d.pending[target] = c
 	}
 	return c
@@ -163,63 +167,67 @@ func (d *Draft) Snapshot() *Snapshot {
 	}
 	var arrived []*Target
 	departed := false
-	// In order of name, targets lie in memory as a cycle reads them.
+	// Targets are derived in order of name, so that they lie in memory in the order that a cycle reads them.
 	for _, name := range slices.Sorted(maps.Keys(d.pending)) {
 		i, listed := s.position(name)
-		t := s.vacant[name]
+		t := s.unreported[name]
 		if listed {
 			t = s.targets[i]
 		}
 		t = d.pending[name].apply(name, t)
-		d.fileVacant(t)
+		d.trackUnreported(t)
 		if listed {
-			s.targets[i], departed = t, departed || t.site == vacancy
-		} else if t.site != vacancy {
+			s.targets[i] = t
+			departed = departed || t.state == noReport
+		} else if t.state != noReport {
 			arrived = append(arrived, t)
 		}
 	}
 	clear(d.pending)
 	if departed || len(arrived) > 0 {
-		s.targets = merge(slices.DeleteFunc(s.targets, func(t *Target) bool { return t.site == vacancy }), arrived)
+		s.targets = mergeTargets(slices.DeleteFunc(s.targets, func(t *Target) bool { return t.state == noReport }), arrived)
 		s.index = &nameIndex{}
 	}
 	return s
 }
 
-func (d *Draft) fileVacant(t *Target) {
-	if t.site != vacancy || t.holds == nil {
-		delete(d.next.vacant, t.name)
+// trackUnreported keeps a target that has holds and no report, and forgets any other.
+func (d *Draft) trackUnreported(t *Target) {
+	if t.state != noReport || t.holds == nil {
+		delete(d.next.unreported, t.name)
 		return
 	}
-	if d.next.vacant == nil {
-		d.next.vacant = map[string]*Target{}
+	if d.next.unreported == nil {
+		d.next.unreported = map[string]*Target{}
 	}
-	d.next.vacant[t.name] = t
+	d.next.unreported[t.name] = t
 }
 
-func (c *change) apply(name string, t *Target) *Target {
+// apply returns the target after the change. It builds on the old one where it can, which is nil for a new target.
+func (c *targetChange) apply(name string, t *Target) *Target {
 	if t == nil {
-		t = &Target{name: name, site: vacancy}
+		t = &Target{name: name, state: noReport}
 	}
 	c.removeVoid()
-	if c.site == nil && (c.dropped == nil || !t.site.spansNodes()) {
+	if c.state == nil && (c.dropped == nil || !t.state.spansNodes()) {
 		if c.dropped != nil {
-			t = t.dropping(c.dropped)
+			t = t.withoutReservations(c.dropped)
 		}
-		// Where the nodes are crowded, every replica must arrive at the same layout.
-		if next := t.with(c.added...); !next.crowded && next.unplaced.IsZero() {
+		// If plain first-fit leaves a hold out, the layout must not depend on the order of the
+		// edits, since each berth replica sees them in other batches. So it is derived from scratch.
+		if next := t.with(c.added...); !next.reordered && next.unplaced.IsZero() {
 			return next
 		}
 	}
-	if c.site == nil {
-		c.site = t.site
+	if c.state == nil {
+		c.state = t.state
 	}
 	kept := t.holdsExcept(func(h *hold) bool { return c.dropped[h.reservation] })
-	return derive(name, c.site, append(kept, c.added...))
+	return deriveTarget(name, c.state, append(kept, c.added...))
 }
 
-// merge joins two sorted lists.
-func merge(sorted, arrived []*Target) []*Target {
+// mergeTargets joins two sorted lists.
+func mergeTargets(sorted, arrived []*Target) []*Target {
 	byName := func(a, b *Target) int { return strings.Compare(a.name, b.name) }
 	merged := make([]*Target, 0, len(sorted)+len(arrived))
 	for _, t := range arrived {

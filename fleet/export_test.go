@@ -5,18 +5,18 @@ import "fmt"
 // PlainRoom is [Ask.Room] without its shortcuts.
 func (a *Ask) PlainRoom(t *Target) Room {
 	plain, cold := *a, *t
-	plain.stranger, cold.tainted = false, true
-	for i := range cold.names {
-		cold.names[i] = ^uint64(0)
+	plain.isNew, cold.tainted = false, true
+	for i := range cold.runningNames {
+		cold.runningNames[i] = ^uint64(0)
 	}
 	return plain.Room(&cold)
 }
 
 // NamesInSums returns how many resource names the target's sums list, each sum counted.
 func (t *Target) NamesInSums() int {
-	names := len(t.outstanding.amounts) + len(t.site.sum.amounts)
+	names := len(t.outstanding.amounts) + len(t.state.runningSum.amounts)
 	for i := range t.quotaCharge {
-		names += len(t.quotaCharge[i].amounts) + len(t.site.quotaSums[i].amounts)
+		names += len(t.quotaCharge[i].amounts) + len(t.state.quotaRunningSums[i].amounts)
 	}
 	return names
 }
@@ -29,10 +29,10 @@ func (t *Target) NodeRooms(shortcuts bool) (rooms []string) {
 		kinds = podKinds{}
 	}
 	replay := *t
-	replay.layAll(nil)
+	replay.layInOrder(nil)
 	for _, h := range t.holdsExcept(nil) {
-		for _, p := range replay.piecesToLay(h) {
-			replay.lay(p, nil, kinds)
+		for _, p := range replay.podsToLay(h) {
+			replay.layPods(p, nil, kinds)
 			rooms = append(rooms, fmt.Sprint(replay.nodeRoom, replay.unplaced, replay.fitsAlone(p, p.cost, kinds)))
 		}
 	}

@@ -15,7 +15,8 @@ type Groups struct {
 func (s *Snapshot) Peers(of ID, match func(Groups) bool) map[ID][]string {
 	peers := map[ID][]string{}
 	note := func(id ID, target string) {
-		if id.UID = ""; !id.Matches(of) && !slices.Contains(peers[id], target) {
+		id.UID = ""
+		if !id.Matches(of) && !slices.Contains(peers[id], target) {
 			peers[id] = append(peers[id], target)
 		}
 	}
@@ -31,7 +32,7 @@ func (s *Snapshot) Peers(of ID, match func(Groups) bool) map[ID][]string {
 		return true
 	})
 	for _, t := range s.targets {
-		for _, r := range t.site.grouped {
+		for _, r := range t.state.grouped {
 			if r.Namespace == of.Namespace && match(r.Groups) {
 				note(r.ID, t.name)
 			}

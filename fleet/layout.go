@@ -5,39 +5,40 @@ import "slices"
 // maxLayouts bounds the attempts to find all holds a place on the nodes.
 const maxLayouts = 4
 
-// seating is some of a piece's pods on one node, or on none.
-type seating struct {
-	pods
-	of *piece
-}
-
-// layOut puts the holds on the nodes, first-fit in commit order.
+// layHolds decides on which nodes the outstanding pods are counted, and returns them by node. berth
+// does not bind these pods, but totals alone would promise room that no single node has.
 //
-// A release can make first-fit strand a hold that had a place before, by moving an
-// older one onto its node. Such holds then go first. If no order is found that
-// seats them, the nodes that they may come to need take nothing new.
-func (t *Target) layOut(holds []*hold) []seating {
-	var pieces []*piece
-	for _, h := range seatClaimants(holds) {
-		pieces = append(pieces, t.piecesToLay(h)...)
+// The holds go in commit order, and each pod to the first node by name that has room and meets its
+// node rules. Say that n1 has 10 CPU free and n2 has 2. A hold of 1 CPU goes to n1, which leaves room
+// for three pods of 3 CPU. With 2 CPU held it leaves room for two.
+//
+// A release can make first-fit leave out a hold that had a place. Say that n1 and n2 have 4 CPU each,
+// and that a takes 2 on n1. Then b, of 4 CPU, goes to n2, and c, of 2 CPU and only for n1, joins a.
+// Once a is released, b moves to n1 and crowds c out. So pods that were crowded out go first in the
+// next attempt. If no attempt finds all a place, the nodes that they may come to need are closed to
+// new grants.
+func (t *Target) layHolds(holds []*hold) []podBatch {
+	var batches []*podBatch
+	for _, h := range moveClaimantsToSlots(holds) {
+		batches = append(batches, t.podsToLay(h)...)
 	}
-	order := pieces
+	order := batches
 	for range maxLayouts {
-		seatings, crowdedOut := t.layAll(order)
+		laid, crowdedOut := t.layInOrder(order)
 		if len(crowdedOut) == 0 {
-			return seatings
+			return laid
 		}
-		t.crowded = true
+		t.reordered = true
 		order = moveToFront(order, crowdedOut)
 	}
-	seatings, crowdedOut := t.layAll(pieces)
-	t.freeze(crowdedOut, seatings)
-	return seatings
+	laid, crowdedOut := t.layInOrder(batches)
+	t.closeNodes(crowdedOut, laid)
+	return laid
 }
 
-// moveToFront returns the pieces with some of them first. Those are in the order of all.
-func moveToFront(all, some []*piece) []*piece {
-	moved := append(make([]*piece, 0, len(all)), some...)
+// moveToFront returns all the batches, with some of them first. Those must be in the order that they have in all.
+func moveToFront(all, some []*podBatch) []*podBatch {
+	moved := append(make([]*podBatch, 0, len(all)), some...)
 	for _, p := range all {
 		if len(some) > 0 && some[0] == p {
 			some = some[1:]
@@ -48,64 +49,69 @@ func moveToFront(all, some []*piece) []*piece {
 	return moved
 }
 
-// seatClaimants moves claimants up to their slots' place in the order. Left at the
-// end, they would find that the holds in between had moved onto the slots' nodes.
-func seatClaimants(holds []*hold) []*hold {
-	for seat := 0; seat < len(holds); seat++ {
-		slots := holds[seat]
-		for i := seat + 1; slots.reservation.Advance && i < len(holds); i++ {
+// moveClaimantsToSlots moves each claimant up to just before the advance reservation that it claims. A
+// claim shrinks that reservation's charge. If the claimant stayed last, the holds in between would
+// move onto the slots' nodes and take its room.
+func moveClaimantsToSlots(holds []*hold) []*hold {
+	for at := 0; at < len(holds); at++ {
+		slots := holds[at]
+		for i := at + 1; slots.reservation.Advance && i < len(holds); i++ {
 			if h := holds[i]; h.claims(slots.workload()) {
-				copy(holds[seat+1:i+1], holds[seat:i])
-				holds[seat] = h
-				seat++
+				copy(holds[at+1:i+1], holds[at:i])
+				holds[at] = h
+				at++
 			}
 		}
 	}
 	return holds
 }
 
-func (t *Target) piecesToLay(h *hold) []*piece {
-	var pieces []*piece
-	if h.Seats != nil && t.site.spansNodes() {
+// podsToLay returns what a hold needs on the nodes: a nomination's seats, or else its outstanding pods.
+func (t *Target) podsToLay(h *hold) []*podBatch {
+	var batches []*podBatch
+	if h.Seats != nil && t.state.spansNodes() {
 		for _, seat := range h.Seats {
-			if i := t.site.nodeNamed(seat.Node); i != noNode {
-				pieces = append(pieces, &piece{pods: pods{1, seat.Cost, i}, hold: h})
+			if i := t.state.nodeNamed(seat.Node); i != noNode {
+				batches = append(batches, &podBatch{count: 1, cost: seat.Cost, node: i, hold: h})
 			}
 		}
-		return pieces
+		return batches
 	}
-	for _, p := range piecesOf(h, t.site.chargeOf(h, t.holds)) {
-		pieces = append(pieces, &p)
+	outstanding := outstandingPods(h, t.state.chargeOf(h, t.holds))
+	for i := range outstanding {
+		batches = append(batches, &outstanding[i])
 	}
-	return pieces
+	return batches
 }
 
-// layAll starts from the report. It returns the pieces that other holds kept out.
-func (t *Target) layAll(pieces []*piece) (seatings []seating, crowdedOut []*piece) {
-	t.nodeRoom, t.unplaced = make([]Resources, len(t.site.nodes)), Resources{}
-	for i := range t.site.nodes {
-		t.nodeRoom[i] = t.site.nodes[i].free
+// layInOrder lays batches on the nodes as the report has them. It also returns those that were crowded
+// out: they would have found more room without the other holds.
+func (t *Target) layInOrder(batches []*podBatch) (laid []podBatch, crowdedOut []*podBatch) {
+	t.nodeRoom, t.unplaced = make([]Resources, len(t.state.nodes)), Resources{}
+	for i := range t.state.nodes {
+		t.nodeRoom[i] = t.state.nodes[i].free
 	}
+	laid = make([]podBatch, 0, len(batches))
 	kinds := podKinds{}
-	for _, p := range pieces {
-		seatings = t.lay(p, seatings, kinds)
-		last := seatings[len(seatings)-1]
+	for _, p := range batches {
+		laid = t.layPods(p, laid, kinds)
+		last := laid[len(laid)-1]
 		if last.node == noNode && t.fitsAlone(p, last.cost, kinds) > p.count-last.count {
 			crowdedOut = append(crowdedOut, p)
 		}
 	}
-	return seatings, crowdedOut
+	return laid, crowdedOut
 }
 
-// fitsAlone returns how many of a piece's pods the nodes would take at a cost, if there were no holds.
-func (t *Target) fitsAlone(p *piece, cost Resources, kinds podKinds) (count int64) {
-	kind := kinds.find(p.part, cost)
+// fitsAlone returns how many of a batch's pods the nodes would take at a cost, if there were no holds.
+func (t *Target) fitsAlone(p *podBatch, cost Resources, kinds podKinds) (count int64) {
+	kind := kinds.find(p.component, cost)
 	if kind != nil && kind.fitsAlone >= 0 {
 		return kind.fitsAlone
 	}
-	for i := range t.site.nodes {
-		if n := &t.site.nodes[i]; p.suits(n) {
-			count = add(count, n.free.holds(cost))
+	for i := range t.state.nodes {
+		if n := &t.state.nodes[i]; p.canUse(n) {
+			count = add(count, n.free.fitCount(cost))
 		}
 	}
 	if kind != nil {
@@ -114,61 +120,60 @@ func (t *Target) fitsAlone(p *piece, cost Resources, kinds podKinds) (count int6
 	return count
 }
 
-func (p *piece) suits(n *node) bool { return n.capacity.Covers(p.part.cost) && p.part.admits(n) }
-
-// lay puts a piece on nodes, first-fit, and appends where. A pod that outgrows its
-// own node needs its whole size on another.
-func (t *Target) lay(p *piece, seatings []seating, kinds podKinds) []seating {
-	if p.part == nil { // a nomination's seat, which is taken although its victims are still there
+// layPods takes a batch's room from the nodes, first-fit, and appends the parts to laid. Pods that
+// find no node come last. A resized pod tries its own node first, and needs its whole size on any
+// other.
+func (t *Target) layPods(p *podBatch, laid []podBatch, kinds podKinds) []podBatch {
+	if p.component == nil { // a nomination's seat, which is taken although its victims are still there
 		t.nodeRoom[p.node] = t.nodeRoom[p.node].Sub(p.cost)
-		return append(seatings, seating{p.pods, p})
+		return append(laid, p.split(p.count, p.cost, p.node))
 	}
-	left := p.pods
-	take := func(node int) {
-		if count := min(left.count, t.nodeRoom[node].holds(left.cost)); count > 0 {
+	left := p.split(p.count, p.cost, p.node)
+	layOn := func(node int) {
+		if count := min(left.count, t.nodeRoom[node].fitCount(left.cost)); count > 0 {
 			t.nodeRoom[node] = t.nodeRoom[node].Sub(left.cost.Times(count))
 			left.count -= count
-			seatings = append(seatings, seating{pods{count, left.cost, node}, p})
+			laid = append(laid, p.split(count, left.cost, node))
 		}
 	}
 	if p.node != noNode {
-		take(p.node)
-		left.cost, left.node = p.part.cost, noNode
+		layOn(p.node)
+		left.cost, left.node = p.component.cost, noNode
 	}
-	kind := kinds.find(p.part, left.cost)
+	kind := kinds.find(p.component, left.cost)
 	if kind == nil {
 		kind = &podKind{}
 	}
 	for i := kind.firstNode; i < len(t.nodeRoom) && left.count > 0; i++ {
 		kind.firstNode = i
-		if t.nodeRoom[i].Covers(left.cost) && p.suits(&t.site.nodes[i]) {
-			take(i)
+		if t.nodeRoom[i].Covers(left.cost) && p.canUse(&t.state.nodes[i]) {
+			layOn(i)
 		}
 	}
 	if left.count > 0 {
 		t.unplaced.accumulate(left.cost, left.count)
-		t.stranded = seating{left, p}
-		seatings = append(seatings, t.stranded)
+		t.lastUnplaced = left
+		laid = append(laid, left)
 	}
-	return seatings
+	return laid
 }
 
-// freeze closes the nodes that pieces could use, and in turn those that the pieces
-// which they would displace could use.
-func (t *Target) freeze(pieces []*piece, seatings []seating) {
-	frozen, moved := make([]bool, len(t.nodeRoom)), map[*piece]bool{}
-	for len(pieces) > 0 {
-		pieces = distinct(pieces)
-		for i := range t.site.nodes {
-			n := &t.site.nodes[i]
-			if !frozen[i] && slices.ContainsFunc(pieces, func(p *piece) bool { return n.free.Covers(p.cost) && p.suits(n) }) {
-				frozen[i], t.nodeRoom[i] = true, Resources{}
+// closeNodes leaves no room on the nodes that some crowded-out pods could use. They may displace the
+// pods that are laid there, so the nodes that those could use are closed in turn.
+func (t *Target) closeNodes(batches []*podBatch, laid []podBatch) {
+	closed, moved := make([]bool, len(t.nodeRoom)), map[*podBatch]bool{}
+	for len(batches) > 0 {
+		batches = distinct(batches)
+		for i := range t.state.nodes {
+			n := &t.state.nodes[i]
+			if !closed[i] && slices.ContainsFunc(batches, func(p *podBatch) bool { return n.free.Covers(p.cost) && p.canUse(n) }) {
+				closed[i], t.nodeRoom[i] = true, Resources{}
 			}
 		}
-		pieces = nil
-		for _, s := range seatings {
-			if s.node != noNode && frozen[s.node] && s.of.part != nil && !moved[s.of] {
-				moved[s.of], pieces = true, append(pieces, s.of)
+		batches = nil
+		for _, s := range laid {
+			if s.node != noNode && closed[s.node] && s.component != nil && !moved[s.source] {
+				moved[s.source], batches = true, append(batches, s.source)
 			}
 		}
 	}

@@ -167,11 +167,11 @@ func (r Resources) MarshalJSON() ([]byte, error) {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		var err error
-		if out, err = jsontext.AppendQuote(out, a.name()); err != nil {
+		named, err := jsontext.AppendQuote(out, a.name())
+		if err != nil {
 			return nil, err
 		}
-		out = append(append(append(out, ':', '"'), formatAmount(a.name(), min(a.value, maxAmount))...), '"')
+		out = append(append(append(named, ':', '"'), formatAmount(a.name(), min(a.value, maxAmount))...), '"')
 	}
 	return append(out, '}'), nil
 }

@@ -72,11 +72,12 @@ type Assignment struct {
 	Landed bool `json:"landed,omitzero"`
 	// Seats are the nodes that a nomination keeps, where the target has several.
 	Seats []Seat `json:"seats,omitempty"`
-	// Borrowed is the room that a nomination expects from the victims of earlier ones.
+	// Borrowed is the room that a nomination expects from the victims of earlier ones. If A needs 2 CPU
+	// and evicts a pod of 6, then B can borrow up to 4 and evict nobody.
 	Borrowed Resources `json:"borrowed,omitzero"`
 }
 
-// Seat is room on one node.
+// Seat is room that a nomination keeps on one node. It is low-level: [Ask.Nominate] chooses the seats.
 type Seat struct {
 	Node string    `json:"node"`
 	Cost Resources `json:"cost"`

@@ -138,8 +138,8 @@ func (r Resources) Max(o Resources) Resources {
 // Min returns the smaller amount of each resource that r lists.
 func (r Resources) Min(o Resources) Resources { return r.Sub(r.Sub(o)) }
 
-// holds returns how many times cost fits into r.
-func (r Resources) holds(cost Resources) int64 {
+// fitCount returns how many times cost fits into r.
+func (r Resources) fitCount(cost Resources) int64 {
 	n := int64(math.MaxInt64)
 	for _, a := range cost.amounts {
 		if a.value > 0 {
@@ -154,13 +154,17 @@ func (r Resources) saturated() bool {
 	return slices.ContainsFunc(r.amounts, func(a amount) bool { return a.value == math.MaxInt64 })
 }
 
-// positive drops the resources of which there is none.
-func (r Resources) positive() Resources {
-	return Resources{slices.DeleteFunc(r.clone().amounts, func(a amount) bool { return a.value == 0 })}
+// nonZero drops the resources of which there is none.
+func (r Resources) nonZero() Resources {
+	isZero := func(a amount) bool { return a.value == 0 }
+	if !slices.ContainsFunc(r.amounts, isZero) {
+		return r
+	}
+	return Resources{slices.DeleteFunc(r.clone().amounts, isZero)}
 }
 
-// within keeps only the resources that limits lists.
-func (r Resources) within(limits Resources) Resources {
+// restrictTo returns r's amounts of exactly the resources that limits lists.
+func (r Resources) restrictTo(limits Resources) Resources {
 	kept := limits.clone()
 	for i := range kept.amounts {
 		kept.amounts[i].value = r.get(kept.amounts[i].key)
@@ -222,3 +226,14 @@ func multiply(a, b int64) int64 {
 	}
 	return int64(low)
 }
+
+// capped lowers, in place, a sum of capacities to below the level at which sums of requests saturate.
+func (r Resources) capped() Resources {
+	for i := range r.amounts {
+		r.amounts[i].value = min(r.amounts[i].value, maxAmount)
+	}
+	return r
+}
+
+// withDefaults adds from o the resources that r does not list.
+func (r Resources) withDefaults(o Resources) Resources { return r.Add(o.Sub(o.restrictTo(r))) }

@@ -38,105 +38,107 @@ func clampReplicas(n int64) int32 { return int32(min(n, Unlimited)) }
 // Room measures a target. On a target that has never seen the workload, and
 // has no quota, it does not allocate.
 func (a *Ask) Room(t *Target) Room {
-	if room, answered := a.quickRoom(t); answered {
+	if room, answered := a.fastRoom(t); answered {
 		return room
 	}
-	t = t.promoting(a.nomination)
-	room := a.room(t)
-	if t.firm != nil {
-		room.Headroom = max(0, room.Capacity-a.room(t.firm()).Capacity)
+	t = t.forNominee(a.nomination)
+	room := a.measure(t)
+	if t.withoutHeadroom != nil {
+		room.Headroom = max(0, room.Capacity-a.measure(t.withoutHeadroom()).Capacity)
 	}
-	if allowed := allowedBy(a.marks, t.name); allowed < Unlimited {
+	if allowed := replicasAllowedBy(a.marks, t.name); allowed < Unlimited {
 		room.Capacity, room.Headroom, room.Preempted = min(room.Capacity, allowed), 0, true
 	}
 	return room
 }
 
-func (a *Ask) room(t *Target) Room {
+// measure is Room, apart from headroom and marks.
+func (a *Ask) measure(t *Target) Room {
 	var room Room
-	room.Has, room.Present = a.has(t)
-	old, slots := a.standing.on(t.name), a.claimed.on(t.name)
-	credit := a.credit(t, old)
-	var free Resources // of the slots
+	room.Has, room.Present = a.currentOn(t)
+	old, slots := a.standing.holdOn(t.name), a.claimed.holdOn(t.name)
+	covered := a.coveredOn(t, old)
+	var freeSlots Resources
 	if slots != nil {
-		free = t.site.chargeOf(slots, t.holds).outstanding
-		room.Slots = clampReplicas(free.Get(Pods) / max(1, a.shape.cost.Get(Pods)))
+		freeSlots = t.state.chargeOf(slots, t.holds).outstanding
+		room.Slots = clampReplicas(freeSlots.Get(Pods) / max(1, a.spec.cost.Get(Pods)))
 	}
-	simpleClaim := old == nil && !t.site.spansNodes() && len(t.site.quotas) == 0 && a.Admitted(t)
-	claimedAlready := a.draft.Advance && t.site.spansNodes() && t.sharesSlots(a.hold(t.name, 0))
-	if slots != nil && !simpleClaim || old != nil && old.entangled() || claimedAlready {
-		// Slots and their claimants pay for each other, which no formula shows.
-		room.Capacity = a.searchCapacity(t, clampReplicas(t.room.Add(t.outstanding).Add(credit).holds(a.shape.cost)))
-		room.Quota = a.search(t, Unlimited, func(rest, after *Target) bool { return t.quotaMisfit(rest, after) == nil })
+	simpleClaim := old == nil && !t.state.spansNodes() && len(t.state.quotaLeft) == 0 && a.Admitted(t)
+	claimedAlready := a.proposed.Advance && t.state.spansNodes() && t.sharesSlots(a.holdOn(t.name, 0))
+	if slots != nil && !simpleClaim || old != nil && old.involvesSlots() || claimedAlready {
+		// A claimant's hold changes what its slots are charged, so the count is found by trying.
+		room.Capacity = a.searchCapacity(t, clampReplicas(t.room.Add(t.outstanding).Add(covered).fitCount(a.spec.cost)))
+		room.Quota = a.mostReplicas(t, Unlimited, func(rest, after *Target) bool { return t.quotaMisfit(rest, after) == nil })
 		return room
 	}
 
 	var paid Resources // by the hold that would be replaced
 	if old != nil {
-		paid = t.site.chargeOf(old, t.holds).outstanding
+		paid = t.state.chargeOf(old, t.holds).outstanding
 	}
-	room.Capacity = a.capacity(t, credit.Add(paid).Add(free))
+	room.Capacity = a.capacity(t, covered.Add(paid).Add(freeSlots))
 	room.Quota = Unlimited
-	for i, left := range t.site.quotas {
-		if !t.site.limits(i, &a.draft.Workload) {
+	for i, left := range t.state.quotaLeft {
+		if !t.state.quotaApplies(i, &a.proposed.Workload) {
 			continue
 		}
-		budget := left.Sub(t.quotaCharge[i]).Add(credit)
-		if old != nil && t.site.limits(i, old.workload()) {
+		budget := left.Sub(t.quotaCharge[i]).Add(covered)
+		if old != nil && t.state.quotaApplies(i, old.workload()) {
 			budget = budget.Add(paid)
 		}
-		room.Quota = min(room.Quota, clampReplicas(budget.holds(a.shape.cost.within(left))))
+		room.Quota = min(room.Quota, clampReplicas(budget.fitCount(a.spec.cost.restrictTo(left))))
 	}
 	return room
 }
 
-// credit returns what the report already shows of the workload.
-func (a *Ask) credit(t *Target, old *hold) Resources {
-	if old == nil && len(a.assigned) == 0 && !a.draft.Advance && !a.runsOn(t) {
+// coveredOn returns how much of a new hold the report would cover already, at most.
+func (a *Ask) coveredOn(t *Target, old *hold) Resources {
+	if old == nil && len(a.assigned) == 0 && !a.proposed.Advance && !a.runsOn(t) {
 		return Resources{}
 	}
-	return t.site.chargeOf(a.hold(t.name, Unlimited), t.holds).credit
+	return t.state.chargeOf(a.holdOn(t.name, Unlimited), t.holds).covered
 }
 
-// capacity returns the replicas that fit into the free room and the workload's own.
+// capacity returns the replicas that fit into the free room plus own, which is room that only this
+// workload can use: what it runs, what it holds, and the free slots that it claims.
 func (a *Ask) capacity(t *Target, own Resources) int32 {
-	limit := clampReplicas(t.room.Add(own).holds(a.shape.cost))
+	limit := clampReplicas(t.room.Add(own).fitCount(a.spec.cost))
 	switch {
-	case !t.site.spansNodes() && a.Admitted(t), len(a.shape.parts) == 0:
+	case !t.state.spansNodes() && a.Admitted(t), len(a.spec.components) == 0:
 		return limit
-	case !t.site.spansNodes():
-		return clampReplicas(own.holds(a.shape.cost))
-	case !own.IsZero() || len(a.shape.parts) > 1:
+	case !t.state.spansNodes():
+		return clampReplicas(own.fitCount(a.spec.cost))
+	case !own.IsZero() || len(a.spec.components) > 1:
 		return a.searchCapacity(t, limit)
 	}
-	p := &a.shape.parts[0]
+	c := &a.spec.components[0]
 	var count int64
 	for i, room := range t.nodeRoom {
-		if n := room.holds(p.cost); n > 0 && p.admits(&t.site.nodes[i]) {
+		if n := room.fitCount(c.cost); n > 0 && c.admits(&t.state.nodes[i]) {
 			count = add(count, n)
 		}
 	}
-	return min(limit, clampReplicas(count/p.count))
+	return min(limit, clampReplicas(count/c.count))
 }
 
 func (a *Ask) searchCapacity(t *Target, limit int32) int32 {
-	return a.search(t, limit, func(_, after *Target) bool { return t.capacityMisfit(after, a.shape) == nil })
+	return a.mostReplicas(t, limit, func(_, after *Target) bool { return t.capacityMisfit(after, a.spec) == nil })
 }
 
-// search finds the most replicas, up to limit, that leave the target acceptable.
+// mostReplicas finds the most replicas, up to limit, that leave the target acceptable.
 //
 // It bisects, although on several nodes first-fit can find a place for 3 replicas and
 // none for 2: the count decides which running pod is resized into which component, and how
 // the unclaimed slots are split. So it tries the count that the workload asks for first.
 // The result reaches that count exactly if [Snapshot.Check] grants it.
-func (a *Ask) search(t *Target, limit int32, accepts func(rest, after *Target) bool) int32 {
-	rest, old := t.without(a.standing.reservation), a.standing.on(t.name)
+func (a *Ask) mostReplicas(t *Target, limit int32, accepts func(rest, after *Target) bool) int32 {
+	rest, old := t.without(a.standing.reservation), a.standing.holdOn(t.name)
 	fits := func(replicas int32) bool {
-		h := a.hold(t.name, replicas)
+		h := a.holdOn(t.name, replicas)
 		return old.contains(h) || accepts(rest, rest.with(h))
 	}
 	var least int32
-	if asked := a.draft.Workload.Replicas; t.site.spansNodes() && asked > 0 && asked < limit {
+	if asked := a.proposed.Workload.Replicas; t.state.spansNodes() && asked > 0 && asked < limit {
 		if fits(asked) {
 			least = asked
 		} else {
@@ -151,11 +153,13 @@ func (a *Ask) search(t *Target, limit int32, accepts func(rest, after *Target) b
 
 // FitsEmpty reports whether one replica would fit if nothing else were on the target.
 func (a *Ask) FitsEmpty(t *Target) bool {
-	if len(t.site.nodes) > 0 {
-		return a.shape.finds(t.site.nodes, func(p *part, n *node) bool { return n.capacity.Covers(p.cost) && p.admits(n) })
+	if len(t.state.nodes) > 0 {
+		return a.spec.findsNodes(t.state.nodes, func(c *componentSpec, n *node) bool { return n.capacity.Covers(c.cost) && c.admits(n) })
 	}
-	for _, need := range a.shape.cost.amounts {
-		if have, listed := t.site.allocatable.Lookup(need.name()); add(have, t.site.report.Headroom.get(need.key)) < need.value && (listed || need.name() != Pods) {
+	for _, need := range a.spec.cost.amounts {
+		have, listed := t.state.allocatable.Lookup(need.name())
+		unlimited := !listed && need.name() == Pods
+		if !unlimited && add(have, t.state.report.Headroom.get(need.key)) < need.value {
 			return false
 		}
 	}
@@ -165,10 +169,23 @@ func (a *Ask) FitsEmpty(t *Target) bool {
 // Lacks names a resource of which the target's free room has too little for one
 // more replica. It is empty where the room is there, but spread over nodes.
 func (a *Ask) Lacks(t *Target) string {
-	for _, need := range a.shape.cost.amounts {
+	for _, need := range a.spec.cost.amounts {
 		if need.value > t.room.get(need.key) {
 			return need.name()
 		}
 	}
 	return ""
+}
+
+// fastRoom is Room for the most common case, without following a pointer: a new workload that does not
+// run on the target, and a target that only its totals limit.
+func (a *Ask) fastRoom(t *Target) (room Room, answered bool) {
+	if !a.isNew || !t.totalsOnly || t.runningNames.mayHave(a.nameHash) {
+		return room, false
+	}
+	room.Quota = Unlimited
+	if a.Admitted(t) {
+		room.Capacity = clampReplicas(t.room.fitCount(a.spec.cost))
+	}
+	return room, true
 }

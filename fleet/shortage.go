@@ -6,9 +6,11 @@ import (
 )
 
 // Shortage is what must be freed on a target before replicas fit there.
+//
+// It is low-level: the search for victims starts from it. [Ask.Missing] sums it up.
 type Shortage struct {
 	Total Resources
-	// Quotas follow the report's.
+	// Quotas has what each of the report's quotas lacks, in their order.
 	Quotas []Resources
 	// Stranded is how many pods find no node. Each of them takes PodCost, and
 	// could go to any of Nodes.
@@ -20,56 +22,62 @@ type Shortage struct {
 	Exact bool
 }
 
-// NodeRoom is what a node has left, or by how much it is over.
+// NodeRoom is what a node has left, or by how much it is over. It is low-level, as a part of [Shortage].
 type NodeRoom struct {
 	Name       string
 	Free, Over Resources
 }
 
 // Lacks returns what must be freed on the node for one more pod.
-func (n NodeRoom) Lacks(cost Resources) Resources { return lacking(cost, n.Free, n.Over) }
+func (n NodeRoom) Lacks(cost Resources) Resources { return shortfall(cost, n.Free, n.Over) }
 
-// lacking returns by how much need exceeds what is free, counting what is over already.
-func lacking(need, free, over Resources) Resources {
-	short := need.Sub(free).positive()
-	return short.Add(over.within(short))
+// shortfall returns what must be freed to meet a need. A node that is 1 CPU over its capacity must
+// lose 3 to take a pod of 2.
+func shortfall(need, free, over Resources) Resources {
+	short := need.Sub(free).nonZero()
+	return short.Add(over.restrictTo(short))
 }
 
 // Shortage measures what stands between the workload and a total of replicas on a target.
 func (a *Ask) Shortage(t *Target, replicas int32) Shortage {
-	t = t.promoting(a.nomination)
+	t = t.forNominee(a.nomination)
 	rest := t.without(a.standing.reservation)
-	h := a.hold(t.name, replicas)
+	h := a.holdOn(t.name, replicas)
 	after := rest.with(h)
 
 	growth := after.outstanding.Sub(t.outstanding)
-	s := Shortage{Total: lacking(growth, t.room, t.outstanding.Sub(t.site.free).Add(t.site.over)), Exact: true}
-	for i, left := range t.site.quotas {
+	s := Shortage{Total: shortfall(growth, t.room, t.outstanding.Sub(t.state.free).Add(t.state.overCapacity))}
+	for i, left := range t.state.quotaLeft {
 		before := t.quotaBaseline(i, rest)
 		growth := after.quotaCharge[i].Sub(before)
-		s.Quotas = append(s.Quotas, lacking(growth, left.Sub(before), before.Sub(left).Add(t.site.quotaOver[i])))
+		s.Quotas = append(s.Quotas, shortfall(growth, left.Sub(before), before.Sub(left).Add(t.state.quotaOver[i])))
 	}
-	if s.Exact = !t.site.modelled; !t.site.spansNodes() || t.site.modelled {
+	s.Exact = !t.state.modelled
+	if !t.state.spansNodes() || t.state.modelled {
 		return s
 	}
-	s.Exact = rest.outstanding.positive().IsZero() && len(a.shape.parts) == 1
-	if p := after.stranded; !t.unplaced.Covers(after.unplaced) {
-		s.Stranded, s.PodCost, s.Exact = p.count, p.cost, s.Exact && p.count == 1 && p.of.node == noNode
-		for i := range t.site.nodes {
-			if n := &t.site.nodes[i]; p.of.suits(n) {
-				s.Nodes = append(s.Nodes, NodeRoom{n.Name, after.nodeRoom[i], n.occupied.Sub(n.capacity)})
-			}
+	s.Exact = rest.outstanding.nonZero().IsZero() && len(a.spec.components) == 1
+	if t.unplaced.Covers(after.unplaced) {
+		return s
+	}
+	stranded := &after.lastUnplaced
+	s.Stranded, s.PodCost = stranded.count, stranded.cost
+	s.Exact = s.Exact && stranded.count == 1 && stranded.source.node == noNode
+	for i := range t.state.nodes {
+		if n := &t.state.nodes[i]; stranded.canUse(n) {
+			s.Nodes = append(s.Nodes, NodeRoom{n.Name, after.nodeRoom[i], n.occupied.Sub(n.capacity)})
 		}
 	}
 	return s
 }
 
-// Lacking returns no more than [Shortage.Total], at little cost.
+// Lacking is a cheap lower bound on [Shortage.Total]. It is empty where the target has holds, or the
+// workload has pods there.
 func (a *Ask) Lacking(t *Target, replicas int32) Resources {
-	if t.holds != nil || len(a.assigned) > 0 || a.draft.Advance || a.runsOn(t) {
+	if t.holds != nil || len(a.assigned) > 0 || a.proposed.Advance || a.runsOn(t) {
 		return Resources{}
 	}
-	return a.shape.cost.Times(int64(replicas)).Sub(t.room).positive()
+	return a.spec.cost.Times(int64(replicas)).Sub(t.room).nonZero()
 }
 
 // Missing sums up a [Shortage] for people: the most that the total or a quota lacks and,
@@ -80,15 +88,15 @@ func (a *Ask) Missing(t *Target, replicas int32) Resources {
 	for _, quota := range s.Quotas {
 		missing = missing.Max(quota)
 	}
-	if !t.site.spansNodes() || t.site.modelled || a.Room(t).Capacity > 0 {
+	if !t.state.spansNodes() || t.state.modelled || a.Room(t).Capacity > 0 {
 		return missing
 	}
-	t = t.promoting(a.nomination)
-	for i := range a.shape.parts {
+	t = t.forNominee(a.nomination)
+	for i := range a.spec.components {
 		var lacks []Resources
-		for j := range t.site.nodes {
-			if p, n := &a.shape.parts[i], &t.site.nodes[j]; p.admits(n) {
-				lacks = append(lacks, lacking(p.cost, t.nodeRoom[j], n.occupied.Sub(n.capacity)))
+		for j := range t.state.nodes {
+			if c, n := &a.spec.components[i], &t.state.nodes[j]; c.admits(n) {
+				lacks = append(lacks, shortfall(c.cost, t.nodeRoom[j], n.occupied.Sub(n.capacity)))
 			}
 		}
 		if len(lacks) > 0 {
@@ -102,7 +110,7 @@ func (a *Ask) Missing(t *Target, replicas int32) Resources {
 func (a *Ask) CompareMissing(x, y Resources) int {
 	gap := func(missing Resources) (replicas float64) {
 		for name, amount := range missing.All() {
-			replicas = max(replicas, float64(amount)/float64(max(1, a.shape.cost.Get(name))))
+			replicas = max(replicas, float64(amount)/float64(max(1, a.spec.cost.Get(name))))
 		}
 		return replicas
 	}

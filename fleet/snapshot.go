@@ -15,14 +15,14 @@ type Snapshot struct {
 	targets []*Target // sorted by name
 	// index finds a target's position. It is shared until a target comes or goes.
 	index *nameIndex
-	// vacant keeps the holds on targets that have no report, in case one comes.
-	vacant       map[string]*Target
+	// unreported keeps the holds on targets that have no report, in case one comes.
+	unreported   map[string]*Target
 	reservations *btree.BTreeG[*Reservation]
-	nominations  *btree.BTreeG[*Reservation] // a part of reservations
-	grouped      *btree.BTreeG[*Reservation] // another part
+	nominations  *btree.BTreeG[*Reservation] // those of them that are nominations
+	grouped      *btree.BTreeG[*Reservation] // those in an affinity or anti-affinity group
 	marks        *btree.BTreeG[Mark]
 	budgets      *budgets
-	// copying guards the mark that a copy leaves on the tree; reads never touch it.
+	// copying serializes Edit, since copying a B-tree writes to the original. Readers never touch what it writes.
 	copying   *sync.Mutex
 	nextOrder int64
 }
@@ -32,7 +32,8 @@ type nameIndex struct {
 	positions map[string]int32
 }
 
-// positionsOf copies the names side by side, since each lookup reads one.
+// positionsOf maps names to positions. It copies the names into one string, so that lookups stay in
+// the CPU's cache.
 func positionsOf(targets []*Target) map[string]int32 {
 	var names strings.Builder
 	for _, t := range targets {
@@ -113,7 +114,7 @@ func (s *Snapshot) LoosenedSince(earlier *Snapshot) []*Target {
 	if s.budgets != earlier.budgets {
 		return s.targets
 	}
-	return s.differing(earlier, func(was, is *Target) bool { return was.epoch != is.epoch })
+	return s.differing(earlier, func(was, is *Target) bool { return was.generation != is.generation })
 }
 
 func (s *Snapshot) differing(earlier *Snapshot, differs func(was, is *Target) bool) []*Target {

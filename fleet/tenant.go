@@ -7,8 +7,10 @@ import (
 	"time"
 )
 
-// Tenant is a workload's stake in one target: what runs there and what is held.
-// Its terminating pods, and its nomination, are tenants of their own.
+// Tenant is a workload with all that it runs and holds on one target. Its terminating pods, and its
+// nomination, are tenants of their own.
+//
+// It is low-level: the search for victims chooses among tenants.
 type Tenant struct {
 	ID
 	Priority          int32
@@ -25,7 +27,8 @@ type Tenant struct {
 	Stakes []Stake
 }
 
-// Stake is a number of like pods, or of like increases of pods.
+// Stake is a number of a tenant's like pods. For pods that are being resized, the increase is a stake
+// of its own. It is low-level, as a part of [Tenant].
 type Stake struct {
 	// Node is empty where it is not known.
 	Node  string
@@ -37,9 +40,9 @@ type Stake struct {
 
 // Tenants returns everything that takes room on the target and has a name.
 func (t *Target) Tenants() []Tenant {
-	tenants := make([]Tenant, 0, len(t.site.running))
+	tenants := make([]Tenant, 0, len(t.state.running))
 	sameName := 0 // where the tenants with the current entry's name begin
-	for _, r := range t.site.running {
+	for _, r := range t.state.running {
 		if len(tenants) > 0 && tenants[len(tenants)-1].Name != r.Name {
 			sameName = len(tenants)
 		}
@@ -52,13 +55,13 @@ func (t *Target) Tenants() []Tenant {
 				ID: r.ID, Priority: r.Priority, PriorityClassName: r.PriorityClassName, Claim: r.Claim, Terminating: r.Terminating,
 			})
 		}
-		tenants[i].join(r.Priority, r.Protection)
+		tenants[i].mergeProtection(r.Priority, r.Protection)
 		tenants[i].addRunning(r)
 	}
 	if t.holds == nil {
 		return tenants
 	}
-	return t.addHolders(tenants)
+	return t.addHeldTenants(tenants)
 }
 
 func (n *Tenant) addRunning(r *Running) {
@@ -69,8 +72,9 @@ func (n *Tenant) addRunning(r *Running) {
 	}
 }
 
-// join takes in another statement about the workload. Where they differ, the more protective counts.
-func (n *Tenant) join(priority int32, p Protection) {
+// mergeProtection takes in what another running entry, or the reservation, says about the workload.
+// Where they differ, the more protective counts.
+func (n *Tenant) mergeProtection(priority int32, p Protection) {
 	n.Priority = max(n.Priority, priority)
 	n.NeverEvict, n.MinRuntimeSeconds = n.NeverEvict || p.NeverEvict, max(n.MinRuntimeSeconds, p.MinRuntimeSeconds)
 	if n.MinReplicas == nil || p.MinReplicas != nil && *p.MinReplicas > *n.MinReplicas {
@@ -86,7 +90,8 @@ func (n *Tenant) join(priority int32, p Protection) {
 	}
 }
 
-func (t *Target) addHolders(tenants []Tenant) []Tenant {
+// addHeldTenants adds each hold to its workload's tenant, or as a new tenant if none of it runs yet.
+func (t *Target) addHeldTenants(tenants []Tenant) []Tenant {
 	running := tenants // sorted by name
 	holds := t.holdsExcept(nil)
 	stakes := t.outstandingStakes(holds)
@@ -102,7 +107,8 @@ func (t *Target) addHolders(tenants []Tenant) []Tenant {
 			i, tenants = len(tenants), append(tenants, Tenant{ID: w.ID, Priority: w.Priority, PriorityClassName: w.PriorityClassName, Claim: w.Claim})
 		}
 		tenants[i].Claim = cmp.Or(tenants[i].Claim, w.Claim)
-		if tenants[i].join(w.Priority, w.Protection); !h.Landed {
+		tenants[i].mergeProtection(w.Priority, w.Protection)
+		if !h.Landed {
 			tenants[i].addHold(h, stakes[h])
 		}
 	}
@@ -122,21 +128,21 @@ func indexOfTenant(sorted []Tenant, r *Reservation) int {
 // outstandingStakes returns what each hold takes beyond the report, and on which nodes.
 func (t *Target) outstandingStakes(holds []*hold) map[*hold][]Stake {
 	stakes := map[*hold][]Stake{}
-	if !t.site.spansNodes() {
+	if !t.state.spansNodes() {
 		for _, h := range holds {
-			for _, p := range t.piecesToLay(h) {
+			for _, p := range t.podsToLay(h) {
 				stakes[h] = append(stakes[h], Stake{Count: p.count, Cost: p.cost})
 			}
 		}
 		return stakes
 	}
 	replay := *t
-	for _, s := range replay.layOut(slices.Clone(holds)) {
+	for _, s := range replay.layHolds(slices.Clone(holds)) {
 		stake := Stake{Count: s.count, Cost: s.cost}
 		if s.node != noNode {
-			stake.Node = t.site.nodes[s.node].Name
+			stake.Node = t.state.nodes[s.node].Name
 		}
-		stakes[s.of.hold] = append(stakes[s.of.hold], stake)
+		stakes[s.hold] = append(stakes[s.hold], stake)
 	}
 	return stakes
 }
@@ -148,5 +154,5 @@ func (n *Tenant) addHold(h *hold, outstanding []Stake) {
 			n.Stakes = append(n.Stakes, Stake{Count: s.Replicas, Cost: s.Cost})
 		}
 	}
-	n.Pods, n.Stakes = max(n.Pods, h.shape.cost.Get(Pods)*int64(h.Replicas)), append(n.Stakes, outstanding...)
+	n.Pods, n.Stakes = max(n.Pods, h.spec.cost.Get(Pods)*int64(h.Replicas)), append(n.Stakes, outstanding...)
 }

@@ -57,7 +57,8 @@ type Victim struct {
 	Requeue bool `json:"requeue,omitzero"`
 }
 
-// Mark is a victim with the nomination that displaces it.
+// Mark is a victim with the nomination that displaces it. It is low-level: an entry of the snapshot's
+// index of victims.
 type Mark struct {
 	*Victim
 	By *Reservation
@@ -103,8 +104,8 @@ func (s *Snapshot) MarksOn(id ID) []Mark {
 	return marks
 }
 
-// allowedBy returns the most replicas that marks leave a workload on a target.
-func allowedBy(marks []Mark, target string) int32 {
+// replicasAllowedBy returns the most replicas that marks leave a workload on a target.
+func replicasAllowedBy(marks []Mark, target string) int32 {
 	allowed := int32(Unlimited)
 	for _, m := range marks {
 		if m.Target == target {
@@ -121,7 +122,7 @@ func (s *Snapshot) Remains(v *Victim) (remains, terminating bool) {
 		return false, false
 	}
 	var pods int64
-	for _, r := range t.site.named(v.Name) {
+	for _, r := range t.state.runningNamed(v.Name) {
 		if r.Matches(v.ID) {
 			pods, terminating = pods+int64(r.Replicas), terminating || r.Terminating
 		}

@@ -120,7 +120,7 @@ type NodeRules struct {
 	Tolerations  []corev1.Toleration  `json:"tolerations,omitempty"`
 }
 
-// Share is a number of like pods.
+// Share is a number of like pods, as an assignment's base stores them.
 type Share struct {
 	Replicas int64 `json:"replicas"`
 	// Cost is what each pod takes, its pod slot included.

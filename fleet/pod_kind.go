@@ -13,8 +13,8 @@ import (
 // pod will not take the next. Without this, 5,000 like pods that each fill a node would
 // look at 12 million nodes.
 type podKind struct {
-	cost Resources
-	part *part
+	cost      Resources
+	component *componentSpec
 	// firstNode is the first node that may still take such a pod.
 	firstNode int
 	// fitsAlone is how many the nodes would take if there were no holds, or -1 until that is needed.
@@ -29,7 +29,7 @@ type podKinds map[int64][]*podKind
 const maxKindsPerCost = 16
 
 // find returns the kind of a component's pods that are charged a cost, or nil if it is not remembered.
-func (kinds podKinds) find(p *part, cost Resources) *podKind {
+func (kinds podKinds) find(c *componentSpec, cost Resources) *podKind {
 	if kinds == nil {
 		return nil
 	}
@@ -38,14 +38,14 @@ func (kinds podKinds) find(p *part, cost Resources) *podKind {
 		hash = hash*1_000_003 + a.value
 	}
 	for _, kind := range kinds[hash] {
-		if kind.cost.Equal(cost) && kind.part.cost.Equal(p.cost) && sameNodeRules(kind.part.rules, p.rules) {
+		if kind.cost.Equal(cost) && kind.component.cost.Equal(c.cost) && sameNodeRules(kind.component.rules, c.rules) {
 			return kind
 		}
 	}
 	if len(kinds[hash]) == maxKindsPerCost {
 		return nil
 	}
-	kind := &podKind{cost: cost, part: p, fitsAlone: -1}
+	kind := &podKind{cost: cost, component: c, fitsAlone: -1}
 	kinds[hash] = append(kinds[hash], kind)
 	return kind
 }
@@ -56,12 +56,12 @@ func sameNodeRules(a, b *NodeRules) bool {
 		(a.NodeAffinity == b.NodeAffinity || reflect.DeepEqual(a.NodeAffinity, b.NodeAffinity))
 }
 
-// distinct returns the first of the pieces of each kind.
-func distinct(pieces []*piece) []*piece {
+// distinct returns the first batch of each kind.
+func distinct(batches []*podBatch) []*podBatch {
 	kinds, seen := podKinds{}, map[*podKind]bool{}
-	var firsts []*piece
-	for _, p := range pieces {
-		if kind := kinds.find(p.part, p.cost); kind == nil || !seen[kind] {
+	var firsts []*podBatch
+	for _, p := range batches {
+		if kind := kinds.find(p.component, p.cost); kind == nil || !seen[kind] {
 			seen[kind] = true
 			firsts = append(firsts, p)
 		}

@@ -44,11 +44,11 @@ func (e *MisfitError) Reason() string {
 // Check returns a [*MisfitError] unless a reservation fits on all its targets,
 // in place of the workload's standing one. Only growth needs room.
 func (s *Snapshot) Check(r *Reservation) error {
-	standing, shape := holderOf(s.Reservation(r.Workload.ID)), shapeOf(&r.Workload)
+	standing, spec := compileReservation(s.Reservation(r.Workload.ID)), specOf(&r.Workload)
 	nomination, marks := s.Nomination(r.Workload.ID), s.MarksOn(r.Workload.ID)
 	for i := range r.Assignments {
-		h := &hold{Assignment: &r.Assignments[i], reservation: r, shape: shape}
-		old := standing.on(h.Target)
+		h := &hold{Assignment: &r.Assignments[i], reservation: r, spec: spec}
+		old := standing.holdOn(h.Target)
 		if old.contains(h) {
 			continue
 		}
@@ -56,61 +56,30 @@ func (s *Snapshot) Check(r *Reservation) error {
 		if t == nil {
 			return &MisfitError{Target: h.Target, Limit: LimitNoTarget}
 		}
-		if h.Replicas > allowedBy(marks, h.Target) && !t.shows(h) {
+		if h.Replicas > replicasAllowedBy(marks, h.Target) && !t.runsAllOf(h) {
 			return &MisfitError{Target: h.Target, Limit: LimitPreempted}
 		}
-		t = t.promoting(nomination)
+		t = t.forNominee(nomination)
 		rest := t.without(standing.reservation)
 		after := rest.with(h)
-		if err := cmp.Or(t.capacityMisfit(after, shape), t.quotaMisfit(rest, after)); err != nil {
+		if err := cmp.Or(t.capacityMisfit(after, spec), t.quotaMisfit(rest, after)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// holder is a reservation, or none, with its shape.
-type holder struct {
-	reservation *Reservation
-	shape       *shape
-}
-
-func holderOf(r *Reservation) holder {
-	if r == nil {
-		return holder{}
-	}
-	return holder{r, shapeOf(&r.Workload)}
-}
-
-func (o holder) on(target string) *hold {
-	if a := o.reservation.On(target); a != nil {
-		return &hold{Assignment: a, reservation: o.reservation, shape: o.shape}
-	}
-	return nil
-}
-
-// contains reports whether next is h again, or less, and so cannot be growth.
-func (h *hold) contains(next *hold) bool {
-	if h == nil || h.Landed {
-		return false
-	}
-	was, is := h.workload(), next.workload()
-	return h.Replicas >= next.Replicas && h.shape.contains(next.shape) &&
-		was.PriorityClassName == is.PriorityClassName && was.Claim == is.Claim && was.UID == is.UID &&
-		h.reservation.Advance == next.reservation.Advance
-}
-
 // capacityMisfit compares a target with what it would become. Whatever rises must stay
 // within the report; what was already over may stay so.
-func (t *Target) capacityMisfit(after *Target, shape *shape) *MisfitError {
-	growth := after.outstanding.Sub(t.outstanding).positive()
-	if missing := growth.Sub(t.room).positive(); !missing.IsZero() {
+func (t *Target) capacityMisfit(after *Target, spec *replicaSpec) *MisfitError {
+	growth := after.outstanding.Sub(t.outstanding).nonZero()
+	if missing := growth.Sub(t.room).nonZero(); !missing.IsZero() {
 		return &MisfitError{t.name, LimitCapacity, missing}
 	}
-	if missing := after.unplaced.Sub(t.unplaced).positive(); !missing.IsZero() {
+	if missing := after.unplaced.Sub(t.unplaced).nonZero(); !missing.IsZero() {
 		return &MisfitError{t.name, LimitNodes, missing}
 	}
-	if !t.site.spansNodes() && !growth.IsZero() && !shape.finds(t.site.nodes, (*part).admits) {
+	if !t.state.spansNodes() && !growth.IsZero() && !spec.findsNodes(t.state.nodes, (*componentSpec).admits) {
 		return &MisfitError{t.name, LimitNodes, growth}
 	}
 	return nil
@@ -118,10 +87,10 @@ func (t *Target) capacityMisfit(after *Target, shape *shape) *MisfitError {
 
 // quotaMisfit is capacityMisfit for the quotas. rest is t without the hold that is replaced.
 func (t *Target) quotaMisfit(rest, after *Target) *MisfitError {
-	for i, left := range t.site.quotas {
+	for i, left := range t.state.quotaLeft {
 		before := t.quotaBaseline(i, rest)
 		growth := after.quotaCharge[i].Sub(before)
-		if missing := growth.Sub(left.Sub(before)).positive(); !missing.IsZero() {
+		if missing := growth.Sub(left.Sub(before)).nonZero(); !missing.IsZero() {
 			return &MisfitError{t.name, LimitQuota, missing}
 		}
 	}
@@ -139,8 +108,8 @@ func (t *Target) quotaBaseline(quota int, rest *Target) Resources {
 	return t.quotaCharge[quota].Max(rest.quotaCharge[quota])
 }
 
-// shows reports whether all of a hold is running already.
-func (t *Target) shows(h *hold) bool {
-	seen, _ := totalOf(t.site.seen(h.reservation, h.shape))
-	return seen.Covers(h.shape.cost.Times(int64(h.Replicas)))
+// runsAllOf reports whether all of a hold is running already.
+func (t *Target) runsAllOf(h *hold) bool {
+	seen, _ := totalOf(t.state.runningPodsOf(h.reservation, h.spec))
+	return seen.Covers(h.spec.cost.Times(int64(h.Replicas)))
 }

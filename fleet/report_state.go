@@ -9,52 +9,55 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// site is what follows from a report alone, before any reservation.
-type site struct {
-	traits
-	names       nameFilter
-	report      *Report
-	allocatable Resources // as stated, or summed over the nodes
-	occupied    Resources
-	free        Resources
-	over        Resources   // what must leave before any is free
-	nodes       []node      // sorted by name
-	quotas      []Resources // what is left of each of the report's quotas
-	quotaOver   []Resources
-	running     []*Running // sorted by name
-	claimants   []*Running
-	grouped     []*Running
-	terminating bool
-	// sum and quotaSums add up what is running, in all and per quota.
-	sum       Resources
-	quotaSums []Resources
+// reportState is what follows from a report alone, before any reservation is charged. It is built once
+// per report, and shared by every version of the target until the next one.
+type reportState struct {
+	reportFlags
+	runningNames nameFilter
+	report       *Report
+	allocatable  Resources // as stated, or summed over the nodes
+	occupied     Resources
+	free         Resources
+	overCapacity Resources   // what must leave before any is free
+	nodes        []node      // sorted by name
+	quotaLeft    []Resources // what is left of each of the report's quotas
+	quotaOver    []Resources // by how much each is exceeded
+	running      []*Running  // sorted by name
+	claimants    []*Running  // those that claim slots
+	grouped      []*Running  // those in an affinity or anti-affinity group
+	terminating  bool        // set if any running entry is terminating
+	// runningSum adds up what is running.
+	runningSum Resources
+	// quotaRunningSums add up what is running under each quota.
+	quotaRunningSums []Resources
 	// modelled says that the nodes stand in for resource models.
 	modelled bool
-	// firm is the site without its headroom, if it has any.
-	firm *site
+	// withoutHeadroom is the same state without the headroom, if there is any.
+	withoutHeadroom *reportState
 }
 
+// node is a reported node, or a stand-in for headroom or a resource model, with its room before any hold.
 type node struct {
 	*Node
-	object   *corev1.Node // name and labels, in the form that node affinity reads; nil for a stand-in
-	capacity Resources
-	sum      Resources // of what is running
-	occupied Resources
-	free     Resources
+	object     *corev1.Node // name and labels, in the form that node affinity reads; nil for a stand-in
+	capacity   Resources
+	runningSum Resources // of what is running
+	occupied   Resources
+	free       Resources
 }
 
 const noNode = -1
 
-func newSite(report *Report) *site {
-	s := &site{report: report, running: slices.Clone(report.Running)}
+func newReportState(report *Report) *reportState {
+	s := &reportState{report: report, running: slices.Clone(report.Running)}
 	slices.SortStableFunc(s.running, compareRunning)
 	s.listNodes()
 
-	s.quotaSums = make([]Resources, len(report.Quotas))
+	s.quotaRunningSums = make([]Resources, len(report.Quotas))
 	for _, r := range s.running {
-		s.eachSum(r, func(sum *Resources) { sum.accumulateRunning(r) })
+		s.forEachSum(r, func(sum *Resources) { sum.accumulateRunning(r) })
 	}
-	s.derive()
+	s.deriveFromSums()
 	return s
 }
 
@@ -71,21 +74,21 @@ func compareRunning(a, b *Running) int {
 	})
 }
 
-// eachSum visits the sums that count a running entry.
-func (s *site) eachSum(r *Running, visit func(*Resources)) {
-	visit(&s.sum)
+// forEachSum visits the sums that count a running entry.
+func (s *reportState) forEachSum(r *Running, visit func(*Resources)) {
+	visit(&s.runningSum)
 	if i := s.nodeOf(r); i != noNode {
-		visit(&s.nodes[i].sum)
+		visit(&s.nodes[i].runningSum)
 	}
-	for i := range s.quotaSums {
+	for i := range s.quotaRunningSums {
 		if s.report.Quotas[i].Applies(r.Namespace, r.PriorityClassName) {
-			visit(&s.quotaSums[i])
+			visit(&s.quotaRunningSums[i])
 		}
 	}
 }
 
-// derive works out the rest from the report and the sums.
-func (s *site) derive() {
+// deriveFromSums works out the rest from the report and the sums.
+func (s *reportState) deriveFromSums() {
 	for _, r := range s.running {
 		s.terminating = s.terminating || r.Terminating
 		if r.Groups != (Groups{}) {
@@ -95,10 +98,10 @@ func (s *site) derive() {
 			s.claimants = append(s.claimants, r)
 		}
 	}
-	s.deriveFree(s.report.Used.Max(s.sum))
+	s.deriveFree(s.report.Used.Max(s.runningSum))
 	for i, q := range s.report.Quotas {
-		hard, used := plainNames(q.Hard, Resources.Min), plainNames(q.Used, Resources.Max).Max(s.quotaSums[i])
-		s.quotas, s.quotaOver = append(s.quotas, hard.Sub(used)), append(s.quotaOver, used.Sub(hard))
+		hard, used := withPodResourceNames(q.Hard, Resources.Min), withPodResourceNames(q.Used, Resources.Max).Max(s.quotaRunningSums[i])
+		s.quotaLeft, s.quotaOver = append(s.quotaLeft, hard.Sub(used)), append(s.quotaOver, used.Sub(hard))
 	}
 	if len(s.nodes) == 0 {
 		s.addModels()
@@ -106,7 +109,7 @@ func (s *site) derive() {
 	if !s.report.Headroom.IsZero() {
 		s.addHeadroom()
 	}
-	s.summarise()
+	s.setFlags()
 }
 
 func (r *Resources) accumulateRunning(running *Running) {
@@ -116,7 +119,7 @@ func (r *Resources) accumulateRunning(running *Running) {
 	}
 }
 
-func (s *site) listNodes() {
+func (s *reportState) listNodes() {
 	s.nodes = make([]node, len(s.report.Nodes))
 	for i := range s.nodes {
 		n := &s.report.Nodes[i]
@@ -132,11 +135,11 @@ func (s *site) listNodes() {
 // deriveFree joins the target's totals with its nodes'. Room is summed per node,
 // so that one over-full node takes nothing from the others; usage that no node
 // accounts for is taken from that sum.
-func (s *site) deriveFree(occupied Resources) {
+func (s *reportState) deriveFree(occupied Resources) {
 	var allocatable, onNodes, free Resources
 	for i := range s.nodes {
 		n := &s.nodes[i]
-		n.occupied = n.Used.Max(n.sum)
+		n.occupied = n.Used.Max(n.runningSum)
 		n.free = n.capacity.Sub(n.occupied)
 		allocatable.accumulate(n.Allocatable, 1)
 		onNodes.accumulate(n.occupied, 1)
@@ -145,7 +148,7 @@ func (s *site) deriveFree(occupied Resources) {
 	s.occupied = occupied.Max(onNodes)
 	s.allocatable = s.report.Allocatable
 	capacity := s.allocatable.asCapacity()
-	s.free, s.over = capacity.Sub(s.occupied), s.occupied.Sub(capacity)
+	s.free, s.overCapacity = capacity.Sub(s.occupied), s.occupied.Sub(capacity)
 	if len(s.nodes) == 0 {
 		return
 	}
@@ -155,23 +158,15 @@ func (s *site) deriveFree(occupied Resources) {
 		over = s.occupied.Sub(s.nodes[0].capacity)
 	}
 	if s.allocatable.IsZero() {
-		s.allocatable, s.free, s.over = allocatable.capped(), free, over
+		s.allocatable, s.free, s.overCapacity = allocatable.capped(), free, over
 	} else {
-		s.free, s.over = s.free.Min(free), s.over.Max(over)
+		s.free, s.overCapacity = s.free.Min(free), s.overCapacity.Max(over)
 	}
 }
 
-// capped brings a sum of capacities back below the level at which sums of requests saturate.
-func (r Resources) capped() Resources {
-	for i := range r.amounts {
-		r.amounts[i].value = min(r.amounts[i].value, maxAmount)
-	}
-	return r
-}
-
-// plainNames renames a quota's resources as pods request them. Where two names
-// mean the same, merge picks the amount.
-func plainNames(r Resources, merge func(a, b Resources) Resources) Resources {
+// withPodResourceNames renames a quota's resources as pods request them, such as requests.cpu to cpu.
+// Where a quota lists both names, merge picks the amount.
+func withPodResourceNames(r Resources, merge func(a, b Resources) Resources) Resources {
 	var plain, aliased Resources
 	for _, a := range r.amounts {
 		name, isAlias := strings.CutPrefix(a.name(), "requests.")
@@ -184,13 +179,11 @@ func plainNames(r Resources, merge func(a, b Resources) Resources) Resources {
 			plain.accumulate(Resources{[]amount{a}}, 1)
 		}
 	}
-	return merge(plain.orElse(aliased), aliased.orElse(plain))
+	return merge(plain.withDefaults(aliased), aliased.withDefaults(plain))
 }
 
-// orElse adds from o the resources that r does not list.
-func (r Resources) orElse(o Resources) Resources { return r.Add(o.Sub(o.within(r))) }
-
-func (s *site) nodeOf(r *Running) int {
+// nodeOf returns the index of the node that pods run on, or noNode. A target's only node has all its pods.
+func (s *reportState) nodeOf(r *Running) int {
 	switch len(s.report.Nodes) {
 	case 0:
 		return noNode
@@ -200,7 +193,7 @@ func (s *site) nodeOf(r *Running) int {
 	return s.nodeNamed(r.Node)
 }
 
-func (s *site) nodeNamed(name string) int {
+func (s *reportState) nodeNamed(name string) int {
 	i, found := slices.BinarySearchFunc(s.nodes, name, func(n node, name string) int { return strings.Compare(n.Name, name) })
 	if !found {
 		return noNode
@@ -208,8 +201,8 @@ func (s *site) nodeNamed(name string) int {
 	return i
 }
 
-// named returns the running entries with a name, of any namespace and kind.
-func (s *site) named(name string) []*Running {
+// runningNamed returns the running entries with a name, of any namespace and kind.
+func (s *reportState) runningNamed(name string) []*Running {
 	from, _ := slices.BinarySearchFunc(s.running, name, func(r *Running, name string) int { return strings.Compare(r.Name, name) })
 	to := from
 	for to < len(s.running) && s.running[to].Name == name {
@@ -220,4 +213,4 @@ func (s *site) named(name string) []*Running {
 
 // spansNodes reports whether replicas must be laid on nodes one by one. With a
 // single node, the totals say it all.
-func (s *site) spansNodes() bool { return len(s.nodes) > 1 || s.modelled }
+func (s *reportState) spansNodes() bool { return len(s.nodes) > 1 || s.modelled }
