@@ -11,15 +11,15 @@ import (
 	"github.com/berth/berth/fleet"
 )
 
-// selector is a compiled cluster affinity.
-type selector struct {
+// clusterSelector is a compiled cluster affinity.
+type clusterSelector struct {
 	names, exclude sets.Set[string]
 	labels         labels.Selector
 	fields         []corev1.NodeSelectorRequirement
 }
 
-func compile(affinity *fleet.ClusterAffinity) *selector {
-	s := &selector{labels: labels.Everything()}
+func compileAffinity(affinity *fleet.ClusterAffinity) *clusterSelector {
+	s := &clusterSelector{labels: labels.Everything()}
 	if len(affinity.ClusterNames) > 0 {
 		s.names = sets.New(affinity.ClusterNames...)
 	}
@@ -30,27 +30,28 @@ func compile(affinity *fleet.ClusterAffinity) *selector {
 		s.fields = affinity.FieldSelector.MatchExpressions
 	}
 	if affinity.LabelSelector != nil {
-		var err error
-		if s.labels, err = metav1.LabelSelectorAsSelector(affinity.LabelSelector); err != nil {
-			s.labels = labels.Nothing() // the API refuses these, but a watched binding may have one
+		parsed, err := metav1.LabelSelectorAsSelector(affinity.LabelSelector)
+		if err != nil {
+			parsed = labels.Nothing() // berth's API refuses such a selector, but a watched binding may have one
 		}
+		s.labels = parsed
 	}
 	return s
 }
 
-func (s *selector) matches(t *fleet.Target) bool {
+func (s *clusterSelector) matches(t *fleet.Target) bool {
 	if s.exclude.Has(t.Name()) || s.names != nil && !s.names.Has(t.Name()) || !s.labels.Matches(labels.Set(t.Report().Labels)) {
 		return false
 	}
 	for i := range s.fields {
-		if !meets(t.Report(), &s.fields[i]) {
+		if !matchesField(t.Report(), &s.fields[i]) {
 			return false
 		}
 	}
 	return true
 }
 
-func meets(report *fleet.Report, requirement *corev1.NodeSelectorRequirement) bool {
+func matchesField(report *fleet.Report, requirement *corev1.NodeSelectorRequirement) bool {
 	var one [1]string
 	values := fieldValues(report, requirement.Key, &one)
 	listed := slices.ContainsFunc(values, func(value string) bool { return slices.Contains(requirement.Values, value) })
@@ -68,7 +69,8 @@ func meets(report *fleet.Report, requirement *corev1.NodeSelectorRequirement) bo
 	}
 }
 
-// fieldValues returns a target's values of a field. A single value is returned in one, to spare an allocation.
+// fieldValues returns a target's values of a field. A single value is returned in the caller's array,
+// one, to save an allocation.
 func fieldValues(report *fleet.Report, field string, one *[1]string) []string {
 	switch field {
 	case fleet.FieldZone:
@@ -86,16 +88,17 @@ func fieldValues(report *fleet.Report, field string, one *[1]string) []string {
 	return one[:]
 }
 
-// term is a choice of targets: those that it prefers, then each overflow in turn.
-type term struct {
+// affinityTerm is one of the ordered cluster affinities. Its tiers are the targets that it prefers,
+// then each overflow affinity in turn.
+type affinityTerm struct {
 	name  string
-	tiers []*selector
+	tiers []*clusterSelector
 }
 
 const noTier = -1
 
 // tierOf returns the first tier that a target is in. A term without tiers has every target in its first.
-func (t *term) tierOf(target *fleet.Target) int {
+func (t *affinityTerm) tierOf(target *fleet.Target) int {
 	if len(t.tiers) == 0 {
 		return 0
 	}
@@ -108,7 +111,7 @@ func (t *term) tierOf(target *fleet.Target) int {
 }
 
 // termsKey holds the terms that the workload may still try, in order.
-var termsKey = NewStateKey[[]term]("affinity terms")
+var termsKey = NewStateKey[[]affinityTerm]("affinity terms")
 
 // clusterAffinity rejects the targets that the placement's affinity does not
 // select, or that none of the ordered affinities that are left to try does.
@@ -119,16 +122,16 @@ func (clusterAffinity) Name() string { return "cluster-affinity" }
 func (clusterAffinity) PreFilter(c *Cycle) error {
 	placement := &c.Workload.Placement
 	if placement.ClusterAffinity != nil {
-		termsKey.Set(c, []term{{tiers: []*selector{compile(placement.ClusterAffinity)}}})
+		termsKey.Set(c, []affinityTerm{{tiers: []*clusterSelector{compileAffinity(placement.ClusterAffinity)}}})
 		return nil
 	}
-	var terms []term
+	var terms []affinityTerm
 	for _, t := range termsLeft(c) {
-		tiers := []*selector{compile(&t.ClusterAffinity)}
+		tiers := []*clusterSelector{compileAffinity(&t.ClusterAffinity)}
 		for i := 0; i < len(t.OverflowAffinities) && !c.Workload.HasNoReplicas(); i++ {
-			tiers = append(tiers, compile(&t.OverflowAffinities[i].ClusterAffinity))
+			tiers = append(tiers, compileAffinity(&t.OverflowAffinities[i].ClusterAffinity))
 		}
-		terms = append(terms, term{t.AffinityName, tiers})
+		terms = append(terms, affinityTerm{t.AffinityName, tiers})
 	}
 	if terms == nil {
 		return ErrSkip

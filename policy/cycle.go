@@ -25,15 +25,16 @@ type Cycle struct {
 	stopErr error
 	timer   Timer
 	// profile is the one that filtered the cycle.
-	profile    *Profile
-	advance    bool
-	roomiest   bool
-	objections []*objection
-	feasible   []*Candidate
-	scorers    []scorer
-	scores     []int64 // per scorer, per feasible candidate
-	state      []stateEntry
-	// These are noted while the room is measured, so that two rules need not read every target again.
+	profile        *Profile
+	advance        bool
+	preferRoom     bool
+	sharedVerdicts []*pluginVerdict
+	feasible       []*Candidate
+	scorers        []scorer
+	scores         []int64 // per scorer, per feasible candidate
+	state          []stateEntry
+	// These are noted while the room is measured, so that two filters can be skipped without reading every
+	// target again.
 	noneTainted, noneDeleting bool
 }
 
@@ -45,15 +46,16 @@ type Candidate struct {
 	// Score is the weighted mean of the plugins' scores, once they have run.
 	Score int64
 
-	// objection is nil if there is none. Candidates that have the same one share it.
-	objection *objection
-	// points is the weighted sum, which ranks more finely than Score.
-	points int32
-	// rank is the position among the feasible candidates.
-	rank int32
+	// rejection is nil if the candidate passed. Candidates that got the same verdict share it.
+	rejection *pluginVerdict
+	// weightedScore is the weighted sum, which ranks more finely than Score.
+	weightedScore int32
+	// feasibleIndex is the position among the feasible candidates.
+	feasibleIndex int32
 }
 
-type objection struct {
+// pluginVerdict is a verdict with the plugin that gave it.
+type pluginVerdict struct {
 	plugin string
 	Verdict
 }
@@ -99,40 +101,6 @@ func NewCycle(in Input) *Cycle {
 	return c
 }
 
-// Checkpoint returns an error once nobody wants the cycle's answer any more. Work
-// that can take longer than a few milliseconds calls it as it goes, and returns that
-// error. It may pause the cycle, so that other searches get their turn on the CPU.
-//
-// The first error ends the cycle: every later call returns it again, and so do the
-// [Profile]'s Filter, Score, Place, PlaceFiltered and PostFilter, even if a plugin
-// dropped it. Like the rest of a cycle, it is not safe for concurrent use.
-func (c *Cycle) Checkpoint() error {
-	if c.stopErr == nil && c.checkpoint != nil {
-		c.stopErr = c.checkpoint()
-	}
-	return c.stopErr
-}
-
-// checkpointInterval is how many cheap steps, such as filtering one target, lie between
-// two checkpoints. A checkpoint costs about as much as one such step.
-const checkpointInterval = 64
-
-// checkpointAt is Checkpoint for a loop of cheap steps, which are counted from 0.
-func (c *Cycle) checkpointAt(step int) error {
-	if step%checkpointInterval != checkpointInterval-1 {
-		return nil
-	}
-	return c.Checkpoint()
-}
-
-// checkpointOn is Checkpoint for a step that may read every node of a target.
-func (c *Cycle) checkpointOn(t *fleet.Target) error {
-	if !t.SpansNodes() {
-		return nil
-	}
-	return c.Checkpoint()
-}
-
 // Feasible returns the candidates that passed the filters, sorted by name.
 func (c *Cycle) Feasible() []*Candidate { return c.feasible }
 
@@ -149,20 +117,20 @@ func (c *Cycle) Rejected() []Rejection {
 
 // Rejection returns the objection to the candidate, if there is one.
 func (c *Candidate) Rejection() (Rejection, bool) {
-	if c.objection == nil {
+	if c.rejection == nil {
 		return Rejection{}, false
 	}
-	return Rejection{c.Target.Name(), c.objection.plugin, c.objection.Verdict}, true
+	return Rejection{c.Target.Name(), c.rejection.plugin, c.rejection.Verdict}, true
 }
 
 // Eligible reports whether nothing but room speaks against the candidate.
-func (c *Candidate) Eligible() bool { return c.objection == nil || aboutRoom(c.objection.plugin) }
+func (c *Candidate) Eligible() bool { return c.rejection == nil || aboutRoom(c.rejection.plugin) }
 
 // PluginScores returns a feasible candidate's score from each plugin, before weighting.
 func (c *Cycle) PluginScores(candidate *Candidate) map[string]int64 {
 	scores := make(map[string]int64, len(c.scorers))
 	for i, s := range c.scorers {
-		scores[s.Name()] = c.scores[i*len(c.feasible)+int(candidate.rank)]
+		scores[s.Name()] = c.scores[i*len(c.feasible)+int(candidate.feasibleIndex)]
 	}
 	return scores
 }
@@ -186,17 +154,20 @@ func (c *Cycle) roomOn(t *fleet.Target) fleet.Room {
 	return c.Ask.Room(t)
 }
 
-func (c *Cycle) object(candidate *Candidate, plugin Plugin, verdict Verdict) {
-	// A plugin has few distinct objections, unless it puts figures into them.
+// reject records a verdict. Equal ones are stored once, so that rejecting 5,000 targets does not
+// allocate 5,000 times.
+func (c *Cycle) reject(candidate *Candidate, plugin Plugin, verdict Verdict) {
+	// A plugin has few distinct verdicts, unless it puts figures into them.
 	const remembered = 8
-	made := objection{plugin.Name(), verdict}
-	for _, known := range c.objections {
+	made := pluginVerdict{plugin.Name(), verdict}
+	for _, known := range c.sharedVerdicts {
 		if *known == made {
-			candidate.objection = known
+			candidate.rejection = known
 			return
 		}
 	}
-	if candidate.objection = new(made); len(c.objections) < remembered {
-		c.objections = append(c.objections, candidate.objection)
+	candidate.rejection = new(made)
+	if len(c.sharedVerdicts) < remembered {
+		c.sharedVerdicts = append(c.sharedVerdicts, candidate.rejection)
 	}
 }

@@ -11,8 +11,8 @@ import (
 
 // divide shares the replicas among the selected targets. Each overflow tier takes
 // what those before it have no room for, and headroom what no real room is left for.
-func (c *Cycle) divide(selected []*option) Placement {
-	slices.SortStableFunc(selected, func(a, b *option) int { return cmp.Compare(a.tier, b.tier) })
+func (c *Cycle) divide(selected []*targetOption) Placement {
+	slices.SortStableFunc(selected, func(a, b *targetOption) int { return cmp.Compare(a.tier, b.tier) })
 	d := divider{cycle: c, reversed: reversesTies(c.Workload), left: c.Workload.Replicas}
 	for _, headroom := range []bool{false, true} {
 		for rest := selected; len(rest) > 0 && d.left > 0; {
@@ -24,7 +24,7 @@ func (c *Cycle) divide(selected []*option) Placement {
 	if all := c.Workload.Replicas; d.left > 0 {
 		return Placement{Missing: d.left, Refusal: fmt.Sprintf("there is room for %d of %d replicas", all-d.left, all)}
 	}
-	return Placement{Assignments: assignmentsOf(selected, func(o *option) bool { return o.replicas > 0 })}
+	return Placement{Assignments: assignmentsOf(selected, func(o *targetOption) bool { return o.replicas > 0 })}
 }
 
 // reversesTies sends the odd replica of half the workloads to the last name instead of the first, as Karmada does.
@@ -34,6 +34,7 @@ func reversesTies(w *fleet.Workload) bool {
 	return w.Resource.UID != "" && hash.Sum32()%2 == 1
 }
 
+// divider is the state of one division of replicas.
 type divider struct {
 	cycle    *Cycle
 	reversed bool
@@ -42,100 +43,102 @@ type divider struct {
 }
 
 // fill gives a tier as many of the replicas that are left as it has room for.
-func (d *divider) fill(tier []*option, headroom bool) {
-	limit := func(o *option) int32 {
+func (d *divider) fill(tier []*targetOption, headroom bool) {
+	limit := func(o *targetOption) int32 {
 		if headroom {
-			return o.total
+			return o.totalRoom
 		}
-		return o.real
+		return o.realRoom
 	}
 	if d.cycle.division() == fleet.ByStaticWeight {
-		d.give(d.weighed(tier, limit))
+		d.give(d.byStaticWeight(tier, limit))
 		return
 	}
 	if !headroom && !d.cycle.Ask.Fresh() {
 		// What runs stays. If that is too much, it shrinks in proportion.
-		d.share(tier, func(o *option) int32 { return o.has }, true)
+		d.divideByRoom(tier, func(o *targetOption) int32 { return o.current }, true)
 	}
-	d.share(tier, func(o *option) int32 { return limit(o) - o.replicas }, false)
+	d.divideByRoom(tier, func(o *targetOption) int32 { return limit(o) - o.replicas }, false)
 }
 
-// share divides in proportion to room; Aggregated, over as few targets as suffice.
-func (d *divider) share(tier []*option, room func(*option) int32, keeping bool) {
+// divideByRoom divides in proportion to room or, for Aggregated, over as few targets as suffice.
+// keeping says that room is what runs on each target already.
+func (d *divider) divideByRoom(tier []*targetOption, room func(*targetOption) int32, keeping bool) {
 	if d.left == 0 {
 		return
 	}
-	parties := make([]party, 0, len(tier))
+	targets := make([]weightedTarget, 0, len(tier))
 	for _, o := range tier {
 		if n := room(o); n > 0 {
-			parties = append(parties, party{option: o, votes: int64(n), most: n})
+			targets = append(targets, weightedTarget{targetOption: o, weight: int64(n), limit: n})
 		}
 	}
 	if d.cycle.division() == fleet.Aggregated {
-		parties = d.fewest(parties, keeping)
+		targets = d.fewestTargets(targets, keeping)
 	}
-	d.give(parties)
+	d.give(targets)
 }
 
-// fewest returns the targets that an aggregated workload uses: those that it is on,
+// fewestTargets returns the targets that an aggregated workload uses: those that it is on,
 // then the best-scored one that takes all the rest, else the roomiest.
-func (d *divider) fewest(parties []party, keeping bool) []party {
-	slices.SortStableFunc(parties, func(a, b party) int {
+func (d *divider) fewestTargets(targets []weightedTarget, keeping bool) []weightedTarget {
+	slices.SortStableFunc(targets, func(a, b weightedTarget) int {
 		switch {
 		case (a.replicas > 0) != (b.replicas > 0):
 			return cmp.Compare(b.replicas, a.replicas)
-		case a.most == b.most && keeping:
+		case a.limit == b.limit && keeping:
 			return cmp.Compare(a.index, b.index)
 		}
-		return cmp.Compare(b.most, a.most)
+		return cmp.Compare(b.limit, a.limit)
 	})
 	missing := int64(d.left)
-	for i := range parties {
-		if p := &parties[i]; int64(p.most) >= missing && p.replicas == 0 && !keeping && !d.cycle.roomiest && !d.cycle.Ask.Fresh() {
-			for _, other := range parties[i+1:] {
-				if int64(other.most) >= missing && other.points > p.points {
+	for i := range targets {
+		if p := &targets[i]; int64(p.limit) >= missing && p.replicas == 0 && !keeping && !d.cycle.preferRoom && !d.cycle.Ask.Fresh() {
+			for _, other := range targets[i+1:] {
+				if int64(other.limit) >= missing && other.weightedScore > p.weightedScore {
 					*p = other
 				}
 			}
 		}
-		if missing -= int64(parties[i].most); missing <= 0 {
-			return parties[:i+1]
+		missing -= int64(targets[i].limit)
+		if missing <= 0 {
+			return targets[:i+1]
 		}
 	}
-	return parties
+	return targets
 }
 
-// weighed gives each target the highest weight that selects it. If none has any, they all weigh the same.
-func (d *divider) weighed(tier []*option, limit func(*option) int32) []party {
-	parties := make([]party, len(tier))
+// byStaticWeight gives each target the highest weight that selects it. If none has any, they all weigh the same.
+func (d *divider) byStaticWeight(tier []*targetOption, limit func(*targetOption) int32) []weightedTarget {
+	targets := make([]weightedTarget, len(tier))
 	for i, o := range tier {
-		parties[i] = party{option: o, most: limit(o) - o.replicas}
+		targets[i] = weightedTarget{targetOption: o, limit: limit(o) - o.replicas}
 	}
 	if preference := d.cycle.Workload.Placement.ReplicaScheduling.WeightPreference; preference != nil {
 		for _, weight := range preference.StaticWeightList {
 			if d.cycle.Checkpoint() != nil {
 				return nil
 			}
-			selects := compile(&weight.TargetCluster)
-			for i := range parties {
-				if p := &parties[i]; weight.Weight > p.votes && selects.matches(p.Target) {
-					p.votes = weight.Weight
+			selects := compileAffinity(&weight.TargetCluster)
+			for i := range targets {
+				if p := &targets[i]; weight.Weight > p.weight && selects.matches(p.Target) {
+					p.weight = weight.Weight
 				}
 			}
 		}
 	}
-	if !slices.ContainsFunc(parties, func(p party) bool { return p.votes > 0 }) {
-		for i := range parties {
-			parties[i].votes = 1
+	if !slices.ContainsFunc(targets, func(p weightedTarget) bool { return p.weight > 0 }) {
+		for i := range targets {
+			targets[i].weight = 1
 		}
 	}
-	return slices.DeleteFunc(parties, func(p party) bool { return p.votes == 0 || p.most == 0 })
+	return slices.DeleteFunc(targets, func(p weightedTarget) bool { return p.weight == 0 || p.limit == 0 })
 }
 
-func (d *divider) give(parties []party) {
-	apportion(parties, d.left, d.reversed)
-	for _, p := range parties {
-		p.replicas += p.seats
-		d.left -= p.seats
+func (d *divider) give(targets []weightedTarget) {
+	apportion(targets, d.left, d.reversed)
+	for _, p := range targets {
+		p.replicas += p.given
+		d.left -= p.given
 	}
 }

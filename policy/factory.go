@@ -36,7 +36,7 @@ func Factories() []Factory {
 	} {
 		factories = append(factories, NewFactory(plugin.Name(), func(struct{}) (Plugin, error) { return plugin, nil }))
 	}
-	for _, plugin := range []allocated{leastAllocated, mostAllocated} {
+	for _, plugin := range []allocationScore{leastAllocated, mostAllocated} {
 		factories = append(factories, NewFactory(plugin.name, plugin.configured))
 	}
 	return factories

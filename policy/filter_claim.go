@@ -10,7 +10,7 @@ type advanceSlots struct{}
 
 func (advanceSlots) Name() string { return "advance-slots" }
 
-// PreFilter also keeps a steered workload within the slots, so that it takes no public room.
+// PreFilter lowers each target's room to its free slots, so that a claimant takes no room that others could use.
 func (advanceSlots) PreFilter(c *Cycle) error {
 	if c.Ask.Claimed() == nil || !slotsSuffice(c) {
 		return ErrSkip
@@ -27,7 +27,8 @@ func inSlots(room fleet.Room) int32 {
 	return int32(min(int64(room.Capacity), int64(room.Has)+int64(room.Slots)))
 }
 
-// slotsSuffice looks beyond the candidates, since kube-scheduler offers only a sample.
+// slotsSuffice reports whether the claimed slots can take the whole workload. It looks beyond the
+// candidates, since kube-scheduler offers only a sample of the nodes.
 func slotsSuffice(c *Cycle) bool {
 	missing := int64(c.Workload.Replicas)
 	for _, a := range c.Ask.Claimed().Assignments {
@@ -39,7 +40,8 @@ func slotsSuffice(c *Cycle) bool {
 			return false
 		}
 		room := c.roomOn(t)
-		if missing -= int64(min(inSlots(room), room.Quota)); missing <= 0 {
+		missing -= int64(min(inSlots(room), room.Quota))
+		if missing <= 0 {
 			return true
 		}
 	}

@@ -5,7 +5,7 @@ import "github.com/berth/berth/fleet"
 // workloadAffinity keeps a workload on the targets that all placed members of its
 // affinity group are on. Reservations count, so a burst cannot split a group.
 func workloadAffinity() Plugin {
-	return peers{
+	return groupFilter{
 		name: "workload-affinity", key: NewStateKey[peerCount]("affinity peers"),
 		group:  func(g fleet.Groups) string { return g.Affinity },
 		allows: func(here, all int) bool { return here == all },
@@ -16,7 +16,7 @@ func workloadAffinity() Plugin {
 // workloadAntiAffinity keeps a workload off the targets that any member of its
 // anti-affinity group is on. Reservations count.
 func workloadAntiAffinity() Plugin {
-	return peers{
+	return groupFilter{
 		name: "workload-anti-affinity", key: NewStateKey[peerCount]("anti-affinity peers"),
 		group:  func(g fleet.Groups) string { return g.AntiAffinity },
 		allows: func(here, _ int) bool { return here == 0 },
@@ -24,7 +24,8 @@ func workloadAntiAffinity() Plugin {
 	}
 }
 
-type peers struct {
+// groupFilter judges a target by how many of the other workloads in an affinity or anti-affinity group are on it.
+type groupFilter struct {
 	name, reason string
 	key          *StateKey[peerCount]
 	group        func(fleet.Groups) string
@@ -36,9 +37,9 @@ type peerCount struct {
 	byTarget map[string]int
 }
 
-func (p peers) Name() string { return p.name }
+func (p groupFilter) Name() string { return p.name }
 
-func (p peers) PreFilter(c *Cycle) error {
+func (p groupFilter) PreFilter(c *Cycle) error {
 	own := p.group(c.Workload.Groups)
 	if own == "" {
 		return ErrSkip
@@ -55,7 +56,7 @@ func (p peers) PreFilter(c *Cycle) error {
 }
 
 // Filter lets a workload stay where it is, as Karmada does.
-func (p peers) Filter(c *Cycle, candidate *Candidate) (Verdict, error) {
+func (p groupFilter) Filter(c *Cycle, candidate *Candidate) (Verdict, error) {
 	if count, _ := p.key.Get(c); !candidate.Room.Present && !p.allows(count.byTarget[candidate.Target.Name()], count.all) {
 		return Verdict{Reason: p.reason}, nil
 	}

@@ -6,33 +6,34 @@ import (
 	"github.com/berth/berth/fleet"
 )
 
-// rule is a filter that eviction cannot satisfy. It returns its reason to reject, if any.
-type rule struct {
+// ruleFilter is a filter that eviction cannot satisfy.
+type ruleFilter struct {
 	name string
-	// concerns reports whether the rule can be broken in a cycle at all.
-	concerns func(c *Cycle) bool
-	object   func(c *Cycle, candidate *Candidate) string
+	// applies reports whether the rule can be broken in a cycle at all.
+	applies func(c *Cycle) bool
+	// reason returns why a candidate is rejected, or nothing.
+	reason func(c *Cycle, candidate *Candidate) string
 }
 
-func (r rule) Name() string { return r.name }
+func (r ruleFilter) Name() string { return r.name }
 
-func (r rule) PreFilter(c *Cycle) error {
-	if !r.concerns(c) {
+func (r ruleFilter) PreFilter(c *Cycle) error {
+	if !r.applies(c) {
 		return ErrSkip
 	}
 	return nil
 }
 
-func (r rule) Filter(c *Cycle, candidate *Candidate) (Verdict, error) {
-	return Verdict{Reason: r.object(c, candidate)}, c.checkpointOn(candidate.Target)
+func (r ruleFilter) Filter(c *Cycle, candidate *Candidate) (Verdict, error) {
+	return Verdict{Reason: r.reason(c, candidate)}, c.checkpointOn(candidate.Target)
 }
 
 // NodeAffinity rejects targets whose nodes are known, and match none of the
 // workload's node selector and affinity.
 func NodeAffinity() Plugin {
 	selects := func(c fleet.Component) bool { return len(c.NodeSelector) > 0 || c.NodeAffinity != nil }
-	concerns := func(c *Cycle) bool { return slices.ContainsFunc(c.Workload.Components, selects) }
-	return rule{"node-affinity", concerns, func(c *Cycle, candidate *Candidate) string {
+	applies := func(c *Cycle) bool { return slices.ContainsFunc(c.Workload.Components, selects) }
+	return ruleFilter{"node-affinity", applies, func(c *Cycle, candidate *Candidate) string {
 		if !c.Ask.Selects(candidate.Target) {
 			return "no node matches the node selector and affinity"
 		}
@@ -44,8 +45,8 @@ func NodeAffinity() Plugin {
 // the target or on all nodes that it could use. A workload that is already on a
 // target stays: evicting it is its controller's job.
 func Taints() Plugin {
-	concerns := func(c *Cycle) bool { return !c.noneTainted }
-	return rule{"taints", concerns, func(c *Cycle, candidate *Candidate) string {
+	applies := func(c *Cycle) bool { return !c.noneTainted }
+	return ruleFilter{"taints", applies, func(c *Cycle, candidate *Candidate) string {
 		switch t := candidate.Target; {
 		case !t.Tainted() || candidate.Room.Present:
 		case !fleet.Tolerates(c.Workload.Placement.ClusterTolerations, t.Report().Taints):
@@ -60,8 +61,8 @@ func Taints() Plugin {
 // apiEnablement rejects targets that list their APIs, and lack the workload's. A
 // workload that is already there stays, since the list may be incomplete.
 func apiEnablement() Plugin {
-	concerns := func(c *Cycle) bool { return c.Workload.Resource.Kind != "" }
-	return rule{"api-enablement", concerns, func(c *Cycle, candidate *Candidate) string {
+	applies := func(c *Cycle) bool { return c.Workload.Resource.Kind != "" }
+	return ruleFilter{"api-enablement", applies, func(c *Cycle, candidate *Candidate) string {
 		apis, needed := candidate.Target.Report().APIs, c.Workload.Resource
 		if apis == nil || candidate.Room.Present || slices.Contains(apis[needed.APIVersion], needed.Kind) {
 			return ""
@@ -72,8 +73,8 @@ func apiEnablement() Plugin {
 
 // spreadProperties rejects targets that lack a field or label by which the workload is spread.
 func spreadProperties() Plugin {
-	concerns := func(c *Cycle) bool { return len(c.Workload.Placement.SpreadConstraints) > 0 }
-	return rule{"spread-properties", concerns, func(c *Cycle, candidate *Candidate) string {
+	applies := func(c *Cycle) bool { return len(c.Workload.Placement.SpreadConstraints) > 0 }
+	return ruleFilter{"spread-properties", applies, func(c *Cycle, candidate *Candidate) string {
 		for _, constraint := range c.Workload.Placement.SpreadConstraints {
 			var one [1]string
 			if !byCluster(constraint) && len(groupsOf(candidate.Target, constraint, &one)) == 0 {
@@ -86,8 +87,8 @@ func spreadProperties() Plugin {
 
 // clusterEviction rejects targets that are being deleted, and those that the workload is being evicted from.
 func clusterEviction() Plugin {
-	concerns := func(c *Cycle) bool { return !c.noneDeleting || len(c.Workload.EvictedFrom) > 0 }
-	return rule{"cluster-eviction", concerns, func(c *Cycle, candidate *Candidate) string {
+	applies := func(c *Cycle) bool { return !c.noneDeleting || len(c.Workload.EvictedFrom) > 0 }
+	return ruleFilter{"cluster-eviction", applies, func(c *Cycle, candidate *Candidate) string {
 		switch {
 		case candidate.Target.Deleting():
 			return "the target is being deleted"

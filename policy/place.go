@@ -23,8 +23,8 @@ type Placement struct {
 	// Whole says that a target is of use only if it takes every replica.
 	Whole bool
 
-	// final says that no later affinity term may be tried.
-	final bool
+	// noFallback says that no later affinity term may be tried.
+	noFallback bool
 }
 
 // Place filters, scores, selects targets and divides the replicas over them.
@@ -40,7 +40,7 @@ func (p *Profile) PlaceFiltered(c *Cycle) (Placement, error) {
 	if err := p.Score(c); err != nil {
 		return Placement{}, err
 	}
-	c.roomiest = p.roomiest
+	c.preferRoom = p.preferRoom
 	placement := c.PlaceWith(nil)
 	if c.stopErr != nil {
 		return Placement{}, c.stopErr
@@ -69,11 +69,11 @@ func (c *Cycle) PlaceAmong(rooms map[*Candidate]fleet.Room, eligible map[*Candid
 	assumed := assumptions{rooms, eligible}
 	terms, restricted := termsKey.Get(c)
 	if !restricted {
-		terms = []term{{}}
+		terms = []affinityTerm{{}}
 	}
 	var closest Placement
 	for _, headroom := range []bool{false, true} {
-		elastic := false
+		anyHeadroom := false
 		for i := range terms {
 			placement, hasHeadroom := c.placeIn(&terms[i], assumed, headroom)
 			if c.Checkpoint() != nil {
@@ -84,14 +84,14 @@ func (c *Cycle) PlaceAmong(rooms map[*Candidate]fleet.Room, eligible map[*Candid
 			case placement.Refusal == "":
 				placement.Term = terms[i].name
 				return placement
-			case placement.final:
+			case placement.noFallback:
 				return placement
 			case closest.Refusal == "", placement.Missing > 0 && (closest.Missing == 0 || placement.Missing < closest.Missing):
 				closest = placement
 			}
-			elastic = elastic || hasHeadroom
+			anyHeadroom = anyHeadroom || hasHeadroom
 		}
-		if !elastic {
+		if !anyHeadroom {
 			break
 		}
 	}
@@ -100,12 +100,12 @@ func (c *Cycle) PlaceAmong(rooms map[*Candidate]fleet.Room, eligible map[*Candid
 
 // placeIn tries one term. A duplicated workload takes headroom at once, if that
 // gains it a target or keeps one where it runs.
-func (c *Cycle) placeIn(t *term, assumed assumptions, headroom bool) (placement Placement, hasHeadroom bool) {
+func (c *Cycle) placeIn(t *affinityTerm, assumed assumptions, headroom bool) (placement Placement, hasHeadroom bool) {
 	options, hasHeadroom := c.optionsIn(t, assumed, headroom)
 	placement = c.placeOn(options)
-	if !headroom && hasHeadroom && c.division() == fleet.Duplicated && (placement.Refusal == "" || placement.final) {
+	if !headroom && hasHeadroom && c.division() == fleet.Duplicated && (placement.Refusal == "" || placement.noFallback) {
 		options, _ = c.optionsIn(t, assumed, true)
-		if wider := c.placeOn(options); placement.final || len(wider.Assignments) > len(placement.Assignments) {
+		if wider := c.placeOn(options); placement.noFallback || len(wider.Assignments) > len(placement.Assignments) {
 			placement = wider
 		}
 	}
@@ -136,7 +136,7 @@ func (c *Cycle) Constrained() bool {
 	return len(terms) > 1 || len(c.Workload.Placement.SpreadConstraints) > 0 || division == fleet.Duplicated || division == fleet.ByStaticWeight
 }
 
-func (c *Cycle) placeOn(options []*option) Placement {
+func (c *Cycle) placeOn(options []*targetOption) Placement {
 	if len(c.Snapshot.Targets()) == 0 {
 		return Placement{Refusal: "the fleet has no targets"}
 	}
@@ -157,7 +157,7 @@ func (c *Cycle) placeOn(options []*option) Placement {
 func (c *Cycle) Ranked() []*Candidate {
 	ranked := slices.Clone(c.feasible)
 	slices.SortFunc(ranked, func(a, b *Candidate) int {
-		return cmp.Or(cmp.Compare(b.points, a.points), cmp.Compare(a.rank, b.rank))
+		return cmp.Or(cmp.Compare(b.weightedScore, a.weightedScore), cmp.Compare(a.feasibleIndex, b.feasibleIndex))
 	})
 	return ranked
 }

@@ -78,7 +78,7 @@ func TestDynamicWeightNeedsNoRanking(t *testing.T) {
 		}
 		c := cycleOf(all.snapshot(), w)
 		unranked := must(everyPlugin(Capacity()).Place(c))
-		options, _ := c.optionsIn(&term{}, assumptions{}, false)
+		options, _ := c.optionsIn(&affinityTerm{}, assumptions{}, false)
 		slices.SortFunc(options, compareOptions)
 		wantEqual(t, unranked.Assignments, c.divide(options).Assignments)
 	})

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/berth/berth/fleet"
 )
 
 // MaxWeight is the highest weight of a score plugin.
@@ -19,7 +17,7 @@ type Profile struct {
 	preScores   []PreScorePlugin
 	scorers     []scorer
 	reservers   []ReservePlugin
-	roomiest    bool
+	preferRoom  bool
 }
 
 type scorer struct {
@@ -49,13 +47,13 @@ func NewProfile(members ...Member) (*Profile, error) {
 		}
 		names = append(names, name)
 	}
-	measurer := slices.IndexFunc(p.preFilters, func(plugin PreFilterPlugin) bool { return plugin.Name() == capacityName })
-	if measurer < 0 {
+	capacityIndex := slices.IndexFunc(p.preFilters, func(plugin PreFilterPlugin) bool { return plugin.Name() == capacityName })
+	if capacityIndex < 0 {
 		return nil, fmt.Errorf("plugin %q is required", capacityName)
 	}
 	// It goes first, so that every other PreFilter can read the room too.
-	first := p.preFilters[measurer]
-	p.preFilters = slices.Insert(slices.Delete(p.preFilters, measurer, measurer+1), 0, first)
+	first := p.preFilters[capacityIndex]
+	p.preFilters = slices.Insert(slices.Delete(p.preFilters, capacityIndex, capacityIndex+1), 0, first)
 	return p, nil
 }
 
@@ -63,7 +61,7 @@ func NewProfile(members ...Member) (*Profile, error) {
 // roomiest target rather than on the best-scored one that takes them all.
 func (p *Profile) PreferringRoom() *Profile {
 	roomiest := *p
-	roomiest.roomiest = true
+	roomiest.preferRoom = true
 	return &roomiest
 }
 
@@ -78,8 +76,8 @@ func (p *Profile) add(m Member) error {
 		p.scorers = append(p.scorers, scorer{plugin, max(1, m.Weight)})
 	}
 	hooked := []bool{
-		scores, enlist(&p.preFilters, m.Plugin), enlist(&p.filters, m.Plugin), enlist(&p.postFilters, m.Plugin),
-		enlist(&p.preScores, m.Plugin), enlist(&p.reservers, m.Plugin),
+		scores, addHook(&p.preFilters, m.Plugin), addHook(&p.filters, m.Plugin), addHook(&p.postFilters, m.Plugin),
+		addHook(&p.preScores, m.Plugin), addHook(&p.reservers, m.Plugin),
 	}
 	if !slices.Contains(hooked, true) {
 		return errors.New("it implements no hook")
@@ -87,187 +85,10 @@ func (p *Profile) add(m Member) error {
 	return nil
 }
 
-func enlist[Hook Plugin](hooks *[]Hook, plugin Plugin) bool {
+func addHook[Hook Plugin](hooks *[]Hook, plugin Plugin) bool {
 	hook, implements := plugin.(Hook)
 	if implements {
 		*hooks = append(*hooks, hook)
 	}
 	return implements
-}
-
-func fault(plugin Plugin, hook string, err error) error {
-	return fmt.Errorf("plugin %s: %s: %w", plugin.Name(), hook, err)
-}
-
-// Filter runs the PreFilter and Filter hooks.
-func (p *Profile) Filter(c *Cycle) error {
-	c.profile = p
-	filters := slices.Clone(p.filters)
-	for _, plugin := range timed(c, "PreFilter", p.preFilters) {
-		if err := plugin.PreFilter(c); errors.Is(err, ErrSkip) {
-			filters = slices.DeleteFunc(filters, func(f FilterPlugin) bool { return f.Name() == plugin.Name() })
-		} else if err != nil {
-			return fault(plugin, "PreFilter", err)
-		}
-	}
-	for _, plugin := range timed(c, "Filter", filters) {
-		if err := judge(c, plugin); err != nil {
-			return fault(plugin, "Filter", err)
-		}
-	}
-	c.feasible = make([]*Candidate, 0, len(c.Candidates))
-	for i := range c.Candidates {
-		if candidate := &c.Candidates[i]; candidate.objection == nil {
-			candidate.rank = int32(len(c.feasible))
-			c.feasible = append(c.feasible, candidate)
-		}
-	}
-	return c.stopErr
-}
-
-// FilterOn runs the cycle's PreFilter and Filter hooks again on another snapshot, such as
-// the fleet without some victims. It returns a new cycle, with its own state, whose
-// candidates are the named targets. c must have been through [Profile.Filter].
-func (c *Cycle) FilterOn(snapshot *fleet.Snapshot, targets []string) (*Cycle, error) {
-	if c.profile == nil {
-		return nil, errors.New("the cycle has not been filtered")
-	}
-	in := Input{
-		Snapshot: snapshot, Workload: c.Workload, Advance: c.advance, Now: c.Now,
-		Eviction: c.Eviction, WithinTerm: c.WithinTerm, Checkpoint: c.Checkpoint,
-	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(targets))) {
-		if t := snapshot.Target(name); t != nil {
-			in.Targets = append(in.Targets, t)
-		}
-	}
-	again := NewCycle(in)
-	if err := c.profile.Filter(again); err != nil {
-		return nil, err
-	}
-	return again, nil
-}
-
-// judge runs one filter. A candidate keeps the first objection that is a rule. Only if
-// there is none does a shortage stand, so that it means that nothing but room is in the way.
-func judge(c *Cycle, plugin FilterPlugin) error {
-	isRule := !aboutRoom(plugin.Name())
-	c.objections = c.objections[:0]
-	for i := range c.Candidates {
-		if err := c.checkpointAt(i); err != nil {
-			return err
-		}
-		candidate := &c.Candidates[i]
-		if !candidate.Eligible() {
-			continue
-		}
-		verdict, err := plugin.Filter(c, candidate)
-		if err != nil {
-			return err
-		}
-		if verdict.Rejects() && (isRule || candidate.objection == nil || !verdict.Resolvable) {
-			c.object(candidate, plugin, verdict)
-		}
-	}
-	return nil
-}
-
-// Score runs the PreScore, Score and Normalize hooks over the feasible candidates.
-func (p *Profile) Score(c *Cycle) error {
-	c.scorers = p.scorers
-	for _, plugin := range timed(c, "PreScore", p.preScores) {
-		if err := plugin.PreScore(c); errors.Is(err, ErrSkip) {
-			c.scorers = slices.DeleteFunc(slices.Clone(c.scorers), func(s scorer) bool { return s.Name() == plugin.Name() })
-		} else if err != nil {
-			return fault(plugin, "PreScore", err)
-		}
-	}
-	n := len(c.feasible)
-	c.scores = make([]int64, len(c.scorers)*n)
-	var totalWeight int64
-	for i, s := range timed(c, "Score", c.scorers) {
-		if err := s.run(c, c.scores[i*n:(i+1)*n]); err != nil {
-			return fault(s, "Score", err)
-		}
-		totalWeight += s.weight
-	}
-	for rank, candidate := range c.feasible {
-		var points int64
-		for i, s := range c.scorers {
-			points += s.weight * c.scores[i*n+rank]
-		}
-		candidate.points, candidate.Score = int32(points), points/max(1, totalWeight)
-	}
-	return c.stopErr
-}
-
-func (s scorer) run(c *Cycle, scores []int64) (err error) {
-	for i, candidate := range c.feasible {
-		if err := c.checkpointAt(i); err != nil {
-			return err
-		}
-		if scores[i], err = s.Score(c, candidate); err != nil {
-			return err
-		}
-	}
-	if normalizer, ok := s.ScorePlugin.(Normalizer); ok {
-		if err := normalizer.Normalize(c, scores); err != nil {
-			return err
-		}
-	}
-	for i, score := range scores {
-		if score < 0 || score > MaxScore {
-			return fmt.Errorf("score %d for target %q is not between 0 and %d", score, c.feasible[i].Target.Name(), MaxScore)
-		}
-	}
-	return nil
-}
-
-// PostFilter runs the PostFilter hooks until one proposes assignments. If none
-// does, it returns the last refusal.
-func (p *Profile) PostFilter(c *Cycle) (Proposal, error) {
-	if c.stopErr != nil {
-		return Proposal{}, c.stopErr
-	}
-	last := Proposal{Refusal: "preemption is off"}
-	for _, plugin := range timed(c, "PostFilter", p.postFilters) {
-		proposal, err := plugin.PostFilter(c)
-		switch {
-		case c.stopErr != nil:
-			return Proposal{}, c.stopErr
-		case err != nil:
-			return Proposal{}, fault(plugin, "PostFilter", err)
-		case proposal == nil:
-		case len(proposal.Assignments) > 0:
-			return *proposal, nil
-		default:
-			last = *proposal
-		}
-	}
-	return last, nil
-}
-
-// HasPostFilter reports whether any plugin can propose victims.
-func (p *Profile) HasPostFilter() bool { return len(p.postFilters) > 0 }
-
-// Reserve runs the Reserve hooks until one objects. Unless the grant then
-// happens, the caller must call undo, which is never nil.
-func (p *Profile) Reserve(c *Cycle, assignments []fleet.Assignment) (veto Rejection, undo func(), err error) {
-	called := 0
-	undo = func() {
-		for _, plugin := range slices.Backward(p.reservers[:called]) {
-			plugin.Unreserve(c, assignments)
-		}
-	}
-	for _, plugin := range timed(c, "Reserve", p.reservers) {
-		called++
-		verdict, err := plugin.Reserve(c, assignments)
-		if err != nil {
-			return Rejection{}, undo, fault(plugin, "Reserve", err)
-		}
-		if verdict.Rejects() {
-			return Rejection{Plugin: plugin.Name(), Verdict: verdict}, undo, nil
-		}
-	}
-	return Rejection{}, undo, nil
 }

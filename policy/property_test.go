@@ -200,10 +200,10 @@ func TestScaleUpTakesNoReplicaFromASelectedTarget(t *testing.T) {
 		if placement.Refusal != "" {
 			return
 		}
-		options, _ := c.optionsIn(&term{}, assumptions{}, false)
+		options, _ := c.optionsIn(&affinityTerm{}, assumptions{}, false)
 		selected, _ := c.selectAmong(options)
 		if roomOf(selected) < int64(w.Replicas) {
-			options, _ = c.optionsIn(&term{}, assumptions{}, true)
+			options, _ = c.optionsIn(&affinityTerm{}, assumptions{}, true)
 			selected, _ = c.selectAmong(options)
 		}
 		has, _ := replicasOf(placement.Assignments)

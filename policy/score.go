@@ -11,7 +11,7 @@ import (
 // LeastAllocated prefers the targets that one more replica leaves emptiest, which spreads load.
 func LeastAllocated() Plugin { return leastAllocated }
 
-type allocated struct {
+type allocationScore struct {
 	name  string
 	packs bool
 	// weights are per resource. One that is not listed weighs 1.
@@ -19,16 +19,16 @@ type allocated struct {
 }
 
 var (
-	leastAllocated = allocated{name: "least-allocated"}
+	leastAllocated = allocationScore{name: "least-allocated"}
 	// mostAllocated prefers the fullest, which keeps large blocks of room free.
-	mostAllocated = allocated{name: "most-allocated", packs: true}
+	mostAllocated = allocationScore{name: "most-allocated", packs: true}
 )
 
-type allocatedArgs struct {
+type allocationArgs struct {
 	Resources map[string]int64 `json:"resources"`
 }
 
-func (p allocated) configured(args allocatedArgs) (Plugin, error) {
+func (p allocationScore) configured(args allocationArgs) (Plugin, error) {
 	for _, resource := range slices.Sorted(maps.Keys(args.Resources)) {
 		if weight := args.Resources[resource]; weight < 0 || weight > MaxWeight {
 			return nil, fmt.Errorf("resources.%s: the weight %d is not between 0 and %d", resource, weight, MaxWeight)
@@ -38,11 +38,11 @@ func (p allocated) configured(args allocatedArgs) (Plugin, error) {
 	return p, nil
 }
 
-func (p allocated) Name() string { return p.name }
+func (p allocationScore) Name() string { return p.name }
 
 // Score takes the mean free share of the resources that the workload requests,
 // or of CPU and memory if it requests none.
-func (p allocated) Score(c *Cycle, candidate *Candidate) (int64, error) {
+func (p allocationScore) Score(c *Cycle, candidate *Candidate) (int64, error) {
 	var free, weight float64
 	count := func(resource string, cost int64) {
 		if total := candidate.Target.Allocatable().Get(resource); total > 0 {

@@ -9,17 +9,17 @@ import (
 	"github.com/berth/berth/fleet"
 )
 
-// bounds is a spread constraint with its defaults filled in.
-type bounds struct {
+// spreadBounds is a spread constraint with its defaults filled in.
+type spreadBounds struct {
 	fleet.SpreadConstraint
-	least, most int
+	minGroups, maxGroups int
 }
 
-func boundsOf(constraint fleet.SpreadConstraint) bounds {
-	return bounds{constraint, max(1, constraint.MinGroups), cmp.Or(max(0, constraint.MaxGroups), math.MaxInt32)}
+func boundsOf(constraint fleet.SpreadConstraint) spreadBounds {
+	return spreadBounds{constraint, max(1, constraint.MinGroups), cmp.Or(max(0, constraint.MaxGroups), math.MaxInt32)}
 }
 
-func (b bounds) noun() string {
+func (b spreadBounds) noun() string {
 	if b.SpreadByLabel != "" {
 		return fmt.Sprintf("values of the label %q", b.SpreadByLabel)
 	}
@@ -35,18 +35,19 @@ func groupsOf(t *fleet.Target, constraint fleet.SpreadConstraint, one *[1]string
 	if constraint.SpreadByLabel == "" {
 		return fieldValues(t.Report(), constraint.SpreadByField, one)
 	}
-	var labelled bool
-	if one[0], labelled = t.Report().Labels[constraint.SpreadByLabel]; !labelled {
+	value, labelled := t.Report().Labels[constraint.SpreadByLabel]
+	if !labelled {
 		return nil
 	}
+	one[0] = value
 	return one[:]
 }
 
 // spread is a placement's constraints: one on the number of targets, and any on groups of them.
 type spread struct {
 	cycle    *Cycle
-	clusters bounds
-	groups   []bounds
+	clusters spreadBounds
+	groups   []spreadBounds
 	// replicas is how many the selection must have room for in all. A duplicated workload needs none.
 	replicas int64
 }
@@ -54,7 +55,7 @@ type spread struct {
 // selectAmong picks the targets that the spread constraints allow, from options
 // that are sorted best first. The constraints bound the selection, not the
 // targets that end up with replicas.
-func (c *Cycle) selectAmong(options []*option) (selected []*option, refusal string) {
+func (c *Cycle) selectAmong(options []*targetOption) (selected []*targetOption, refusal string) {
 	constraints := c.Workload.Placement.SpreadConstraints
 	if len(constraints) == 0 || c.ignoresSpread() {
 		return options, ""
@@ -70,7 +71,7 @@ func (c *Cycle) selectAmong(options []*option) (selected []*option, refusal stri
 			s.groups = append(s.groups, boundsOf(constraint))
 		}
 	}
-	if len(options) < s.clusters.least {
+	if len(options) < s.clusters.minGroups {
 		return nil, tooFew(s.clusters, len(options))
 	}
 	if len(s.groups) == 0 {
@@ -80,17 +81,17 @@ func (c *Cycle) selectAmong(options []*option) (selected []*option, refusal stri
 		if c.Checkpoint() != nil {
 			return nil, "the cycle was stopped"
 		}
-		groups := c.group(options, b, s.clusters)
-		if len(groups) < b.least {
+		groups := c.groupBy(options, b, s.clusters)
+		if len(groups) < b.minGroups {
 			return nil, tooFew(b, len(groups))
 		}
 		if i == 0 && len(s.groups) == 1 {
-			selected = s.fromGroups(c.chooseGroups(groups, b, s.clusters.least))
+			selected = s.fromGroups(c.chooseGroups(groups, b, s.clusters.minGroups))
 		}
 	}
 	// Karmada does not look beyond the regions that it ranks best, even if they lack room.
 	settled := s.groups[0].SpreadByField == fleet.FieldRegion || roomOf(selected) >= s.replicas
-	if !settled || len(selected) < s.clusters.least || len(selected) > s.clusters.most {
+	if !settled || len(selected) < s.clusters.minGroups || len(selected) > s.clusters.maxGroups {
 		selected = s.search(options)
 	}
 	if selected == nil {
@@ -108,18 +109,18 @@ func (c *Cycle) ignoresSpread() bool {
 	return weights == nil || len(weights.StaticWeightList) > 0
 }
 
-func tooFew(b bounds, have int) string {
-	return fmt.Sprintf("the spread needs %d %s, and there are %d", b.least, b.noun(), have)
+func tooFew(b spreadBounds, have int) string {
+	return fmt.Sprintf("the spread needs %d %s, and there are %d", b.minGroups, b.noun(), have)
 }
 
 // bestTargets takes as many as it may. While they lack room, it trades the worst
 // of them for the roomiest of the others.
-func (s *spread) bestTargets(options []*option) []*option {
-	if s.clusters.most >= len(options) {
+func (s *spread) bestTargets(options []*targetOption) []*targetOption {
+	if s.clusters.maxGroups >= len(options) {
 		return options
 	}
 	options = slices.Clone(options)
-	selected, others := options[:s.clusters.most], options[s.clusters.most:]
+	selected, others := options[:s.clusters.maxGroups], options[s.clusters.maxGroups:]
 	room := roomOf(selected)
 	for i := len(selected) - 1; i >= 0 && room < s.replicas; i-- {
 		if s.cycle.checkpointAt(i) != nil {
@@ -127,28 +128,28 @@ func (s *spread) bestTargets(options []*option) []*option {
 		}
 		roomiest := 0
 		for j, o := range others {
-			if o.total > others[roomiest].total {
+			if o.totalRoom > others[roomiest].totalRoom {
 				roomiest = j
 			}
 		}
-		if gain := others[roomiest].total - selected[i].total; gain > 0 {
+		if gain := others[roomiest].totalRoom - selected[i].totalRoom; gain > 0 {
 			selected[i], others[roomiest], room = others[roomiest], selected[i], room+int64(gain)
 		}
 	}
 	return selected
 }
 
-func roomOf(options []*option) (room int64) {
+func roomOf(options []*targetOption) (room int64) {
 	for _, o := range options {
-		room += int64(o.total)
+		room += int64(o.totalRoom)
 	}
 	return room
 }
 
 // fromGroups takes the best target of each group, and then the best of their others.
-func (s *spread) fromGroups(groups []*group) []*option {
-	var selected, others []*option
-	taken := map[*option]bool{} // a target in several zones is in several groups
+func (s *spread) fromGroups(groups []*spreadGroup) []*targetOption {
+	var selected, others []*targetOption
+	taken := map[*targetOption]bool{} // a target in several zones is in several groups
 	for _, g := range groups {
 		if best := g.members[0]; !taken[best] {
 			selected, taken[best] = append(selected, best), true
@@ -158,6 +159,6 @@ func (s *spread) fromGroups(groups []*group) []*option {
 		others = append(others, g.members[1:]...)
 	}
 	slices.SortFunc(others, compareOptions)
-	others = slices.DeleteFunc(slices.Compact(others), func(o *option) bool { return taken[o] })
-	return append(selected, others[:min(len(others), max(0, s.clusters.most-len(selected)))]...)
+	others = slices.DeleteFunc(slices.Compact(others), func(o *targetOption) bool { return taken[o] })
+	return append(selected, others[:min(len(others), max(0, s.clusters.maxGroups-len(selected)))]...)
 }

@@ -17,66 +17,69 @@ const maxSpreadSteps = 50_000
 // adds the best that break no maximum. If that fails it tries every selection,
 // roomiest target first. If none has room for the replicas, it returns the
 // roomiest that it saw.
-func (s *spread) search(options []*option) []*option {
-	find := spreadSearch{spread: *s, options: options, tallies: make([]tally, len(s.groups))}
-	for i := range find.tallies {
-		find.tallies[i] = tally{touched: map[string]int{}, counted: map[string]int{}}
+func (s *spread) search(options []*targetOption) []*targetOption {
+	search := spreadSearch{spread: *s, options: options, counts: make([]groupCounts, len(s.groups))}
+	for i := range search.counts {
+		search.counts[i] = groupCounts{touched: map[string]int{}, counted: map[string]int{}}
 	}
 	byRoom := slices.Clone(options)
-	slices.SortStableFunc(byRoom, func(a, b *option) int { return cmp.Compare(b.total, a.total) })
-	if roomOf(byRoom[:min(len(byRoom), s.clusters.most)]) < s.replicas {
-		find.options, find.replicas = byRoom, 0 // none has room, so any valid one will do
+	slices.SortStableFunc(byRoom, func(a, b *targetOption) int { return cmp.Compare(b.totalRoom, a.totalRoom) })
+	if roomOf(byRoom[:min(len(byRoom), s.clusters.maxGroups)]) < s.replicas {
+		search.options, search.replicas = byRoom, 0 // none has room, so any valid one will do
 	}
-	if !find.from(0) {
-		find.options, find.exhaustive, find.steps = byRoom, true, 0
-		find.from(0)
+	if !search.extend(0) {
+		search.options, search.exhaustive, search.steps = byRoom, true, 0
+		search.extend(0)
 	}
-	return find.found
+	return search.found
 }
 
 type spreadSearch struct {
 	spread
-	options []*option
-	tallies []tally
-	chosen  []*option
-	// homes are the groups that the chosen count for, one per target and constraint.
-	homes []string
-	steps int
-	found []*option
+	options []*targetOption
+	counts  []groupCounts
+	chosen  []*targetOption
+	// countedGroups are the groups that the chosen targets are counted for, one per target and constraint.
+	countedGroups []string
+	steps         int
+	found         []*targetOption
 	// exhaustive also tries the targets that help to reach no minimum.
 	exhaustive bool
 }
 
-// tally counts a selection's groups. A target in several zones helps to reach the
-// minimum with all of them, and counts against the maximum with only one.
-type tally struct{ touched, counted map[string]int }
+// groupCounts counts a selection's targets per group, for one constraint. A target in zones a and b
+// touches both, which helps to reach the minimum. It is counted for only one of them against the
+// maximum.
+type groupCounts struct{ touched, counted map[string]int }
 
-// home returns the index of the first of the groups that is counted already, or -1.
-func (t tally) home(groups []string) int {
+// firstCounted returns the index of the first of the groups that is counted already, or -1.
+func (t groupCounts) firstCounted(groups []string) int {
 	return slices.IndexFunc(groups, func(name string) bool { return t.counted[name] > 0 })
 }
 
-// from extends the selection with options at or after first, and reports whether the search is over.
-func (f *spreadSearch) from(first int) (done bool) {
-	if f.reachesMinimums() {
-		if done = f.complete(); done || !f.exhaustive {
+// extend extends the selection with options at or after first, and reports whether the search is over.
+func (s *spreadSearch) extend(first int) (done bool) {
+	if s.reachesMinimums() {
+		done = s.tryFilled()
+		if done || !s.exhaustive {
 			return done
 		}
 	}
-	for i := first; i < len(f.options) && len(f.chosen) < f.clusters.most && f.steps < maxSpreadSteps; i++ {
-		o := f.options[i]
-		if f.step() != nil {
+	for i := first; i < len(s.options) && len(s.chosen) < s.clusters.maxGroups && s.steps < maxSpreadSteps; i++ {
+		o := s.options[i]
+		if s.step() != nil {
 			return true
 		}
-		if !f.exhaustive && !f.helps(o) {
+		if !s.exhaustive && !s.helps(o) {
 			continue
 		}
-		for zone := range f.zonesToTry(o) {
-			if !f.add(o, zone) {
+		for zone := range s.zonesToTry(o) {
+			if !s.add(o, zone) {
 				break
 			}
-			done = f.from(i + 1)
-			if f.removeLast(); done {
+			done = s.extend(i + 1)
+			s.removeLast()
+			if done {
 				return true
 			}
 		}
@@ -85,108 +88,113 @@ func (f *spreadSearch) from(first int) (done bool) {
 }
 
 // step counts a look at a target. It returns an error if the cycle was stopped.
-func (f *spreadSearch) step() error {
-	f.steps++
-	return f.cycle.checkpointAt(f.steps)
+func (s *spreadSearch) step() error {
+	s.steps++
+	return s.cycle.checkpointAt(s.steps)
 }
 
 // zonesToTry returns how many of a target's zones it could newly count for, and at least 1.
-func (f *spreadSearch) zonesToTry(o *option) int {
+func (s *spreadSearch) zonesToTry(o *targetOption) int {
 	zones := o.Target.Report().Zones
-	for i, b := range f.groups {
-		if b.SpreadByField == fleet.FieldZone && f.tallies[i].home(zones) < 0 {
+	for i, b := range s.groups {
+		if b.SpreadByField == fleet.FieldZone && s.counts[i].firstCounted(zones) < 0 {
 			return max(1, len(zones))
 		}
 	}
 	return 1
 }
 
-func (f *spreadSearch) reachesMinimums() bool {
-	for i := range f.groups {
-		if f.lacking(i) {
+func (s *spreadSearch) reachesMinimums() bool {
+	for i := range s.groups {
+		if s.belowMinimum(i) {
 			return false
 		}
 	}
 	return true
 }
 
-func (f *spreadSearch) lacking(i int) bool { return len(f.tallies[i].touched) < f.groups[i].least }
+func (s *spreadSearch) belowMinimum(i int) bool {
+	return len(s.counts[i].touched) < s.groups[i].minGroups
+}
 
 // helps reports whether a target brings a constraint closer to its minimum.
-func (f *spreadSearch) helps(o *option) bool {
-	for i, b := range f.groups {
+func (s *spreadSearch) helps(o *targetOption) bool {
+	for i, b := range s.groups {
 		var one [1]string
-		if f.lacking(i) && slices.ContainsFunc(groupsOf(o.Target, b.SpreadConstraint, &one), func(name string) bool { return f.tallies[i].touched[name] == 0 }) {
+		if s.belowMinimum(i) && slices.ContainsFunc(groupsOf(o.Target, b.SpreadConstraint, &one), func(name string) bool { return s.counts[i].touched[name] == 0 }) {
 			return true
 		}
 	}
 	return false
 }
 
-// complete fills the selection up, keeps it if it is valid, and takes the filling out again.
-func (f *spreadSearch) complete() (done bool) {
-	seeds := len(f.chosen)
-	for _, o := range f.options {
-		if len(f.chosen) == f.clusters.most {
+// tryFilled fills the selection up with the best other targets, keeps it if it is valid, and takes
+// those out again. It reports whether it had room for all replicas.
+func (s *spreadSearch) tryFilled() (done bool) {
+	fixed := len(s.chosen)
+	for _, o := range s.options {
+		if len(s.chosen) == s.clusters.maxGroups {
 			break
 		}
-		if f.step() != nil {
+		if s.step() != nil {
 			return true
 		}
-		if !slices.Contains(f.chosen[:seeds], o) {
-			f.add(o, 0)
+		if !slices.Contains(s.chosen[:fixed], o) {
+			s.add(o, 0)
 		}
 	}
-	if len(f.chosen) >= f.clusters.least {
-		if done = roomOf(f.chosen) >= f.replicas; f.found == nil || roomOf(f.chosen) > roomOf(f.found) {
-			f.found = slices.Clone(f.chosen)
+	if len(s.chosen) >= s.clusters.minGroups {
+		done = roomOf(s.chosen) >= s.replicas
+		if s.found == nil || roomOf(s.chosen) > roomOf(s.found) {
+			s.found = slices.Clone(s.chosen)
 		}
 	}
-	for len(f.chosen) > seeds {
-		f.removeLast()
+	for len(s.chosen) > fixed {
+		s.removeLast()
 	}
 	return done
 }
 
 // add selects a target, unless that would break a maximum of groups. If none of
 // its zones is counted yet, it counts for the one at the given index, by name.
-func (f *spreadSearch) add(o *option, zone int) bool {
-	start := len(f.homes)
-	for i, b := range f.groups {
+func (s *spreadSearch) add(o *targetOption, zone int) bool {
+	start := len(s.countedGroups)
+	for i, b := range s.groups {
 		var one [1]string
 		names := groupsOf(o.Target, b.SpreadConstraint, &one)
-		home := f.tallies[i].home(names)
-		if len(names) == 0 || home < 0 && len(f.tallies[i].counted) == b.most {
-			f.homes = f.homes[:start]
+		counted := s.counts[i].firstCounted(names)
+		if len(names) == 0 || counted < 0 && len(s.counts[i].counted) == b.maxGroups {
+			s.countedGroups = s.countedGroups[:start]
 			return false
 		}
-		if home < 0 && len(names) > 1 {
-			names, home = slices.Sorted(slices.Values(names)), zone
+		if counted < 0 && len(names) > 1 {
+			names, counted = slices.Sorted(slices.Values(names)), zone
 		}
-		f.homes = append(f.homes, names[max(0, home)])
+		s.countedGroups = append(s.countedGroups, names[max(0, counted)])
 	}
-	f.chosen = append(f.chosen, o)
-	f.count(o, f.homes[start:], 1)
+	s.chosen = append(s.chosen, o)
+	s.count(o, s.countedGroups[start:], 1)
 	return true
 }
 
-func (f *spreadSearch) removeLast() {
-	last, start := len(f.chosen)-1, len(f.homes)-len(f.groups)
-	f.count(f.chosen[last], f.homes[start:], -1)
-	f.chosen, f.homes = f.chosen[:last], f.homes[:start]
+func (s *spreadSearch) removeLast() {
+	last, start := len(s.chosen)-1, len(s.countedGroups)-len(s.groups)
+	s.count(s.chosen[last], s.countedGroups[start:], -1)
+	s.chosen, s.countedGroups = s.chosen[:last], s.countedGroups[:start]
 }
 
-func (f *spreadSearch) count(o *option, homes []string, change int) {
+func (s *spreadSearch) count(o *targetOption, counted []string, change int) {
 	adjust := func(counts map[string]int, name string) {
-		if counts[name] += change; counts[name] == 0 {
+		counts[name] += change
+		if counts[name] == 0 {
 			delete(counts, name)
 		}
 	}
-	for i, b := range f.groups {
+	for i, b := range s.groups {
 		var one [1]string
 		for _, name := range groupsOf(o.Target, b.SpreadConstraint, &one) {
-			adjust(f.tallies[i].touched, name)
+			adjust(s.counts[i].touched, name)
 		}
-		adjust(f.tallies[i].counted, homes[i])
+		adjust(s.counts[i].counted, counted[i])
 	}
 }

@@ -23,27 +23,27 @@ func subset[T any](items []T, mask int) (some []T) {
 }
 
 // enumerateGroups makes the choice that chooseGroups describes, by listing every set.
-func enumerateGroups(groups []*group, by bounds, targets int) []*group {
-	groups = slices.SortedFunc(slices.Values(groups), func(a, b *group) int {
+func enumerateGroups(groups []*spreadGroup, by spreadBounds, targets int) []*spreadGroup {
+	groups = slices.SortedFunc(slices.Values(groups), func(a, b *spreadGroup) int {
 		return cmp.Or(len(a.members)-len(b.members), cmp.Compare(b.score, a.score), cmp.Compare(a.name, b.name))
 	})
-	sums := func(set []*group) (score, held int) {
+	sums := func(set []*spreadGroup) (score, held int) {
 		for _, g := range set {
 			score, held = score+int(g.score), held+len(g.members)
 		}
 		return score, held
 	}
-	complete := func(set []*group) bool {
+	complete := func(set []*spreadGroup) bool {
 		_, held := sums(set)
-		return len(set) >= by.least && held >= targets
+		return len(set) >= by.minGroups && held >= targets
 	}
-	var best []*group
+	var best []*spreadGroup
 	var bestRank []int
 	for mask := 1; mask < 1<<len(groups); mask++ {
 		set := subset(groups, mask)
 		score, held := sums(set)
 		rank := []int{score, held, int(bits.Reverse16(uint16(mask)))}
-		if len(set) <= by.most && complete(set) && !complete(set[:len(set)-1]) && slices.Compare(rank, bestRank) > 0 {
+		if len(set) <= by.maxGroups && complete(set) && !complete(set[:len(set)-1]) && slices.Compare(rank, bestRank) > 0 {
 			best, bestRank = set, rank
 		}
 	}
@@ -55,16 +55,16 @@ func enumerateGroups(groups []*group, by bounds, targets int) []*group {
 }
 
 func TestChooseGroupsAgreesWithEnumeration(t *testing.T) {
-	names := func(groups []*group) (names []string) {
+	names := func(groups []*spreadGroup) (names []string) {
 		for _, g := range groups {
 			names = append(names, g.name)
 		}
 		return names
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		groups := make([]*group, rapid.IntRange(1, 8).Draw(t, "groups"))
+		groups := make([]*spreadGroup, rapid.IntRange(1, 8).Draw(t, "groups"))
 		for i := range groups {
-			groups[i] = &group{fmt.Sprint(i), make([]*option, rapid.IntRange(1, 5).Draw(t, "size")), rapid.Int64Range(0, 6).Draw(t, "score")}
+			groups[i] = &spreadGroup{fmt.Sprint(i), make([]*targetOption, rapid.IntRange(1, 5).Draw(t, "size")), rapid.Int64Range(0, 6).Draw(t, "score")}
 		}
 		by, targets := boundsOf(drawBounds(t, fleet.SpreadConstraint{})), rapid.IntRange(1, 12).Draw(t, "targets")
 		want := names(enumerateGroups(groups, by, targets))
@@ -94,7 +94,7 @@ func drawSpread(t *rapid.T) (constraints []fleet.SpreadConstraint) {
 
 // obeys reports whether a selection meets the constraints. It reaches a minimum with
 // all groups that it touches, and keeps a maximum if so many groups cover it.
-func obeys(selected []*option, constraints []fleet.SpreadConstraint) bool {
+func obeys(selected []*targetOption, constraints []fleet.SpreadConstraint) bool {
 	for _, c := range constraints {
 		var all []string
 		var of [][]string
@@ -135,7 +135,7 @@ func TestSelectionObeysTheSpreadAndIsFoundIfOneExists(t *testing.T) {
 			scores.scores[candidate.Target.Name()] = rapid.Int64Range(0, MaxScore).Draw(t, "score")
 		}
 		placement := must(profileOf(Capacity(), scores).Place(c))
-		options, _ := c.optionsIn(&term{}, assumptions{}, false)
+		options, _ := c.optionsIn(&affinityTerm{}, assumptions{}, false)
 		var valid, roomy bool
 		for mask := 1; mask < 1<<len(options) && !roomy; mask++ {
 			if set := subset(options, mask); obeys(set, constraints) {
@@ -145,7 +145,7 @@ func TestSelectionObeysTheSpreadAndIsFoundIfOneExists(t *testing.T) {
 
 		selected, refusal := c.selectAmong(options)
 		if valid != (refusal == "") || valid && !obeys(selected, constraints) {
-			t.Fatalf("a valid selection exists: %t; got %v, %q", valid, assignmentsOf(selected, func(*option) bool { return true }), refusal)
+			t.Fatalf("a valid selection exists: %t; got %v, %q", valid, assignmentsOf(selected, func(*targetOption) bool { return true }), refusal)
 		}
 		// By region alone, the answer is Karmada's, which can miss the room.
 		groups := slices.DeleteFunc(slices.Clone(constraints), byCluster)

@@ -2,83 +2,85 @@ package policy
 
 import "container/heap"
 
-// party is a target's claim in an apportionment.
-type party struct {
-	*option
-	votes int64 // above 0
-	// seats is what it wins, up to most.
-	seats, most int32
+// weightedTarget is a target among which replicas are divided by weight.
+type weightedTarget struct {
+	*targetOption
+	weight int64 // above 0
+	// given is the replicas that it gets, up to limit.
+	given, limit int32
 }
 
-// apportion hands out seats by Webster's method: each goes to the party with the
-// highest votes ÷ (2 × seats + 1) that is not full. Ties go to the party with
-// fewer seats, then by name. It reorders parties.
-func apportion(parties []party, seats int32, reversed bool) {
-	race := &contest{parties, reversed}
-	for race.headStart(&seats) {
+// apportion divides replicas by Webster's method: each in turn goes to the target with the highest
+// weight ÷ (2 × given + 1) that is not full. Ties go to the target with fewer replicas, then by name,
+// in reverse if reversed is set. It reorders targets.
+//
+// With weights 5 and 2, the quotients are 5, 1.67, 1 and 2, 0.67. So 4 replicas are divided 3 to 1.
+func apportion(targets []weightedTarget, replicas int32, reversed bool) {
+	queue := &shareHeap{targets, reversed}
+	for queue.giveCertain(&replicas) {
 	}
-	heap.Init(race)
-	for ; seats > 0 && len(race.open) > 0; seats-- {
-		if race.open[0].seats++; race.open[0].seats == race.open[0].most {
-			race.close(0)
+	heap.Init(queue)
+	for ; replicas > 0 && len(queue.open) > 0; replicas-- {
+		queue.open[0].given++
+		if queue.open[0].given == queue.open[0].limit {
+			queue.markFull(0)
 		}
-		if len(race.open) > 0 {
-			heap.Fix(race, 0)
+		if len(queue.open) > 0 {
+			heap.Fix(queue, 0)
 		}
 	}
 }
 
-// contest is a heap of the parties that are not full.
-type contest struct {
-	open     []party
+// shareHeap holds the targets that are not full, with the one that gets the next replica on top.
+type shareHeap struct {
+	open     []weightedTarget
 	reversed bool
 }
 
-// headStart gives each party the seats that it is sure to win, so that a million
-// replicas are not handed out one by one. It reports whether that filled any
-// party, which leaves more for the others.
-func (c *contest) headStart(left *int32) (filled bool) {
-	var votes float64
-	// Webster's seats are shares rounded to the nearest, so rounding takes at most half a seat from the pool per party.
+// giveCertain gives each target the replicas that it is sure to get, so that a million are not handed
+// out one by one. It reports whether that filled any target, which leaves more for the others.
+func (h *shareHeap) giveCertain(left *int32) (filled bool) {
+	var totalWeight float64
+	// Webster's method rounds each share to the nearest, so rounding takes at most half a replica per target from the pool.
 	const nearlyHalf = 0.499
-	pool := int64(*left) - int64(len(c.open)+1)/2
-	for _, p := range c.open {
-		votes, pool = votes+float64(p.votes), pool+int64(p.seats)
+	pool := int64(*left) - int64(len(h.open)+1)/2
+	for _, t := range h.open {
+		totalWeight, pool = totalWeight+float64(t.weight), pool+int64(t.given)
 	}
-	for i := len(c.open) - 1; i >= 0 && pool > 0; i-- {
-		p := &c.open[i]
-		if sure := min(int32(float64(pool)*(float64(p.votes)/votes)+nearlyHalf), p.most); sure > p.seats {
-			*left, p.seats = *left-(sure-p.seats), sure
+	for i := len(h.open) - 1; i >= 0 && pool > 0; i-- {
+		t := &h.open[i]
+		if sure := min(int32(float64(pool)*(float64(t.weight)/totalWeight)+nearlyHalf), t.limit); sure > t.given {
+			*left, t.given = *left-(sure-t.given), sure
 		}
-		if p.seats == p.most {
-			c.close(i)
+		if t.given == t.limit {
+			h.markFull(i)
 			filled = true
 		}
 	}
 	return filled
 }
 
-// close moves a party behind the open ones.
-func (c *contest) close(i int) {
-	last := len(c.open) - 1
-	c.Swap(i, last)
-	c.open = c.open[:last]
+// markFull takes a target off the heap. It stays in the caller's slice.
+func (h *shareHeap) markFull(i int) {
+	last := len(h.open) - 1
+	h.Swap(i, last)
+	h.open = h.open[:last]
 }
 
-func (c *contest) Len() int      { return len(c.open) }
-func (c *contest) Swap(i, j int) { c.open[i], c.open[j] = c.open[j], c.open[i] }
+func (h *shareHeap) Len() int      { return len(h.open) }
+func (h *shareHeap) Swap(i, j int) { h.open[i], h.open[j] = h.open[j], h.open[i] }
 
-func (c *contest) Less(i, j int) bool {
-	a, b := &c.open[i], &c.open[j]
-	switch x, y := float64(a.votes)/(2*float64(a.seats)+1), float64(b.votes)/(2*float64(b.seats)+1); {
+func (h *shareHeap) Less(i, j int) bool {
+	a, b := &h.open[i], &h.open[j]
+	switch x, y := float64(a.weight)/(2*float64(a.given)+1), float64(b.weight)/(2*float64(b.given)+1); {
 	case x != y:
 		return x > y
-	case a.seats != b.seats:
-		return a.seats < b.seats
+	case a.given != b.given:
+		return a.given < b.given
 	}
-	return (a.index < b.index) != c.reversed
+	return (a.index < b.index) != h.reversed
 }
 
-// Push and Pop complete heap.Interface. Parties only ever leave, through close.
-func (*contest) Push(any) { panic("unused") }
-func (*contest) Pop() any { panic("unused") }
+// Push and Pop complete heap.Interface. Targets only ever leave, through markFull.
+func (*shareHeap) Push(any) { panic("unused") }
+func (*shareHeap) Pop() any { panic("unused") }
