@@ -3,27 +3,29 @@ package preemption
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/berth/berth/fleet"
 )
 
 // cost ranks a set of victims. Lower is better.
 type cost struct {
+	// violations counts the disruptions beyond a budget.
 	violations int64
-	// levels counts the replicas per priority, highest first.
-	levels []level
-	// work is in replica-seconds.
+	// byPriority counts the replicas per priority, highest first.
+	byPriority []priorityCount
+	// work is how long the victims have run, in replica-seconds.
 	work  int64
 	names []fleet.ID // sorted
 }
 
-type level struct {
+type priorityCount struct {
 	priority int32
 	replicas int64
 }
 
-func (c cost) at(priority int32) int64 {
-	for _, l := range c.levels {
+func (c cost) replicasAt(priority int32) int64 {
+	for _, l := range c.byPriority {
 		if l.priority == priority {
 			return l.replicas
 		}
@@ -31,19 +33,19 @@ func (c cost) at(priority int32) int64 {
 	return 0
 }
 
-func (c *cost) count(priority int32, replicas int64) {
-	i, found := slices.BinarySearchFunc(c.levels, priority, func(l level, priority int32) int { return cmp.Compare(priority, l.priority) })
+func (c *cost) addReplicas(priority int32, replicas int64) {
+	i, found := slices.BinarySearchFunc(c.byPriority, priority, func(l priorityCount, priority int32) int { return cmp.Compare(priority, l.priority) })
 	if !found {
-		c.levels = slices.Insert(c.levels, i, level{priority: priority})
+		c.byPriority = slices.Insert(c.byPriority, i, priorityCount{priority: priority})
 	}
-	c.levels[i].replicas += replicas
+	c.byPriority[i].replicas += replicas
 }
 
 // compareHarm compares all but the names.
 func (c cost) compareHarm(o cost) int {
 	return cmp.Or(
 		cmp.Compare(c.violations, o.violations),
-		slices.CompareFunc(c.levels, o.levels, func(a, b level) int {
+		slices.CompareFunc(c.byPriority, o.byPriority, func(a, b priorityCount) int {
 			return cmp.Or(cmp.Compare(a.priority, b.priority), cmp.Compare(a.replicas, b.replicas))
 		}),
 		cmp.Compare(c.work, o.work),
@@ -55,4 +57,59 @@ func (c cost) compare(o cost) int {
 		return harm
 	}
 	return slices.CompareFunc(c.names, o.names, fleet.ID.Compare)
+}
+
+func (s *search) costOf(units ...evictionUnit) cost {
+	var total cost
+	for _, u := range units {
+		for _, v := range u.victims {
+			total.addReplicas(v.Priority, v.count)
+			total.work += s.workOf(v)
+			total.names = append(total.names, v.ID)
+		}
+	}
+	slices.SortFunc(total.names, fleet.ID.Compare)
+	for _, d := range s.disruptionsOf(units...) {
+		total.violations += max(0, d.pods-d.allowed)
+	}
+	return total
+}
+
+func (s *search) workOf(v victimPods) (work int64) {
+	if v.stake != nil {
+		return v.count * s.age(v.stake.StartTime)
+	}
+	for _, stake := range v.Stakes {
+		work += stake.Count * s.age(stake.StartTime)
+	}
+	return work
+}
+
+// age is in seconds, and within a range that keeps sums of it from overflowing.
+// What has not started, or does not say when it did, has lost nothing.
+func (s *search) age(started time.Time) int64 {
+	const oldest = 1 << 32
+	if started.IsZero() {
+		return 0
+	}
+	return min(max(0, s.cycle.Now.Unix()-started.Unix()), oldest)
+}
+
+// sortCostliestFirst puts units in the order in which they are best spared.
+func (s *search) sortCostliestFirst(units []evictionUnit) {
+	type ranked struct {
+		evictionUnit
+		cost cost
+	}
+	all := make([]ranked, len(units))
+	for i, u := range units {
+		if s.stopped() {
+			return
+		}
+		all[i] = ranked{u, s.costOf(u)}
+	}
+	slices.SortStableFunc(all, func(a, b ranked) int { return cmp.Compare(0, a.cost.compare(b.cost)) })
+	for i := range all {
+		units[i] = all[i].evictionUnit
+	}
 }

@@ -48,30 +48,32 @@ func (s *search) cure(p *plan, c *policy.Candidate) *plan {
 	s.unproved = true
 	start := *p
 	start.cured = append(slices.Clone(p.cured), c)
-	if len(p.takes) > 0 && s.passesFilters(&start, c) {
+	if len(p.units) > 0 && s.passesFilters(&start, c) {
 		return &start
 	}
-	var all []take
-	for _, choice := range s.choicesOn(p, s.futureOf(p, c)) {
+	var all []evictionUnit
+	for _, choice := range s.choicesOn(p, s.candidateUnder(p, c)) {
 		if choice.whole() {
-			all = append(all, choice.take)
+			all = append(all, choice.evictionUnit)
 		}
 	}
-	s.byImportance(all)
-	cures := func(takes []take) bool { return !s.exhausted() && s.passesFilters(s.extended(&start, takes), c) }
+	s.sortCostliestFirst(all)
+	cures := func(units []evictionUnit) bool {
+		return !s.exhausted() && s.passesFilters(s.withMoreUnits(&start, units), c)
+	}
 
 	var best *plan
 	if len(all) > 0 && cures(all) {
 		best = s.finishCure(&start, c, reprieve(nil, s.overBudgetFirst(p, all), cures))
 	}
-	for _, t := range slices.Backward(all) {
+	for _, u := range slices.Backward(all) {
 		if best != nil && s.violations(best) == s.violations(p) {
 			break
 		}
-		if !cures([]take{t}) {
+		if !cures([]evictionUnit{u}) {
 			continue
 		}
-		if next := s.finishCure(&start, c, []take{t}); best == nil || s.violations(next) < s.violations(best) {
+		if next := s.finishCure(&start, c, []evictionUnit{u}); best == nil || s.violations(next) < s.violations(best) {
 			best = next
 		}
 	}
@@ -84,12 +86,10 @@ func (s *search) cure(p *plan, c *policy.Candidate) *plan {
 	return best
 }
 
-func (s *search) violations(p *plan) int64 { return s.costOf(p.takes...).violations }
-
-// reprieve returns those of the undecided takes that must happen, besides others, for cures
-// to hold. It holds with all of them, and the first are spared first. Sparing half at a time
-// finds one victim among 1,000 in about 20 tries.
-func reprieve(others, undecided []take, cures func([]take) bool) []take {
+// reprieve returns those of the undecided units that must be evicted, besides others, for cures to
+// hold. It holds with all of them, and the first are spared first. Sparing half at a time finds one
+// victim among 1,000 in about 20 tries.
+func reprieve(others, undecided []evictionUnit, cures func([]evictionUnit) bool) []evictionUnit {
 	if len(undecided) == 0 || cures(others) {
 		return nil
 	}
@@ -101,41 +101,16 @@ func reprieve(others, undecided []take, cures func([]take) bool) []take {
 	return slices.Concat(needed, reprieve(slices.Concat(others, needed), second, cures))
 }
 
-// overBudgetFirst moves to the front the takes that their budgets have no allowance
-// for, once a plan and the cheaper takes are counted. The takes are sorted costliest first.
-func (s *search) overBudgetFirst(p *plan, takes []take) []take {
-	used := disruptions{}
-	for id, d := range s.disruptionsOf(p.takes...) {
-		used.add(id, d)
-	}
-	var over, within []take
-	for _, t := range slices.Backward(takes) {
-		exceeds := false
-		for id, d := range s.disruptionsOf(t) {
-			used.add(id, d)
-			exceeds = exceeds || used[id].pods > used[id].allowed
-		}
-		if exceeds {
-			over = append(over, t)
-		} else {
-			within = append(within, t)
-		}
-	}
-	ordered := slices.Concat(within, over)
-	slices.Reverse(ordered)
-	return ordered
-}
-
-// finishCure adds takes to a plan. An elastic workload among them only shrinks, if the filters accept that.
-func (s *search) finishCure(p *plan, c *policy.Candidate, takes []take) *plan {
-	next := s.extended(p, takes)
+// finishCure adds units to a plan. An elastic workload among them only shrinks, if the filters accept that.
+func (s *search) finishCure(p *plan, c *policy.Candidate, units []evictionUnit) *plan {
+	next := s.withMoreUnits(p, units)
 	trim := trimmer{s, func(p *plan) bool { return s.passesFilters(p, c) }}
-	for i := len(next.takes) - 1; i >= 0 && !s.exhausted(); i-- {
-		key := next.takes[i].key
-		if slices.ContainsFunc(p.takes, func(t take) bool { return t.key == key }) {
+	for i := len(next.units) - 1; i >= 0 && !s.exhausted(); i-- {
+		key := next.units[i].key
+		if slices.ContainsFunc(p.units, func(u evictionUnit) bool { return u.key == key }) {
 			continue // another target may depend on it
 		}
-		if fewer := trim.lessened(next, i); fewer != nil {
+		if fewer := trim.reduceUnit(next, i); fewer != nil {
 			next = fewer
 		}
 	}

@@ -1,30 +1,30 @@
 package preemption
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/policy"
 )
 
-// leaving is the room that will come free without any new victim. The search
-// starts from the fleet as it will be then.
-type leaving struct {
+// departureState is what will leave without any new victim. The search starts from the fleet as it
+// will be then, so that nobody is evicted for room that is coming free anyway.
+type departureState struct {
 	// departures are, per target, the marks of all nominations and the pods that are terminating.
 	departures map[string][]departure
-	bases      map[string]*fleet.Target
-	baseRooms  map[*policy.Candidate]fleet.Room
+	// departedTargets and departedRooms are the targets that have departures, and their room, once those have left.
+	departedTargets map[string]*fleet.Target
+	departedRooms   map[*policy.Candidate]fleet.Room
 }
 
+// departure is a victim of a standing nomination, a workload's terminating pods, or the preemptor's
+// own old nomination.
 type departure struct {
 	fleet.Victim
 	// by is the nomination that marked it, or nil.
 	by *fleet.Reservation
 }
 
-func (s *search) assumeLeaving() {
-	s.leaving = leaving{map[string][]departure{}, map[string]*fleet.Target{}, map[*policy.Candidate]fleet.Room{}}
+func (s *search) collectDepartures() {
+	s.departureState = departureState{map[string][]departure{}, map[string]*fleet.Target{}, map[*policy.Candidate]fleet.Room{}}
 	for m := range s.cycle.Snapshot.Marks(fleet.ID{}) {
 		s.departures[m.Target] = append(s.departures[m.Target], departure{*m.Victim, m.By})
 	}
@@ -35,28 +35,28 @@ func (s *search) assumeLeaving() {
 		}
 	}
 	for _, c := range s.candidates {
-		if s.losesAny(c.Target) && !s.stopped() {
-			s.baseRooms[c] = s.cycle.Ask.Room(s.base(c.Target.Name()))
+		if s.hasDepartures(c.Target) && !s.stopped() {
+			s.departedRooms[c] = s.cycle.Ask.Room(s.afterDepartures(c.Target.Name()))
 		}
 	}
 }
 
-func (s *search) losesAny(t *fleet.Target) bool {
+func (s *search) hasDepartures(t *fleet.Target) bool {
 	return t.HasTerminating() || len(s.departures[t.Name()]) > 0
 }
 
-// base returns a target once all that is leaving has left, or nil if there is none of that name.
-func (s *search) base(name string) *fleet.Target {
-	if t := s.bases[name]; t != nil {
+// afterDepartures returns a target once all that is leaving has left, or nil if there is none of that name.
+func (s *search) afterDepartures(name string) *fleet.Target {
+	if t := s.departedTargets[name]; t != nil {
 		return t
 	}
 	t := s.cycle.Snapshot.Target(name)
-	if t == nil || !s.losesAny(t) {
+	if t == nil || !s.hasDepartures(t) {
 		return t
 	}
 	s.departures[name] = append(s.departures[name], terminatingOn(t)...)
-	s.bases[name] = t.Without(victimsAmong(s.departures[name]))
-	return s.bases[name]
+	s.departedTargets[name] = t.Without(victimsAmong(s.departures[name]))
+	return s.departedTargets[name]
 }
 
 func terminatingOn(t *fleet.Target) []departure {
@@ -77,104 +77,4 @@ func victimsAmong(departures []departure) []fleet.Victim {
 		victims[i] = d.Victim
 	}
 	return victims
-}
-
-// stillGood reports whether the workload's nomination is for what it asks now, and will fit.
-func (s *search) stillGood(own *fleet.Reservation) bool {
-	none := emptyPlan()
-	if own.Workload.Fingerprint() != s.cycle.Workload.Fingerprint() {
-		return false
-	}
-	for _, a := range own.Assignments {
-		c := s.cycle.Candidate(a.Target)
-		if s.stopped() || c == nil || !c.Eligible() && !needsCure(c) {
-			return false
-		}
-		if s.room(none, c).Total() < a.Replicas || len(s.stillThere(none, a.Target)) > 0 {
-			return false
-		}
-	}
-	return !s.rechecks || len(s.rejectedUnder(none, targetsOf(own.Assignments)...)) == 0
-}
-
-// adopt returns the departures that the assignments depend on and that no
-// surviving nomination accounts for: the marks of the workload's old nomination and
-// of those that it cancels, and terminating pods. They become its own victims.
-func (s *search) adopt(assignments []fleet.Assignment, chosen []fleet.Victim) []fleet.Victim {
-	var adopted []fleet.Victim
-	keepIfNeeded := func(picks func(departure) bool, among []string) {
-		if s.canForget(picks, assignments, chosen) {
-			return
-		}
-		for _, name := range among {
-			for _, d := range s.departures[name] {
-				if picks(d) {
-					adopted = append(adopted, d.Victim)
-				}
-			}
-		}
-	}
-	for _, ended := range s.endedBy(chosen) {
-		var homes []string
-		for _, v := range ended.Victims {
-			homes = append(homes, v.Target)
-		}
-		slices.Sort(homes)
-		keepIfNeeded(func(d departure) bool { return d.by == ended }, slices.Compact(homes))
-	}
-	for _, a := range assignments {
-		for _, terminating := range slices.Clone(s.departures[a.Target]) {
-			if terminating.by == nil && terminating.Fate == fleet.Leaving {
-				keepIfNeeded(func(d departure) bool {
-					return d.by == nil && d.Fate == fleet.Leaving && d.ID == terminating.ID && d.Target == a.Target
-				}, []string{a.Target})
-			}
-		}
-	}
-	return adopted
-}
-
-// endedBy returns the nominations that a new one replaces.
-func (s *search) endedBy(chosen []fleet.Victim) []*fleet.Reservation {
-	var ended []*fleet.Reservation
-	if own := s.cycle.Ask.Nomination(); own != nil {
-		ended = append(ended, own)
-	}
-	for _, v := range chosen {
-		if r := s.cycle.Snapshot.Nomination(v.ID); v.Fate == fleet.CancelNomination && !slices.Contains(ended, r) {
-			ended = append(ended, r)
-		}
-	}
-	return ended
-}
-
-// canForget stops counting on some departures, if the assignments fit without them.
-func (s *search) canForget(picks func(departure) bool, assignments []fleet.Assignment, chosen []fleet.Victim) bool {
-	rest := map[string][]departure{}
-	for _, a := range assignments {
-		if s.stopped() {
-			return true
-		}
-		if !slices.ContainsFunc(s.departures[a.Target], picks) {
-			continue
-		}
-		rest[a.Target] = slices.DeleteFunc(slices.Clone(s.departures[a.Target]), picks)
-		t := s.cycle.Snapshot.Target(a.Target).Without(victimsAmong(rest[a.Target])).Without(chosen)
-		stays := func(d departure) bool {
-			return picks(d) && slices.ContainsFunc(s.cycle.Eviction.Required[a.Target], d.Matches)
-		}
-		if s.cycle.Ask.Room(t).Total() < a.Replicas || slices.ContainsFunc(s.departures[a.Target], stays) {
-			return false
-		}
-	}
-	if s.rechecks { // a filter may count on the old nomination's victims on any target
-		for name, departures := range s.departures {
-			rest[name] = slices.DeleteFunc(slices.Clone(departures), picks)
-		}
-		if len(s.rejectedWithout(rest, chosen, targetsOf(assignments))) > 0 {
-			return false
-		}
-	}
-	maps.Copy(s.departures, rest)
-	return true
 }

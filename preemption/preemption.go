@@ -11,6 +11,21 @@
 //
 // On one node, or one target known by totals, the search is exact. Over several it
 // is greedy, and leaves no victim in the set that could be spared.
+//
+// # How a search runs
+//
+//  1. It starts from the fleet without what is leaving anyway (departures.go). If the
+//     workload's nomination still fits there, that is the answer (search.go).
+//  2. It tries single targets, in the order of a lower bound on their cost, and then
+//     several together (targets.go, lower_bound.go).
+//  3. On a target, it lists what may be evicted, and what goes together (protection.go,
+//     group.go, unit.go). An integer program picks the cheapest set that frees enough
+//     (make_room.go, nodes.go, problem.go, budget.go, cost.go). If a filter rejects the
+//     target and says that eviction could help, its victims are found first (cure.go).
+//  4. It gives back needless victims (trim.go), adds the departures that the workload
+//     depends on (propose.go), and asks the filters about the result (recheck.go).
+//
+// The steps hand on a plan (plan.go): the victims so far, and the fleet without them.
 package preemption
 
 import (
@@ -63,18 +78,4 @@ func (p plugin) PostFilter(c *policy.Cycle) (*policy.Proposal, error) {
 		return nil, err
 	}
 	return proposal, nil
-}
-
-func (s *search) run() *policy.Proposal {
-	if len(s.candidates) == 0 {
-		return &policy.Proposal{Refusal: "preemption would not help on any target"}
-	}
-	if nomination := s.cycle.Ask.Nomination(); nomination != nil && s.stillGood(nomination) {
-		return &policy.Proposal{Assignments: nomination.Assignments, Victims: nomination.Victims, Optimal: nomination.Optimal, Stands: true}
-	}
-	found := s.find()
-	if found == nil {
-		return &policy.Proposal{Refusal: s.refusal(), RetryAt: s.retryAt}
-	}
-	return s.propose(s.spare(found))
 }

@@ -67,7 +67,7 @@ func (s *search) fleetWithout(snapshot *fleet.Snapshot, victims []fleet.Victim) 
 
 // rejectedUnder is rejectedWithout for the victims of a plan.
 func (s *search) rejectedUnder(p *plan, targets ...string) []string {
-	return s.rejectedWithout(s.departures, victimsOf(p.takes), targets)
+	return s.rejectedWithout(s.departures, victimsOf(p.units), targets)
 }
 
 func (s *search) passesFilters(p *plan, c *policy.Candidate) bool {
@@ -106,13 +106,13 @@ func (s *search) placeRechecked(p *plan, rooms map[*policy.Candidate]fleet.Room)
 	return policy.Placement{Refusal: "the search was stopped"}
 }
 
-// keepNeeded protects, for the rest of the search, those of some takes whose eviction
-// alone makes a filter reject a candidate. It reports whether there was any.
-func (s *search) keepNeeded(p *plan, c *policy.Candidate, takes []take) (found bool) {
+// keepNeeded protects, for the rest of the search, each of some units whose eviction alone makes a
+// filter reject a candidate. It reports whether there was any.
+func (s *search) keepNeeded(p *plan, c *policy.Candidate, units []evictionUnit) (found bool) {
 	s.unproved = true
-	for _, t := range takes {
-		if !s.passesFilters(s.extended(p, []take{t}), c) {
-			s.neededByFilter[t.key], found = true, true
+	for _, u := range units {
+		if !s.passesFilters(s.withMoreUnits(p, []evictionUnit{u}), c) {
+			s.neededByFilter[u.key], found = true, true
 		}
 	}
 	return found

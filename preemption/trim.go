@@ -1,12 +1,8 @@
 package preemption
 
 import (
-	"cmp"
 	"slices"
 	"sort"
-
-	"github.com/berth/berth/fleet"
-	"github.com/berth/berth/policy"
 )
 
 // trimmer gives victims back for as long as a plan stays good enough.
@@ -15,26 +11,26 @@ type trimmer struct {
 	enough func(*plan) bool
 }
 
-// spare gives back every take, and every replica of an elastic one, that the
-// workload can do without, the costliest first.
-func (s *search) spare(p *plan) *plan {
+// removeNeedlessVictims gives back every unit, and every pod of an elastic one, that the workload can
+// do without, the costliest first. A plan that is proved best has none.
+func (s *search) removeNeedlessVictims(p *plan) *plan {
 	if !s.unproved {
 		return p
 	}
-	takes := slices.Clone(p.takes)
-	s.byImportance(takes)
-	p = s.revised(p, takes, nil)
+	units := slices.Clone(p.units)
+	s.sortCostliestFirst(units)
+	p = s.withUnits(p, units, nil)
 	trim := trimmer{s, func(p *plan) bool {
-		return s.suffices(p) && (p.only == nil || len(s.stillThere(p, p.only.Target.Name())) == 0)
+		return s.suffices(p) && (p.soleTarget == nil || len(s.requiredRemaining(p, p.soleTarget.Target.Name())) == 0)
 	}}
-	s.effort = 0 // a search that ran long must not leave needless victims behind
+	s.effort = 0 // this step has an allowance of its own, so that a long search still ends without needless victims
 	for spared := true; spared && !s.exhausted(); {
-		// Where replicas are laid on nodes, sparing one victim can make another needless.
+		// On several nodes, sparing one victim moves holds, which can make another needless. So it repeats.
 		spared = false
-		for i := 0; i < len(p.takes) && !s.exhausted(); i++ {
-			if next := trim.withFewer(p, i, 0); next != nil {
+		for i := 0; i < len(p.units) && !s.exhausted(); i++ {
+			if next := trim.withCount(p, i, 0); next != nil {
 				p, spared, i = next, true, i-1
-			} else if next := trim.lessened(p, i); next != nil {
+			} else if next := trim.reduceUnit(p, i); next != nil {
 				p, spared = next, true
 			}
 		}
@@ -42,102 +38,87 @@ func (s *search) spare(p *plan) *plan {
 	return p
 }
 
-// lessened returns the plan with only a part of a take that cannot be spared, or nil if that would not do.
-func (s trimmer) lessened(p *plan, i int) *plan {
-	if p.takes[i].whole() {
-		return s.shrunk(p, i)
+// reduceUnit returns the plan with as few of a unit's pods as are enough, or nil if it needs them all.
+func (s trimmer) reduceUnit(p *plan, i int) *plan {
+	if p.units[i].whole() {
+		return s.shrinkInstead(p, i)
 	}
-	pods := p.takes[i].cuts[0].pods
-	// More room can draw a hold onto the node, so fewer pods may do where more do not.
+	pods := p.units[i].victims[0].count
+	// More free room on a node can make first-fit move a hold there, so evicting fewer pods may
+	// work where more do not. Small counts are therefore tried one by one, before bisecting.
 	const few = 4
 	for n := int64(1); n < min(pods, few); n++ {
-		if next := s.withFewer(p, i, n); next != nil {
+		if next := s.withCount(p, i, n); next != nil {
 			return next
 		}
 	}
-	if pods <= few || s.withFewer(p, i, pods-1) == nil {
+	if pods <= few || s.withCount(p, i, pods-1) == nil {
 		return nil
 	}
-	fewest := few + sort.Search(int(pods-1-few), func(n int) bool { return s.withFewer(p, i, int64(n+few)) != nil })
-	return s.withFewer(p, i, int64(fewest))
+	fewest := few + sort.Search(int(pods-1-few), func(n int) bool { return s.withCount(p, i, int64(n+few)) != nil })
+	return s.withCount(p, i, int64(fewest))
 }
 
-// shrunk returns the plan in which an elastic group that went whole keeps all the
+// shrinkInstead returns the plan in which an elastic group that went whole keeps all the
 // replicas that it can, or nil if those are fewer than it can live with.
-func (s trimmer) shrunk(p *plan, i int) *plan {
-	whole := p.takes[i]
-	if whole.floor == rigid || slices.ContainsFunc(whole.cuts, func(c cut) bool { return !divisible(c.member) }) {
+func (s trimmer) shrinkInstead(p *plan, i int) *plan {
+	whole := p.units[i]
+	if whole.minPods == notElastic || slices.ContainsFunc(whole.victims, func(v victimPods) bool { return !divisible(v.locatedTenant) }) {
 		return nil
 	}
-	var parts []take
-	for _, c := range whole.cuts {
-		if c.stake != nil {
-			parts = append(parts, take{whole.key, []cut{c}, whole.floor})
+	var parts []evictionUnit
+	for _, v := range whole.victims {
+		if v.stake != nil {
+			parts = append(parts, evictionUnit{whole.key, []victimPods{v}, whole.minPods})
 			continue
 		}
-		for j := range c.Stakes {
-			parts = append(parts, take{whole.key, []cut{{c.member, &c.Stakes[j], c.Stakes[j].Count}}, whole.floor})
+		for j := range v.Stakes {
+			parts = append(parts, evictionUnit{whole.key, []victimPods{{v.locatedTenant, &v.Stakes[j], v.Stakes[j].Count}}, whole.minPods})
 		}
 	}
-	s.byImportance(parts)
-	// Keeping one large replica can crowd out the several small ones that would reach the floor.
+	s.sortCostliestFirst(parts)
+	// Keeping one large pod first can leave no room for the several small ones that would reach
+	// the minimum, so a few orders are tried.
 	const orders = 4
 	for first := range min(len(parts), orders) {
-		if next, kept := s.keeping(p, i, slices.Concat(parts[first:], parts[:first])); kept >= max(1, whole.floor) {
+		if next, kept := s.keepMost(p, i, slices.Concat(parts[first:], parts[:first])); kept >= max(1, whole.minPods) {
 			return next
 		}
 	}
 	return nil
 }
 
-// keeping replaces a take with its parts, and gives back as many of their pods as it can, in order.
-func (s trimmer) keeping(p *plan, i int, parts []take) (next *plan, kept int64) {
-	next = s.revised(p, slices.Replace(slices.Clone(p.takes), i, i+1, parts...), nil)
+// keepMost replaces a unit with its parts, and gives back as many of their pods as it can, in order.
+func (s trimmer) keepMost(p *plan, i int, parts []evictionUnit) (next *plan, kept int64) {
+	next = s.withUnits(p, slices.Replace(slices.Clone(p.units), i, i+1, parts...), nil)
 	for _, part := range parts {
 		if s.exhausted() {
 			break
 		}
-		pods := part.cuts[0].pods
-		if without := s.withFewer(next, i, 0); without != nil {
+		pods := part.victims[0].count
+		if without := s.withCount(next, i, 0); without != nil {
 			next, kept = without, kept+pods
 			continue
 		}
-		if fewer := s.lessened(next, i); fewer != nil {
-			next, kept = fewer, kept+pods-fewer.takes[i].cuts[0].pods
+		if fewer := s.reduceUnit(next, i); fewer != nil {
+			next, kept = fewer, kept+pods-fewer.units[i].victims[0].count
 		}
 		i++
 	}
 	return next, kept
 }
 
-// withFewer returns the plan with a take reduced to some pods, or nil if that would not do.
-func (s trimmer) withFewer(p *plan, i int, pods int64) *plan {
-	reduced, takes := p.takes[i], slices.Clone(p.takes)
+// withCount returns the plan with a unit reduced to some pods, or nil if that is not enough.
+func (s trimmer) withCount(p *plan, i int, pods int64) *plan {
+	reduced, units := p.units[i], slices.Clone(p.units)
 	if pods == 0 {
-		takes = slices.Delete(takes, i, i+1)
+		units = slices.Delete(units, i, i+1)
 	} else {
-		takes[i].cuts = []cut{{reduced.cuts[0].member, reduced.cuts[0].stake, pods}}
+		units[i].victims = []victimPods{{reduced.victims[0].locatedTenant, reduced.victims[0].stake, pods}}
 	}
-	next := s.revised(p, takes, []take{reduced})
+	next := s.withUnits(p, units, []evictionUnit{reduced})
 	if !s.enough(next) {
 		return nil
 	}
 	return next
-}
-
-func (s *search) propose(p *plan) *policy.Proposal {
-	assignments, victims := s.place(p).Assignments, victimsOf(p.takes)
-	for id, d := range s.disruptionsOf(p.takes...) {
-		for i := range victims {
-			if v := &victims[i]; v.Namespace == id.Namespace && slices.Contains(v.Budgets, id.Name) && d.pods > d.allowed {
-				v.OverBudget = true
-			}
-		}
-	}
-	victims = append(victims, s.adopt(assignments, victims)...)
-	slices.SortFunc(victims, func(a, b fleet.Victim) int {
-		return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.Compare(b.ID), cmp.Compare(a.Target, b.Target),
-			cmp.Compare(b.Keep, a.Keep), cmp.Compare(a.Node, b.Node), cmp.Compare(a.Fate, b.Fate))
-	})
-	return &policy.Proposal{Assignments: assignments, Victims: victims, Optimal: !s.unproved}
 }

@@ -68,12 +68,14 @@ func (r *search) branch(b box) {
 				continue
 			}
 			// The relaxation is off by a rounding error, so split anywhere.
-			if j = firstOpen(b); j < 0 {
+			j = firstOpen(b)
+			if j < 0 {
 				return
 			}
 			value = b.low[j] + (b.high[j]-b.low[j])/2
 		}
-		if more := b.clone(); r.raise(more, j, value+1) {
+		more := b.clone()
+		if r.raise(more, j, value+1) {
 			r.branch(more)
 		}
 		if !r.lower(b, j, value) {

@@ -211,7 +211,8 @@ func (s *simplex) entering(b box, row int, excess float64) int {
 	left := math.Abs(excess)
 	for k, p := range s.breakpoints {
 		low, high := s.limits(b, p.column)
-		if left -= p.rate * (high - low); left <= tolerance {
+		left -= p.rate * (high - low)
+		if left <= tolerance {
 			for _, passed := range s.breakpoints[:k] {
 				s.atHigh[passed.column] = !s.atHigh[passed.column]
 			}
