@@ -69,6 +69,13 @@ linters:
             - github.com/berth/berth/fleet
             - github.com/berth/berth/reservation
           deny: *other-layers
+        waiting:
+          list-mode: lax
+          files: ["${base-path}/internal/waiting/**", "!$test"]
+          allow:
+            - github.com/berth/berth/fleet
+            - github.com/berth/berth/reservation
+          deny: *other-layers
         engine:
           list-mode: lax
           files: ["${base-path}/internal/engine/**", "!$test"]
@@ -77,6 +84,7 @@ linters:
             - github.com/berth/berth/policy
             - github.com/berth/berth/preemption
             - github.com/berth/berth/reservation
+            - github.com/berth/berth/internal/waiting
             - github.com/berth/berth/internal/engine
           deny: *other-layers
         kube:
@@ -86,6 +94,7 @@ linters:
             - github.com/berth/berth/fleet
             - github.com/berth/berth/policy
             - github.com/berth/berth/reservation
+            - github.com/berth/berth/internal/waiting
             - github.com/berth/berth/internal/engine
             - github.com/berth/berth/internal/feed
             - github.com/berth/berth/internal/kube
@@ -97,6 +106,7 @@ linters:
             - github.com/berth/berth/fleet
             - github.com/berth/berth/policy
             - github.com/berth/berth/reservation
+            - github.com/berth/berth/internal/waiting
             - github.com/berth/berth/internal/engine
             - github.com/berth/berth/internal/feed
             - github.com/berth/berth/internal/karmada

@@ -81,7 +81,7 @@ func classify(err error) (status int, field string) {
 		return http.StatusTooManyRequests, ""
 	case errors.Is(err, engine.ErrTooLarge):
 		return http.StatusRequestEntityTooLarge, ""
-	case errors.Is(err, engine.ErrBusy), errors.Is(err, engine.ErrUnavailable), errors.Is(err, engine.ErrSourceDown),
+	case errors.Is(err, engine.ErrBusy), errors.Is(err, engine.ErrUnavailable), errors.Is(err, engine.ErrSourceDown), errors.Is(err, engine.ErrStopping),
 		errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
 		return http.StatusServiceUnavailable, ""
 	}

@@ -23,8 +23,12 @@ import (
 	"github.com/berth/berth/internal/kube"
 )
 
-// engineTimeout bounds the work on a request, from when its body has been read.
-const engineTimeout = 10 * time.Second
+const (
+	// engineTimeout bounds the work on a request, from when its body has been read.
+	engineTimeout = 10 * time.Second
+	// searchTimeout takes its place where a request may search for victims, which costs only its own caller.
+	searchTimeout = 80 * time.Second
+)
 
 // Config is what the handlers are made of. Only Engine is required.
 type Config struct {
@@ -90,14 +94,14 @@ func (s *server) routes() []route {
 		{http.MethodPut, "/v1/targets/{name}", auth.Admin, general, nil, s.putTarget},
 		{http.MethodDelete, "/v1/targets/{name}", auth.Admin, general, nil, s.deleteTarget},
 
-		{http.MethodPost, "/v1/filter", auth.Read, general, nil, operation(s.filter)},
-		{http.MethodPost, "/v1/score", auth.Read, general, nil, operation(s.score)},
-		{http.MethodPost, "/v1/explain", auth.Read, general, nil, operation(s.explain)},
-		{http.MethodPost, "/v1/postfilter", auth.Schedule, general, nil, operation(s.postFilter)},
-		{http.MethodPost, "/v1/schedule", auth.Schedule, general, nil, operation(s.schedule)},
-		{http.MethodPost, "/v1/reserve", auth.Schedule, general, nil, operation(s.reserve)},
-		{http.MethodPost, "/v1/confirm", auth.Schedule, general, nil, operation(s.confirm)},
-		{http.MethodPost, "/v1/unreserve", auth.Schedule, general, nil, operation(s.unreserve)},
+		{http.MethodPost, "/v1/filter", auth.Read, general, nil, operation(engineTimeout, s.filter)},
+		{http.MethodPost, "/v1/score", auth.Read, general, nil, operation(engineTimeout, s.score)},
+		{http.MethodPost, "/v1/explain", auth.Read, general, nil, operation(searchTimeout, s.explain)},
+		{http.MethodPost, "/v1/postfilter", auth.Schedule, general, nil, operation(searchTimeout, s.postFilter)},
+		{http.MethodPost, "/v1/schedule", auth.Schedule, general, nil, operation(searchTimeout, s.schedule)},
+		{http.MethodPost, "/v1/reserve", auth.Schedule, general, nil, operation(engineTimeout, s.reserve)},
+		{http.MethodPost, "/v1/confirm", auth.Schedule, general, nil, operation(engineTimeout, s.confirm)},
+		{http.MethodPost, "/v1/unreserve", auth.Schedule, general, nil, operation(engineTimeout, s.unreserve)},
 
 		{http.MethodGet, "/v1/reservations", auth.Read, general, []string{"limit", "continue", "namespace", "kind", "state", "target"}, s.listReservations},
 		{http.MethodGet, "/v1/reservations/{namespace}/{name}", auth.Read, general, []string{"kind", "uid"}, s.getReservation},
@@ -218,13 +222,13 @@ func engineContext(r *http.Request) (context.Context, context.CancelFunc) {
 }
 
 // operation makes an endpoint of a function from a request body to an answer.
-func operation[Request, Result any](run func(context.Context, *Request) (Result, error)) endpoint {
+func operation[Request, Result any](timeout time.Duration, run func(context.Context, *Request) (Result, error)) endpoint {
 	return func(r *http.Request) (answer, error) {
 		request, err := decodeBody[Request](r, maxBody)
 		if err != nil {
 			return answer{}, err
 		}
-		ctx, cancel := engineContext(r)
+		ctx, cancel := context.WithTimeout(r.Context(), timeout)
 		defer cancel()
 		result, err := run(ctx, request)
 		if err != nil {

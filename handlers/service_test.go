@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/engine"
 	"github.com/berth/berth/openapi"
 	"github.com/berth/berth/policy"
 )
@@ -84,10 +84,10 @@ func TestPanicIsLoggedAndAnsweredWith500(t *testing.T) {
 	}
 }
 
-type brokenSource struct{}
+// brokenSource is asked nothing but its health.
+type brokenSource struct{ engine.Source }
 
-func (brokenSource) Health() error     { return errors.New("the watch is down") }
-func (brokenSource) Watches() []string { return nil }
+func (brokenSource) Health() error { return errors.New("the watch is down") }
 
 func TestFailureIsNotAnAnswer(t *testing.T) {
 	a := newAPI(t)
@@ -108,5 +108,3 @@ func TestFailureIsNotAnAnswer(t *testing.T) {
 	a.call("POST /v1/unreserve", `{"name": "w"}`).problem(503, "the store is unavailable")
 	a.call("GET /healthz", "").is(200)
 }
-
-func (brokenSource) CanEvict(*fleet.Tenant) bool { return false }

@@ -19,6 +19,8 @@ var (
 	ErrBusy = reservation.ErrBusy
 	// ErrSourceDown means that the watched source is down or lags. The call is safe to repeat.
 	ErrSourceDown = errors.New("the source is unavailable")
+	// ErrStopping means that a long search was ended because this replica is shutting down. The call is safe to repeat.
+	ErrStopping = errors.New("this replica is shutting down, and has stopped the search")
 	// ErrTooLarge means that the result would not fit into the store.
 	ErrTooLarge = reservation.ErrTooLarge
 )

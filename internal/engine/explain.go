@@ -11,8 +11,8 @@ import (
 	"github.com/berth/berth/policy"
 )
 
-// sampled is how many targets an explanation lists per cause, and how many holders per target.
-const sampled = 10
+// maxListed is how many targets an explanation lists per cause, and how many holders per target.
+const maxListed = 10
 
 // figure matches a number that stands alone, as opposed to one in a name such as "h100".
 var figure = regexp.MustCompile(`(^| )\d[\d.]*[A-Za-z]{0,2}\b`)
@@ -52,7 +52,7 @@ func (e *Engine) Explain(ctx context.Context, req Request) (*Explanation, error)
 	if err != nil {
 		return nil, err
 	}
-	a, err := e.try(view.Snapshot, req)
+	plan, err := e.Plan(ctx, view.Snapshot, req)
 	if err != nil {
 		return nil, err
 	}
@@ -61,12 +61,12 @@ func (e *Engine) Explain(ctx context.Context, req Request) (*Explanation, error)
 	if err != nil {
 		return nil, err
 	}
-	if err := run(profile, cycle, true); err != nil {
+	if err := filterAndScore(profile, cycle, true); err != nil {
 		return nil, err
 	}
-	x := &Explanation{Decision: a.foreseen(), Cycle: cycle, Preemption: a.whyPreempt(), Term: a.placement.Term}
+	x := &Explanation{Decision: plan.Decision(), Cycle: cycle, Preemption: plan.whyPreempt(), Term: plan.placement.Term}
 	if x.Outcome == Unschedulable {
-		x.Reason = cmp.Or(a.placement.Refusal, x.Reason) // the rest of it is in Preemption
+		x.Reason = cmp.Or(plan.placement.Refusal, x.Reason) // the rest of it is in Preemption
 	}
 	if entry := view.Entry(req.Workload.ID); entry != nil {
 		x.QueuePosition = slices.Index(view.Queue(), entry) + 1
@@ -79,19 +79,19 @@ func (e *Engine) Explain(ctx context.Context, req Request) (*Explanation, error)
 		return leftOut
 	})
 	slices.SortStableFunc(x.Best, func(a, b *policy.Candidate) int { return cmp.Compare(b.Score, a.Score) })
-	x.FeasibleCount, x.Best = len(x.Best), x.Best[:min(len(x.Best), sampled)]
+	x.FeasibleCount, x.Best = len(x.Best), x.Best[:min(len(x.Best), maxListed)]
 	return x, nil
 }
 
-func (a *attempt) whyPreempt() string {
+func (p *Plan) whyPreempt() string {
 	switch {
-	case a.fits():
+	case p.fits():
 		return "nobody has to go, since the workload fits"
-	case !a.preempts():
-		return a.proposal.Refusal
-	case a.proposal.Stands:
+	case !p.preempts():
+		return p.proposal.Refusal
+	case p.proposal.Stands:
 		return "the workload is nominated, and waits for its victims to leave"
-	case a.proposal.Optimal:
+	case p.proposal.Optimal:
 		return "these victims make room, and no better set exists"
 	}
 	return "these victims make room; the search ended before it could rule out a better set"
@@ -113,7 +113,8 @@ func refusalsOf(cycle *policy.Cycle, rejected []policy.Rejection) []Refusal {
 			refusals = append(refusals, Refusal{Plugin: r.Plugin, Cause: r.Reason, Resolvable: r.Resolvable})
 		}
 		group := &refusals[i]
-		if group.Count++; group.Cause != r.Reason {
+		group.Count++
+		if group.Cause != r.Reason {
 			group.Cause = key.pattern
 		}
 		group.Nearest = append(group.Nearest, Refused{r, missingFor(cycle, r)})
@@ -121,7 +122,7 @@ func refusalsOf(cycle *policy.Cycle, rejected []policy.Rejection) []Refusal {
 	for i := range refusals {
 		nearest := refusals[i].Nearest
 		slices.SortStableFunc(nearest, func(a, b Refused) int { return cycle.Ask.CompareMissing(a.Missing, b.Missing) })
-		refusals[i].Nearest = nearest[:min(len(nearest), sampled)]
+		refusals[i].Nearest = nearest[:min(len(nearest), maxListed)]
 	}
 	slices.SortStableFunc(refusals, func(a, b Refusal) int { return cmp.Compare(b.Count, a.Count) })
 	return refusals
@@ -150,17 +151,12 @@ func (x *Explanation) Holders(target string) (holders []*fleet.Reservation) {
 		if _, seen := t.Sees(r); seen || r.On(target).Landed || r.Workload.Matches(x.Cycle.Workload.ID) {
 			continue
 		}
-		if holders = append(holders, r); len(holders) == sampled {
+		holders = append(holders, r)
+		if len(holders) == maxListed {
 			break
 		}
 	}
 	return holders
-}
-
-// A PendingSource can name the workloads that wait in what it watches.
-type PendingSource interface {
-	// Pending returns the question that the source would ask for a workload. An empty kind matches any.
-	Pending(context.Context, fleet.ID) (req Request, found bool, err error)
 }
 
 // Pending returns the request of a workload that waits. An empty kind matches any.
@@ -169,8 +165,8 @@ func (e *Engine) Pending(ctx context.Context, id fleet.ID) (Request, error) {
 	if err != nil {
 		return Request{}, err
 	}
-	if source, knows := e.source.(PendingSource); knows {
-		if req, found, err := source.Pending(ctx, id); found || err != nil {
+	if e.source != nil {
+		if req, found, err := e.source.Pending(ctx, id); found || err != nil {
 			return req, err
 		}
 	}

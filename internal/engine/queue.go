@@ -14,7 +14,7 @@ import (
 const DefaultQueueLimit = 10_000
 
 func (e *Engine) enqueue(tx *reservation.Tx, req Request) error {
-	view := tx.View()
+	view := tx.Records()
 	entry := e.entryOf(view, req)
 	old := view.Entry(req.Workload.ID)
 	switch {
@@ -29,7 +29,7 @@ func (e *Engine) enqueue(tx *reservation.Tx, req Request) error {
 // amendEntry makes a queued workload wait for what it is now nominated for. The
 // queue would otherwise undo the nomination, for the sake of the older request.
 func (e *Engine) amendEntry(tx *reservation.Tx, req Request, decision Decision) error {
-	if decision.Outcome != Preempting || tx.View().Entry(req.Workload.ID) == nil {
+	if decision.Outcome != Preempting || tx.Records().Entry(req.Workload.ID) == nil {
 		return nil
 	}
 	return e.enqueue(tx, req)
@@ -55,14 +55,21 @@ func sameTerms(a, b *fleet.Terms) bool {
 	return a.Profile == b.Profile && a.TTLSeconds == b.TTLSeconds && (a.Targets == nil) == (b.Targets == nil) && slices.Equal(a.Targets, b.Targets)
 }
 
-// requestOf repeats an entry's request, without the targets that have gone since.
-func requestOf(snapshot *fleet.Snapshot, entry *reservation.Entry) Request {
+// storedRequest returns an entry's request as it was made.
+func storedRequest(entry *reservation.Entry) Request {
 	w := entry.Workload
 	w.Assigned = entry.Assigned
 	return Request{
-		Workload: &w, Profile: entry.Terms.Profile, TTL: time.Duration(entry.Terms.TTLSeconds) * time.Second, Advance: entry.Advance,
-		Targets: slices.DeleteFunc(slices.Clone(entry.Terms.Targets), func(name string) bool { return snapshot.Target(name) == nil }),
+		Workload: &w, Targets: entry.Terms.Targets, Profile: entry.Terms.Profile,
+		TTL: time.Duration(entry.Terms.TTLSeconds) * time.Second, Advance: entry.Advance,
 	}
+}
+
+// requestOf repeats an entry's request, without the targets that have gone since.
+func requestOf(snapshot *fleet.Snapshot, entry *reservation.Entry) Request {
+	req := storedRequest(entry)
+	req.Targets = slices.DeleteFunc(slices.Clone(req.Targets), func(name string) bool { return snapshot.Target(name) == nil })
+	return req
 }
 
 // Withdraw takes a workload out of the queue, and ends its nomination.
@@ -71,7 +78,7 @@ func (e *Engine) Withdraw(ctx context.Context, id fleet.ID) error {
 		if !tx.Dequeue(id) {
 			return fmt.Errorf("%w: %s is not in the queue", ErrNotFound, id)
 		}
-		if r := tx.View().Nomination(id); r != nil {
+		if r := tx.Records().Nomination(id); r != nil {
 			e.end(ctx, tx, r, "withdrawn")
 		}
 		return nil
@@ -106,7 +113,7 @@ func (e *Engine) Await(ctx context.Context, id fleet.ID, while Outcome, giveUp <
 func standingOf(view *reservation.View, id fleet.ID) (Decision, error) {
 	entry := view.Entry(id)
 	// A caller that polls gets the victims all at once.
-	if r := view.Nomination(id); r != nil && (entry == nil || !owesRequeues(r)) {
+	if r := view.Nomination(id); r != nil && (entry == nil || !hasUnqueuedVictims(r)) {
 		return Decision{
 			Outcome: Preempting, Assignments: r.Assignments, Victims: Awaited(view.Snapshot, r), Optimal: r.Optimal, Reservation: r,
 		}, nil

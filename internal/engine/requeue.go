@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/waiting"
 	"github.com/berth/berth/reservation"
 )
 
@@ -15,8 +16,8 @@ import (
 // evicted, its reservation is gone, and with it what the queue needs to know.
 
 const (
-	firstBackoff = time.Second
-	maxBackoff   = 5 * time.Minute
+	firstRequeueDelay = time.Second
+	maxRequeueDelay   = 5 * time.Minute
 )
 
 // Awaits reports whether a stored victim may be announced, and has yet to leave.
@@ -30,7 +31,7 @@ func Awaited(snapshot *fleet.Snapshot, nomination *fleet.Reservation) []fleet.Vi
 	return slices.DeleteFunc(slices.Clone(nomination.Victims), func(v fleet.Victim) bool { return !Awaits(snapshot, &v) })
 }
 
-func owesRequeues(r *fleet.Reservation) bool {
+func hasUnqueuedVictims(r *fleet.Reservation) bool {
 	return r != nil && slices.ContainsFunc(r.Victims, func(v fleet.Victim) bool { return v.Requeue })
 }
 
@@ -48,7 +49,7 @@ func requeues(view *reservation.View, r *fleet.Reservation) bool {
 // requeue puts a victim back, whatever the queue's limit. Its backoff doubles with each preemption.
 func (e *Engine) requeue(tx *reservation.Tx, victim *fleet.Reservation, by fleet.ID) {
 	now, terms := e.now(), *victim.Terms
-	backoff := min(maxBackoff, firstBackoff<<min(terms.Preemptions, 16))
+	backoff := waiting.Backoff(firstRequeueDelay, int(terms.Preemptions), maxRequeueDelay)
 	terms.Preemptions++
 	tx.Enqueue(&reservation.Entry{
 		Workload: victim.Workload, Terms: terms, Advance: victim.Advance, EnqueuedAt: now, NotBefore: now.Add(backoff), PreemptedBy: &by,
@@ -57,9 +58,9 @@ func (e *Engine) requeue(tx *reservation.Tx, victim *fleet.Reservation, by fleet
 
 // requeueVictims queues the victims of a workload's nomination, in transactions that are small enough to store.
 func (e *Engine) requeueVictims(ctx context.Context, preemptor fleet.ID) error {
-	for length := turnLength; owesRequeues(e.ledger.Latest().Nomination(preemptor)); {
+	for length := maxChunk; hasUnqueuedVictims(e.ledger.Latest().Nomination(preemptor)); {
 		err := e.ledger.Update(ctx, func(tx *reservation.Tx) error {
-			if r := tx.View().Nomination(preemptor); owesRequeues(r) {
+			if r := tx.Records().Nomination(preemptor); hasUnqueuedVictims(r) {
 				e.requeueSome(tx, r, length)
 			}
 			return nil
@@ -77,7 +78,7 @@ func (e *Engine) requeueSome(tx *reservation.Tx, nomination *fleet.Reservation, 
 	r := nomination.Clone()
 	r.Victims = slices.Clone(r.Victims)
 	for i := 0; i < len(r.Victims) && most > 0; i++ {
-		v, view := &r.Victims[i], tx.View()
+		v, view := &r.Victims[i], tx.Records()
 		if placed := view.Reservation(v.ID); v.Requeue && requeues(view, placed) {
 			e.requeue(tx, placed, r.Workload.ID)
 			most--

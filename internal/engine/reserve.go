@@ -33,33 +33,22 @@ func Rejection(err error) (policy.Rejection, bool) {
 
 // Reserve holds the given replicas, on all their targets or on none.
 func (e *Engine) Reserve(ctx context.Context, req Request, assignments []fleet.Assignment) (*fleet.Reservation, error) {
-	return e.reserve(ctx, req, assignments, func(view *reservation.View, cycle *policy.Cycle) (*fleet.Reservation, error) {
-		return e.draft(cycle, req, assignments), checkReplaceable(view, req)
-	})
-}
-
-// reserve vets assignments that a caller chose, and grants what draft makes of them.
-func (e *Engine) reserve(
-	ctx context.Context, req Request, assignments []fleet.Assignment,
-	draft func(*reservation.View, *policy.Cycle) (*fleet.Reservation, error),
-) (*fleet.Reservation, error) {
 	req.Targets = targetsOf(assignments)
 	var granted *fleet.Reservation
-	err := e.update(ctx, func(tx *reservation.Tx) error {
-		profile, cycle, err := e.begin(tx.View().Snapshot, req, "assignments[%d].target")
+	err := e.updateInTurn(ctx, req, behindHigherPriorities, func(tx *reservation.Tx) error {
+		view := tx.View()
+		profile, cycle, err := e.begin(view.Snapshot, req, "assignments[%d].target")
 		if err != nil {
 			return err
 		}
-		r, err := draft(tx.View(), cycle)
-		if err != nil {
+		if err := checkReplaceable(view, req); err != nil {
 			return err
 		}
 		if err := checkRules(profile, cycle, assignments); err != nil {
 			return err
 		}
-		if r.Write == nil {
-			r.Terms, r.Workload.Term = standingTerms(tx.View(), req.Workload.ID), cycle.Ask.Term()
-		}
+		r := cycle.Ask.Reserve(assignments, cycle.Now, cycle.Now.Add(req.lifetime()))
+		r.Terms, r.Workload.Term = standingTerms(view, req.Workload.ID), cycle.Ask.Term()
 		granted, err = e.grant(ctx, tx, profile, cycle, r)
 		leaveQueue(tx, req.Workload.ID)
 		return err
@@ -69,6 +58,14 @@ func (e *Engine) reserve(
 		return nil, err
 	}
 	return granted, nil
+}
+
+func targetsOf(assignments []fleet.Assignment) []string {
+	names := make([]string, len(assignments))
+	for i, a := range assignments {
+		names[i] = a.Target
+	}
+	return names
 }
 
 // standingTerms returns those on which berth was asked to place a workload, or nil if it
@@ -85,7 +82,7 @@ func standingTerms(view *reservation.View, id fleet.ID) *fleet.Terms {
 
 // leaveQueue ends a wait that the caller has overtaken. A victim that is being shrunk or released stays queued.
 func leaveQueue(tx *reservation.Tx, id fleet.ID) {
-	if view := tx.View(); view.Entry(id) != nil && len(view.MarksOn(id)) == 0 {
+	if view := tx.Records(); view.Entry(id) != nil && len(view.MarksOn(id)) == 0 {
 		tx.Dequeue(id)
 	}
 }
@@ -96,6 +93,11 @@ func checkRules(profile *policy.Profile, cycle *policy.Cycle, assignments []flee
 	if err := profile.Filter(cycle); err != nil {
 		return err
 	}
+	return refusedByRule(cycle, assignments)
+}
+
+// refusedByRule returns the first objection of a filter, other than for room, to a target that gains replicas.
+func refusedByRule(cycle *policy.Cycle, assignments []fleet.Assignment) error {
 	for _, a := range assignments {
 		candidate := cycle.Candidate(a.Target)
 		rejection, rejected := candidate.Rejection()
@@ -105,10 +107,6 @@ func checkRules(profile *policy.Profile, cycle *policy.Cycle, assignments []flee
 		}
 	}
 	return nil
-}
-
-func (e *Engine) draft(cycle *policy.Cycle, req Request, assignments []fleet.Assignment) *fleet.Reservation {
-	return cycle.Ask.Reserve(assignments, cycle.Now, cycle.Now.Add(req.lifetime()))
 }
 
 // grant runs the Reserve hooks and stores a reservation. One without assignments
@@ -131,7 +129,7 @@ func (e *Engine) grant(
 		}
 		return nil, nil //nolint:nilnil // nothing is left to hold
 	}
-	if err := cmp.Or(vouchFor(tx.View(), r), e.checkCount(tx.View(), r.Workload.ID)); err != nil {
+	if err := cmp.Or(checkTargetWatches(tx.View(), r), e.checkCount(tx.View(), r.Workload.ID)); err != nil {
 		return nil, err
 	}
 	if err := tx.Grant(r); err != nil {
@@ -146,6 +144,16 @@ func (e *Engine) checkCount(view *reservation.View, id fleet.ID) error {
 		return fmt.Errorf("%w: there are %d reservations, which is the limit", ErrFull, e.recordLimit)
 	}
 	return nil
+}
+
+// checkHooks runs the Reserve hooks for assignments that are not granted yet, and takes their effect back.
+func checkHooks(profile *policy.Profile, cycle *policy.Cycle, assignments []fleet.Assignment) error {
+	veto, undo, err := profile.Reserve(cycle, assignments)
+	undo()
+	if err == nil && veto.Rejects() {
+		return &refusalError{veto}
+	}
+	return err
 }
 
 func asRefusal(err error) error {
@@ -180,10 +188,11 @@ func (e *Engine) Confirm(ctx context.Context, id fleet.ID) (*fleet.Reservation, 
 func (e *Engine) Unreserve(ctx context.Context, id fleet.ID, targets []string) (*fleet.Reservation, error) {
 	var left *fleet.Reservation
 	err := e.ledger.Update(ctx, func(tx *reservation.Tx) error {
-		if left = nil; targets == nil {
+		left = nil // The function runs again after a conflict.
+		if targets == nil {
 			leaveQueue(tx, id)
 		}
-		for _, r := range matching(tx.View().Snapshot, id) {
+		for _, r := range matching(tx.Records().Snapshot, id) {
 			left = cmp.Or(e.release(ctx, tx, r, targets), left)
 		}
 		return nil
@@ -192,8 +201,8 @@ func (e *Engine) Unreserve(ctx context.Context, id fleet.ID, targets []string) (
 }
 
 func (e *Engine) release(ctx context.Context, tx *reservation.Tx, r *fleet.Reservation, targets []string) *fleet.Reservation {
-	if r.Write != nil {
-		return e.makeDue(tx, r)
+	if e.awaitsWrite(r) {
+		return e.expireNow(tx, r)
 	}
 	rest := tx.Release(r, targets)
 	if rest != r {

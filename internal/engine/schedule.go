@@ -3,194 +3,104 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/berth/berth/fleet"
-	"github.com/berth/berth/policy"
 	"github.com/berth/berth/reservation"
 )
-
-// Outcome is how a cycle ended.
-type Outcome string
-
-// The outcomes.
-const (
-	Scheduled     Outcome = "Scheduled"
-	Unchanged     Outcome = "Unchanged"
-	Preempting    Outcome = "Preempting"
-	Queued        Outcome = "Queued"
-	Unschedulable Outcome = "Unschedulable"
-	Fits          Outcome = "Fits"
-)
-
-// Decision is the result of a whole cycle.
-type Decision struct {
-	Outcome     Outcome
-	Assignments []fleet.Assignment
-	// Victims are those that have not left yet, and those that this decision cancelled.
-	Victims  []fleet.Victim
-	Optimal  bool
-	Rejected []policy.Rejection
-	// Reason says why the workload is not scheduled.
-	Reason string
-	// RetryAt is when time alone may change that, or zero.
-	RetryAt time.Time
-	// Reservation is the grant or the nomination, if one is stored.
-	Reservation *fleet.Reservation
-}
-
-// attempt is a cycle that has been decided, and not acted on.
-type attempt struct {
-	Request
-	profile   *policy.Profile
-	cycle     *policy.Cycle
-	placement policy.Placement
-	proposal  policy.Proposal
-	// stands says that nothing has changed since the last decision, so that no cycle was run.
-	stands bool
-}
-
-func (a *attempt) places() bool   { return a.placement.Refusal == "" && a.Eviction.Required == nil }
-func (a *attempt) preempts() bool { return len(a.proposal.Assignments) > 0 }
-
-func (a *attempt) decision(outcome Outcome, assignments []fleet.Assignment) Decision {
-	return Decision{Outcome: outcome, Assignments: assignments, Optimal: true, Rejected: a.rejected()}
-}
-
-func (a *attempt) rejected() []policy.Rejection {
-	rejected := append(a.cycle.Rejected(), a.placement.LeftOut...)
-	if len(a.placement.LeftOut) > 0 {
-		slices.SortFunc(rejected, func(a, b policy.Rejection) int { return strings.Compare(a.Target, b.Target) })
-	}
-	return rejected
-}
-
-func (a *attempt) refusal() Decision {
-	d := a.decision(Unschedulable, nil)
-	d.Reason, d.RetryAt = a.proposal.Refusal, a.proposal.RetryAt
-	if a.placement.Refusal != "" {
-		d.Reason = a.placement.Refusal + "; " + d.Reason
-	}
-	return d
-}
-
-// try places a workload on a snapshot, and looks for victims if it does not fit.
-func (e *Engine) try(snapshot *fleet.Snapshot, req Request) (*attempt, error) {
-	a, err := e.tryPlacing(snapshot, req)
-	if err != nil || a.places() {
-		return a, err
-	}
-	a.proposal, err = a.profile.PostFilter(a.cycle)
-	return a, err
-}
-
-// tryPlacing is try without the search for victims.
-func (e *Engine) tryPlacing(snapshot *fleet.Snapshot, req Request) (*attempt, error) {
-	profile, cycle, err := e.begin(snapshot, req, "targets[%d]")
-	if err != nil {
-		return nil, err
-	}
-	a := &attempt{Request: req, profile: profile, cycle: cycle}
-	if err := profile.Filter(cycle); err != nil {
-		return nil, err
-	}
-	if a.stands = a.unchanged(); a.stands {
-		a.placement.Assignments = cycle.Ask.Standing().Assignments
-		return a, nil
-	}
-	e.metrics.cycles.Inc()
-	a.placement, err = profile.PlaceFiltered(cycle)
-	return a, err
-}
-
-// errDiscard ends a transaction whose decision stands, and whose changes do not.
-var errDiscard = errors.New("changes discarded")
-
-// decide runs a cycle in a transaction, which a dry run discards.
-func (e *Engine) decide(ctx context.Context, req Request, cycle func(context.Context, *reservation.Tx, Request) (Decision, error)) (Decision, error) {
-	var decision Decision
-	err := e.update(ctx, func(tx *reservation.Tx) (err error) {
-		if decision, err = cycle(ctx, tx, req); err == nil && req.DryRun {
-			return errDiscard
-		}
-		return err
-	})
-	switch {
-	case errors.Is(err, errDiscard):
-		decision.Reservation = nil
-	case err != nil:
-		return Decision{}, err
-	default:
-		e.metrics.decisions.WithLabelValues(string(decision.Outcome)).Inc()
-		if owesRequeues(decision.Reservation) {
-			if err := e.requeueVictims(ctx, decision.Reservation.Workload.ID); err != nil {
-				return Decision{}, err
-			}
-		}
-	}
-	return decision, nil
-}
 
 // Schedule places a workload and reserves the room, in one step. If it does not
 // fit, it may preempt, and with Wait it is queued.
 func (e *Engine) Schedule(ctx context.Context, req Request) (Decision, error) {
-	return e.decide(ctx, req, e.schedule)
+	return e.decide(ctx, &operation{Request: req, check: checkReplaceable, store: e.storeScheduled})
 }
 
-func (e *Engine) schedule(ctx context.Context, tx *reservation.Tx, req Request) (Decision, error) {
-	a, err := e.tryInTurn(ctx, tx, req)
-	if err != nil {
-		return Decision{}, err
-	}
-	decision, err := e.act(ctx, tx, a)
+// PostFilter nominates a workload that does not fit, if evicting others would let it.
+func (e *Engine) PostFilter(ctx context.Context, req Request) (Decision, error) {
+	return e.decide(ctx, &operation{Request: req, check: checkNameFree, store: e.storePostFiltered})
+}
+
+func (e *Engine) storeScheduled(ctx context.Context, tx *reservation.Tx, plan *Plan) (Decision, error) {
+	decision, err := e.grantOrNominate(ctx, tx, plan)
 	switch {
 	case err != nil || decision.Outcome == Scheduled || decision.Outcome == Unchanged:
 		return decision, err
-	case !req.Wait:
-		return decision, e.amendEntry(tx, req, decision)
+	case !plan.request.Wait:
+		return decision, e.amendEntry(tx, plan.request, decision)
 	case decision.Outcome == Unschedulable:
 		decision.Outcome = Queued
 	}
-	return decision, e.enqueue(tx, req)
+	return decision, e.enqueue(tx, plan.request)
 }
 
-// act stores what an attempt found: a grant, a nomination, or the end of a nomination that has failed.
-func (e *Engine) act(ctx context.Context, tx *reservation.Tx, a *attempt) (decision Decision, err error) {
-	if err := checkReplaceable(tx.View(), a.Request); err != nil {
+func (e *Engine) storePostFiltered(ctx context.Context, tx *reservation.Tx, plan *Plan) (Decision, error) {
+	if plan.fits() {
+		return plan.Decision(), nil
+	}
+	decision, err := unlessVetoed(tx, plan, func() (Decision, error) { return e.nominate(ctx, tx, plan) })
+	if err != nil {
 		return Decision{}, err
 	}
-	refused := a.refusal()
-	err = tx.Try(func() (err error) {
-		if a.places() {
-			decision, err = e.place(ctx, tx, a)
-		} else {
-			decision, err = e.preempt(ctx, tx, a, true)
+	return decision, e.amendEntry(tx, plan.request, decision)
+}
+
+// grantOrNominate stores a grant, a nomination, or the end of a nomination that has failed.
+func (e *Engine) grantOrNominate(ctx context.Context, tx *reservation.Tx, plan *Plan) (Decision, error) {
+	return unlessVetoed(tx, plan, func() (Decision, error) {
+		if plan.places() {
+			return e.grantPlacement(ctx, tx, plan)
 		}
+		decision, err := e.nominate(ctx, tx, plan)
+		if err != nil || !plan.ChangesNomination() || !plan.preempts() || len(decision.Reservation.Victims) > 0 {
+			return decision, err
+		}
+		// Every victim was a reservation and is cancelled by now, so the room may be free already.
+		again, err := e.placeWithin(placementBudget, tx.View(), plan.request)
+		switch {
+		case errors.Is(err, errOverBudget), err == nil && !again.places():
+			return decision, nil
+		case err != nil:
+			return Decision{}, err
+		}
+		granted, err := e.grantPlacement(ctx, tx, again)
+		granted.Victims, granted.Optimal = decision.Victims, decision.Optimal
+		return granted, err
+	})
+}
+
+// unlessVetoed turns the veto of a Reserve hook into the outcome Unschedulable, and takes back what store wrote before it.
+func unlessVetoed(tx *reservation.Tx, plan *Plan, store func() (Decision, error)) (decision Decision, err error) {
+	err = tx.Try(func() (err error) {
+		decision, err = store()
 		return err
 	})
 	if veto, vetoed := errors.AsType[*refusalError](err); vetoed {
-		refused.Reason, refused.Rejected = veto.Error(), append(refused.Rejected, veto.Rejection)
-		return refused, nil
+		decision = plan.refusal()
+		decision.Reason, decision.Rejected = veto.Error(), append(decision.Rejected, veto.Rejection)
+		return decision, nil
 	}
 	return decision, err
 }
 
-func (e *Engine) place(ctx context.Context, tx *reservation.Tx, a *attempt) (Decision, error) {
-	decision := a.decision(Scheduled, a.placement.Assignments)
-	if a.stands {
-		decision.Outcome, decision.Reservation = Unchanged, a.cycle.Ask.Standing()
-		tx.Dequeue(a.Workload.ID)
+func (e *Engine) grantPlacement(ctx context.Context, tx *reservation.Tx, plan *Plan) (decision Decision, err error) {
+	req, view := plan.request, tx.View()
+	decision = plan.decision(Scheduled, plan.placement.Assignments)
+	if plan.unchanged {
+		decision.Outcome, decision.Reservation = Unchanged, plan.cycle.Ask.Standing()
+		tx.Dequeue(req.Workload.ID)
 		return decision, nil
 	}
-	r := e.draft(a.cycle, a.Request, decision.Assignments)
-	r.Workload.Term, r.Terms = a.placement.Term, a.terms(tx.View())
-	r.Terms.Fingerprint = a.fingerprint(r.Assignments)
-	granted, err := e.grant(ctx, tx, a.profile, a.cycle, r)
-	tx.Dequeue(a.Workload.ID)
-	decision.Reservation = granted
+	cycle := plan.cycle
+	if cycle.Snapshot != view.Snapshot { // It was planned outside the commit.
+		if cycle, err = e.cycleOn(view.Snapshot, plan, decision.Assignments); err != nil {
+			return Decision{}, err
+		}
+	}
+	r := cycle.Ask.Reserve(decision.Assignments, cycle.Now, cycle.Now.Add(req.lifetime()))
+	r.Workload.Term, r.Terms = plan.placement.Term, req.terms(view)
+	r.Terms.Fingerprint = plan.fingerprint(r.Assignments)
+	decision.Reservation, err = e.grant(ctx, tx, plan.profile, cycle, r)
+	tx.Dequeue(req.Workload.ID)
 	return decision, err
 }
 
@@ -201,35 +111,4 @@ func (r Request) terms(view *reservation.View) *fleet.Terms {
 		terms.Preemptions = standing.Preemptions
 	}
 	return terms
-}
-
-// checkReplaceable refuses to replace a reservation that is not the caller's to replace.
-func checkReplaceable(view *reservation.View, req Request) error {
-	if standing := view.Reservation(req.Workload.ID); standing != nil && standing.Write != nil {
-		return errWritePending(standing)
-	}
-	return checkSameSort(view, req)
-}
-
-// checkSameSort keeps an advance reservation and an ordinary workload from taking
-// each other's name, whether it is granted, nominated or queued.
-func checkSameSort(view *reservation.View, req Request) error {
-	w := req.Workload
-	differs := func(r *fleet.Reservation) bool { return r != nil && r.Advance != req.Advance }
-	standing, entry := view.Reservation(w.ID), view.Entry(w.ID)
-	// Claims name an advance reservation without its kind, so there is one per name.
-	if other := view.Advance(w.Namespace, w.Name); other != nil && (other == standing) != req.Advance {
-		return errNameTaken(other.Workload.ID, true)
-	}
-	if differs(standing) || differs(view.Nomination(w.ID)) || entry != nil && entry.Advance != req.Advance {
-		return errNameTaken(w.ID, !req.Advance)
-	}
-	return nil
-}
-
-func errNameTaken(id fleet.ID, advance bool) error {
-	if advance {
-		return fmt.Errorf("%w: %s is an advance reservation; use another name, or unreserve it", ErrConflict, id)
-	}
-	return fmt.Errorf("%w: %s has an ordinary reservation; use another name, or unreserve it", ErrConflict, id)
 }

@@ -26,7 +26,7 @@ type world struct {
 	rand    *rand.Rand
 	now     time.Time
 	engine  *Engine
-	queue   *admitter
+	serve   pass
 	targets []string
 	jobs    []*simJob
 	// changed holds the targets whose report is out of date.
@@ -64,7 +64,8 @@ func newWorld(t *testing.T, seed uint64) *world {
 		targets: []string{"a", "b", "c"}, changed: map[string]bool{"a": true, "b": true, "c": true},
 	}
 	w.engine = New(Config{Ledger: ledger, Profiles: map[string]*policy.Profile{DefaultProfile: profile}, Now: func() time.Time { return w.now }})
-	w.queue = &admitter{Engine: w.engine}
+	w.engine.leading.Store(true)
+	w.serve = w.engine.newWaitingPass(0)
 	w.report()
 	return w
 }
@@ -206,8 +207,8 @@ func (w *world) tick() {
 	w.jobs = slices.DeleteFunc(w.jobs, func(j *simJob) bool { return j.work == 0 })
 	w.report()
 	w.step(func() error {
-		_, queueErr := w.queue.pass(w.t.Context(), w.view())
-		_, sweepErr := w.engine.sweep(w.t.Context(), w.view())
+		_, queueErr := w.serve(w.t.Context(), w.view())
+		_, sweepErr := w.engine.expire(w.t.Context(), w.view())
 		return errors.Join(queueErr, sweepErr)
 	})
 }

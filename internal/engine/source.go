@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/waiting"
 	"github.com/berth/berth/reservation"
 )
 
@@ -26,14 +27,28 @@ func (e *behindError) Error() string {
 	return fmt.Sprintf("%v: this replica's watch of %s lags behind another's", ErrSourceDown, e.watch)
 }
 
-// Source is a watched origin of reports.
+// Source watches an API server. It translates the objects there and performs the
+// effects on them. When to do either is for the engine and the waiting loop to say.
 type Source interface {
-	// Health returns why the source's picture cannot be trusted, or nil.
+	waiting.Evictor
+
+	// Health returns why what the source has seen cannot be trusted, or nil.
 	Health() error
 	// Watches names the watches that every decision depends on.
 	Watches() []string
 	// CanEvict reports whether the source would carry out a tenant's eviction.
 	CanEvict(*fleet.Tenant) bool
+	// Pending returns the request that the source would make for an object. An empty kind matches any.
+	Pending(context.Context, fleet.ID) (req Request, found bool, err error)
+	// FollowWaiters brings the list up to date with the objects that this replica is to serve.
+	FollowWaiters(list *waiting.List, view *reservation.View, leading bool, now time.Time)
+
+	// Owns reports whether the source watches the objects of a kind, and so can see their writes end.
+	Owns(kind string) bool
+	// Settle returns the corrections that the holds of writes need, and when time alone may call for more.
+	Settle(view *reservation.View, now time.Time) (corrections []Correction, next time.Time)
+	// Fence changes an object if it is still at resourceVersion, so that no write with that precondition can land.
+	Fence(ctx context.Context, id fleet.ID, resourceVersion uint64, now time.Time) error
 }
 
 // Attach makes the engine take its reports from a watched source. It must be
@@ -49,6 +64,9 @@ func (e *Engine) Attach(source Source) error {
 // Observe records what the source saw.
 func (e *Engine) Observe(o reservation.Observation) { e.ledger.Observe(o) }
 
+// Notify has the background work look again, after a change in the source that alters no report.
+func (e *Engine) Notify() { e.ledger.Observe(reservation.Observation{}) }
+
 // View returns a view that is safe to decide on, or an error. It waits briefly
 // for a watch that lags.
 func (e *Engine) View(ctx context.Context) (*reservation.View, error) { return e.viewWith(ctx, "") }
@@ -61,7 +79,8 @@ func (e *Engine) viewWith(ctx context.Context, watch string) (*reservation.View,
 		if err != nil {
 			return nil, err
 		}
-		if err = e.vouch(view); err == nil && view.Behind(watch) {
+		err = e.checkSource(view)
+		if err == nil && view.Behind(watch) {
 			err = &behindError{watch}
 		}
 		if err == nil {
@@ -100,7 +119,8 @@ func (e *Engine) Ready(ctx context.Context) error {
 	return e.ledger.Ready()
 }
 
-func (e *Engine) vouch(view *reservation.View) error {
+// checkSource returns why a view must not be decided on, or nil.
+func (e *Engine) checkSource(view *reservation.View) error {
 	if e.source == nil {
 		return nil
 	}
@@ -115,8 +135,8 @@ func (e *Engine) vouch(view *reservation.View) error {
 	return nil
 }
 
-// vouchFor checks the watches that only a reservation's targets depend on.
-func vouchFor(view *reservation.View, r *fleet.Reservation) error {
+// checkTargetWatches checks the watches that only a reservation's targets depend on.
+func checkTargetWatches(view *reservation.View, r *fleet.Reservation) error {
 	for _, a := range r.Assignments {
 		if t := view.Target(a.Target); t != nil && view.Behind(t.Report().Watch) {
 			return &behindError{t.Report().Watch}

@@ -30,17 +30,17 @@ func (e *Engine) DeleteTarget(ctx context.Context, name string) error {
 	})
 }
 
-func (e *Engine) replaceReport(ctx context.Context, name string, report *fleet.Report, vet func(old *fleet.Target) error) error {
+func (e *Engine) replaceReport(ctx context.Context, name string, report *fleet.Report, check func(old *fleet.Target) error) error {
 	if e.source != nil {
 		return errWatched
 	}
 	var affected []*fleet.Reservation
 	err := e.ledger.Update(ctx, func(tx *reservation.Tx) error {
-		old := tx.View().Target(name)
-		if err := vet(old); err != nil {
+		old := tx.Records().Target(name)
+		if err := check(old); err != nil {
 			return err
 		}
-		if old == nil && len(tx.View().Targets()) >= e.recordLimit {
+		if old == nil && len(tx.Records().Targets()) >= e.recordLimit {
 			return fmt.Errorf("%w: there are %d targets, which is the limit", ErrFull, e.recordLimit)
 		}
 		tx.PutReport(name, report)
@@ -55,7 +55,7 @@ func (e *Engine) replaceReport(ctx context.Context, name string, report *fleet.R
 		return err
 	}
 	// A report can land more holds than a transaction takes. Room is right either
-	// way, and housekeeping finishes what fails here.
-	_ = e.tidy(ctx, affected)
+	// way, and the expiry job finishes what fails here.
+	_ = e.expireOrSettle(ctx, affected)
 	return nil
 }

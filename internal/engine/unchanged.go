@@ -11,15 +11,19 @@ import (
 	"github.com/berth/berth/policy"
 )
 
+// A controller may repeat the same schedule call on every reconcile. So a grant stores a
+// fingerprint of its request, its usable targets and its assignments. A repeat that comes
+// to the same fingerprint is answered Unchanged, with no scoring and no write.
+
 // fingerprint returns what a repeat of the request must find, once the assignments are granted.
-func (a *attempt) fingerprint(assignments []fleet.Assignment) string {
-	return a.digest(a.usableAfter(assignments), assignments)
+func (p *Plan) fingerprint(assignments []fleet.Assignment) string {
+	return p.digest(p.usableAfter(assignments), assignments)
 }
 
 // digest sums up what was asked, which targets are eligible, and the assignments.
 // It leaves out how much room there is.
-func (a *attempt) digest(usable []string, assignments []fleet.Assignment) string {
-	text := fmt.Appendf(nil, "%s %q %d %t\x00", a.Workload.Fingerprint(), cmp.Or(a.Profile, DefaultProfile), a.lifetime(), a.Advance)
+func (p *Plan) digest(usable []string, assignments []fleet.Assignment) string {
+	text := fmt.Appendf(nil, "%s %q %d %t\x00", p.request.Workload.Fingerprint(), cmp.Or(p.request.Profile, DefaultProfile), p.request.lifetime(), p.request.Advance)
 	for _, name := range usable {
 		text = append(append(text, name...), 0)
 	}
@@ -33,15 +37,15 @@ func (a *attempt) digest(usable []string, assignments []fleet.Assignment) string
 // usableAfter filters again where the grant itself narrows the targets: it closes
 // the affinity terms that it passed over, and a target that it leaves no longer
 // forgives a taint.
-func (a *attempt) usableAfter(assignments []fleet.Assignment) []string {
-	c := a.cycle
+func (p *Plan) usableAfter(assignments []fleet.Assignment) []string {
+	c := p.cycle
 	granted := &fleet.Reservation{Assignments: assignments}
 	leaves := func(t policy.Candidate) bool { return t.Room.Present && granted.On(t.Target.Name()) == nil }
-	if a.placement.Term == "" && !slices.ContainsFunc(c.Candidates, leaves) {
+	if p.placement.Term == "" && !slices.ContainsFunc(c.Candidates, leaves) {
 		return c.Usable()
 	}
-	granted = c.Ask.Reserve(assignments, c.Now, c.Now.Add(a.lifetime()))
-	granted.Workload.Term = a.placement.Term
+	granted = c.Ask.Reserve(assignments, c.Now, c.Now.Add(p.request.lifetime()))
+	granted.Workload.Term = p.placement.Term
 	draft := c.Snapshot.Edit()
 	if standing := c.Ask.Standing(); standing != nil {
 		draft.Delete(standing.Workload.ID)
@@ -50,31 +54,31 @@ func (a *attempt) usableAfter(assignments []fleet.Assignment) []string {
 		draft.DeleteNomination(nomination.Workload.ID)
 	}
 	draft.Put(granted)
-	in := policy.Input{Snapshot: draft.Snapshot(), Workload: a.Workload, Advance: a.Advance, Now: c.Now, WithinTerm: a.WithinTerm}
+	in := policy.Input{Snapshot: draft.Snapshot(), Workload: p.request.Workload, Advance: p.request.Advance, Now: c.Now, WithinTerm: p.request.WithinTerm}
 	for i := range c.Candidates {
 		in.Targets = append(in.Targets, in.Snapshot.Target(c.Candidates[i].Target.Name()))
 	}
 	repeat := policy.NewCycle(in)
-	if a.profile.Filter(repeat) != nil {
+	if p.profile.Filter(repeat) != nil {
 		return c.Usable() // at worst the repeat runs a cycle, and reports the fault
 	}
 	return repeat.Usable()
 }
 
-// unchanged reports whether the standing reservation was decided on what holds
+// findsNothingChanged reports whether the standing reservation was decided on what holds
 // now, and every part of it is still held, confirmed or running.
-func (a *attempt) unchanged() bool {
-	ask := a.cycle.Ask
+func (p *Plan) findsNothingChanged() bool {
+	ask := p.cycle.Ask
 	standing := ask.Standing()
-	if standing == nil || standing.Terms == nil || standing.Expired(a.cycle.Now) || ask.Nomination() != nil ||
-		standing.Workload.UID != a.Workload.UID && a.Workload.UID != "" || len(a.cycle.Snapshot.MarksOn(a.Workload.ID)) > 0 {
+	if standing == nil || standing.Terms == nil || standing.Expired(p.cycle.Now) || ask.Nomination() != nil ||
+		standing.Workload.UID != p.request.Workload.UID && p.request.Workload.UID != "" || len(p.cycle.Snapshot.MarksOn(p.request.Workload.ID)) > 0 {
 		return false
 	}
 	lost := func(held fleet.Assignment) bool {
-		candidate := a.cycle.Candidate(held.Target)
+		candidate := p.cycle.Candidate(held.Target)
 		return candidate == nil || held.Landed && candidate.Room.Has < held.Replicas
 	}
 	// A reserve keeps the terms and replaces the workload, so what is held is compared too.
-	return standing.Terms.Fingerprint == a.digest(a.cycle.Usable(), standing.Assignments) &&
-		standing.Workload.Fingerprint() == a.Workload.Fingerprint() && !slices.ContainsFunc(standing.Assignments, lost)
+	return standing.Terms.Fingerprint == p.digest(p.cycle.Usable(), standing.Assignments) &&
+		standing.Workload.Fingerprint() == p.request.Workload.Fingerprint() && !slices.ContainsFunc(standing.Assignments, lost)
 }

@@ -51,13 +51,15 @@ func writeOf(request *admissionv1.AdmissionRequest) (w *write, err error) {
 		if err != nil {
 			return nil, object.Within(field, err)
 		}
-		if b.Kind = kind; b.Metadata.Namespace == "" {
+		b.Kind = kind
+		if b.Metadata.Namespace == "" {
 			b.Metadata.Namespace = request.Namespace
 		}
 		return bindingOf(b), nil
 	}
 	w = &write{dryRun: request.DryRun != nil && *request.DryRun}
-	if w.new, err = read("object", request.Object.Raw); err == nil && len(request.OldObject.Raw) > 0 {
+	w.new, err = read("object", request.Object.Raw)
+	if err == nil && len(request.OldObject.Raw) > 0 {
 		w.old, err = read("oldObject", request.OldObject.Raw)
 	}
 	if err != nil || w.new.ignored() {
@@ -86,7 +88,7 @@ func (h *Webhook) admit(ctx context.Context, w *write, dryRun bool) error {
 		}
 		named.Insert(c.Name)
 	}
-	a := engine.Admission{Request: w.request(), After: w.new.placed()}
+	a := engine.Write{Request: w.request(), After: w.new.placed()}
 	a.DryRun, a.Before = dryRun, a.Workload.Assigned
 	if w.old != nil {
 		a.ResourceVersion = w.old.workload.Version
@@ -94,9 +96,13 @@ func (h *Webhook) admit(ctx context.Context, w *write, dryRun bool) error {
 	if h.source != nil && w.old == nil {
 		a.TTL = createTimeout
 	} else if h.source != nil {
-		a.TTL, a.Before = h.source.fenceAfter, h.source.picture.included(w.old)
+		a.TTL, a.Before = h.source.fenceAfter, h.source.watched.included(w.old)
 	}
-	return h.engine.Admit(ctx, a)
+	// A stale write is let through: it fails the API server's own comparison, and is sent again.
+	if err := h.engine.HoldWrite(ctx, a); !errors.Is(err, engine.ErrStaleWrite) {
+		return err
+	}
+	return nil
 }
 
 // Reserve is the validating webhook, and the authority: it admits no added replica without a hold.
@@ -134,11 +140,12 @@ func (h *Webhook) Place(ctx context.Context, request *admissionv1.AdmissionReque
 		return h.answer(w, errParked)
 	}
 	// This also makes sure that the mirror is current, should the answer be no.
-	if err = h.admit(ctx, w, true); !isRefusal(err) && (err != nil || !h.alwaysPlace) {
+	err = h.admit(ctx, w, true)
+	if !isRefusal(err) && (err != nil || !h.alwaysPlace) {
 		return h.answer(w, err)
 	}
 	refusal := err
-	assignments, err := h.steer(ctx, w)
+	assignments, err := h.ownPlacement(ctx, w)
 	if short, ok := errors.AsType[*noRoomError](err); ok {
 		short.proposal = refusal
 	}
@@ -176,7 +183,7 @@ func (h *Webhook) answer(w *write, err error) *admissionv1.AdmissionResponse {
 		// With this code and reason, the scheduler shows the message in the Scheduled condition, and retries.
 		status.Code, status.Reason = http.StatusForbidden, "QuotaExceeded"
 		if h.source != nil && !w.dryRun {
-			h.source.picture.denied(w.new.id())
+			h.source.watched.noteDenied(w.new.id())
 		}
 	}
 	return &admissionv1.AdmissionResponse{Result: &status}

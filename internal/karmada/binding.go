@@ -3,6 +3,7 @@ package karmada
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -17,12 +18,14 @@ import (
 const (
 	// ignoreLabel, set to "true", lets a binding's writes pass. It is still charged.
 	ignoreLabel = "berth.dev/ignore"
-	// aftermathKey, a label or an annotation set to Park, suspends a victim rather than rescheduling it.
-	aftermathKey = "berth.dev/on-preemption"
-	park         = "Park"
+	// onPreemptionKey, a label or an annotation set to Park, suspends a victim rather than rescheduling it.
+	onPreemptionKey = "berth.dev/on-preemption"
+	park            = "Park"
 	// parkedAnnotation names the preemptor of a victim that berth has suspended.
 	parkedAnnotation = "berth.dev/parked-by"
-	fenceAnnotation  = "berth.dev/fenced"
+	// clustersBeforeAnnotation is how many clusters a Duplicated victim had. It waits until it has as many again.
+	clustersBeforeAnnotation = "berth.dev/clusters-before-preemption"
+	fenceAnnotation          = "berth.dev/fenced"
 )
 
 // binding is a binding of either kind, as it was at one resourceVersion. It is immutable.
@@ -51,11 +54,20 @@ func (b *binding) suspended() bool {
 }
 
 func (b *binding) parks() bool {
-	return cmp.Or(b.Metadata.Annotations[aftermathKey], b.Metadata.Labels[aftermathKey]) == park
+	return cmp.Or(b.Metadata.Annotations[onPreemptionKey], b.Metadata.Labels[onPreemptionKey]) == park
 }
 
 func (b *binding) parked() bool {
 	return b.suspended() && b.Metadata.Annotations[parkedAnnotation] != ""
+}
+
+// clustersBeforePreemption returns 0 unless the binding has lost clusters that it is to get back.
+func (b *binding) clustersBeforePreemption() int {
+	if b == nil {
+		return 0
+	}
+	count, _ := strconv.Atoi(b.Metadata.Annotations[clustersBeforeAnnotation])
+	return count
 }
 
 // schedulable reports whether the scheduler would place the binding, and berth would have a say.
@@ -113,8 +125,8 @@ func (b *binding) clustersFor(assignments []fleet.Assignment) []object.TargetClu
 	return clusters
 }
 
-// progress is what a cluster reports of a binding's pods.
-type progress struct {
+// clusterStatus is what a cluster reports of a binding's pods.
+type clusterStatus struct {
 	// text is the report as it stands, to tell a new one from an old one.
 	text    string
 	healthy bool
@@ -123,16 +135,16 @@ type progress struct {
 	counted, finished bool
 }
 
-func (b *binding) progressOn(cluster string) progress {
+func (b *binding) statusOn(cluster string) clusterStatus {
 	if b == nil {
-		return progress{}
+		return clusterStatus{}
 	}
 	i := slices.IndexFunc(b.Status.AggregatedStatus, func(s object.ClusterStatus) bool { return s.ClusterName == cluster })
 	if i < 0 {
-		return progress{}
+		return clusterStatus{}
 	}
 	item := b.Status.AggregatedStatus[i]
-	p := progress{text: item.Health + string(item.Status), healthy: item.Health == "Healthy"}
+	p := clusterStatus{text: item.Health + string(item.Status), healthy: item.Health == "Healthy"}
 	var status struct {
 		Replicas        *int64             `json:"replicas"`
 		UpdatedReplicas *int64             `json:"updatedReplicas"`

@@ -69,10 +69,10 @@ func (c *classes) apply(change feed.Change[class]) {
 		delete(c.byName, pc.name)
 	}
 	c.revision++
-	signal(c.wanted)
+	c.engine.Notify()
 }
 
-func (c *classes) changes() int {
+func (c *classes) currentRevision() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.revision
@@ -104,10 +104,10 @@ type policyRef struct {
 }
 
 func (c *classes) namedByPolicy(ctx context.Context, b *binding) (string, error) {
-	notes := b.Metadata.Annotations
-	ref := policyRef{"clusterpropagationpolicies", "", notes["clusterpropagationpolicy.karmada.io/name"], b.workload.Priority}
-	if name := notes["propagationpolicy.karmada.io/name"]; name != "" {
-		ref = policyRef{"propagationpolicies", cmp.Or(notes["propagationpolicy.karmada.io/namespace"], b.Metadata.Namespace), name, b.workload.Priority}
+	annotations := b.Metadata.Annotations
+	ref := policyRef{"clusterpropagationpolicies", "", annotations["clusterpropagationpolicy.karmada.io/name"], b.workload.Priority}
+	if name := annotations["propagationpolicy.karmada.io/name"]; name != "" {
+		ref = policyRef{"propagationpolicies", cmp.Or(annotations["propagationpolicy.karmada.io/namespace"], b.Metadata.Namespace), name, b.workload.Priority}
 	}
 	if ref.name == "" {
 		return "", nil

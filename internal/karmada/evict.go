@@ -3,58 +3,61 @@ package karmada
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/karmada/object"
 	"github.com/berth/berth/internal/kube"
-	"github.com/berth/berth/reservation"
+	"github.com/berth/berth/internal/waiting"
 )
 
-// evict carries out the nominations. It works from what is stored and what the
-// bindings show, so it finishes, or abandons, whatever a crash interrupted.
-func (p *preemptor) evict(ctx context.Context, view *reservation.View) (err error) {
-	announced := map[string]bool{}
-	for r := range view.Nominations() {
-		if cause, known := p.obsolete(r); !known {
-			continue
-		} else if cause != "" {
-			err = cmp.Or(err, p.engine.EndNomination(ctx, r, cause))
-			continue
-		}
-		var failed error
-		for i, v := range r.Victims {
-			// One patch takes a victim from all its clusters.
-			if first := !slices.ContainsFunc(r.Victims[:i], func(o fleet.Victim) bool { return o.ID == v.ID && o.Fate == fleet.Evict }); first && v.Fate == fleet.Evict {
-				failed = cmp.Or(failed, p.shrink(ctx, v.ID, r))
+// Progress implements [waiting.Evictor].
+func (s *Source) Progress(_ *fleet.Snapshot, r *fleet.Reservation, _ time.Time) waiting.Progress {
+	if cause, known := s.obsolete(r); !known || cause != "" {
+		return waiting.Progress{Abandon: cause}
+	}
+	// One patch takes a victim from all its clusters.
+	patches := map[*binding]bindingPatch{}
+	for _, v := range r.Victims {
+		if b, _ := s.watched.binding(v.ID); b != nil && v.Fate == fleet.Evict {
+			if patch, needed := b.shrunkFor(r); needed {
+				patches[b] = patch
 			}
 		}
-		// Events come second, so that they neither delay an eviction nor tell of one that failed.
-		occasion := kube.Occasion(r)
-		if announced[occasion] = p.announced[occasion] || failed == nil; failed == nil && !p.announced[occasion] {
-			p.record(ctx, eventsOf(r)...)
-		}
-		err = cmp.Or(err, failed)
 	}
-	p.announced = announced
-	return err
+	if len(patches) == 0 {
+		return waiting.Progress{Begun: true}
+	}
+	return waiting.Progress{Evict: func(ctx context.Context) (begun bool, failed error) {
+		for b, patch := range patches {
+			err := s.patch(ctx, b, patch)
+			begun = begun || err == nil
+			if !errors.Is(err, waiting.ErrStale) {
+				failed = cmp.Or(failed, err)
+			}
+		}
+		return begun, failed
+	}}
 }
 
 // obsolete returns why a nomination is no longer needed, or "". It is not known while the watch is older than the nomination.
-func (p *preemptor) obsolete(r *fleet.Reservation) (cause string, known bool) {
+func (s *Source) obsolete(r *fleet.Reservation) (cause string, known bool) {
 	nominee := &r.Workload
 	if nominee.Version == 0 {
 		return "", true // it was made through the REST API, and is its caller's to end
 	}
-	switch b, read := p.picture.binding(nominee.ID); {
+	switch b, read := s.watched.binding(nominee.ID); {
 	case read < nominee.Version:
 		return "", false
 	case b == nil || !b.schedulable():
 		return "the binding is gone, or is no longer to be scheduled", true
-	case b.workload.Version > nominee.Version && (len(added(b.placed(), r.Assignments)) == 0 || !p.picture.waits(nominee.ID)):
+	case b.workload.Version > nominee.Version && (len(added(b.placed(), r.Assignments)) == 0 || !s.watched.waits(nominee.ID)):
 		return "placed", true
 	case b.workload.Replicas < nominee.Replicas || b.workload.Priority < nominee.Priority:
 		return "the binding asks for less", true
@@ -62,45 +65,43 @@ func (p *preemptor) obsolete(r *fleet.Reservation) (cause string, known bool) {
 	return "", true
 }
 
-// shrink lowers a victim's spec.clusters to what its marks leave it. The marks, and
-// the nomination's room, keep the scheduler from putting it back.
-func (p *preemptor) shrink(ctx context.Context, id fleet.ID, by *fleet.Reservation) error {
-	b, _ := p.picture.binding(id)
-	if b == nil {
-		return nil
-	}
+// shrunkFor returns the patch that lowers a victim's spec.clusters to what a nomination leaves it.
+// The marks, and the nomination's room, keep the scheduler from putting it back.
+func (b *binding) shrunkFor(by *fleet.Reservation) (patch bindingPatch, needed bool) {
 	var left []object.TargetCluster
-	changed := false
 	for _, c := range b.Spec.Clusters {
-		i := slices.IndexFunc(by.Victims, func(v fleet.Victim) bool { return v.ID == id && v.Target == c.Name && v.Fate == fleet.Evict })
-		if i >= 0 && replicasOn(b.placed(), c.Name) > by.Victims[i].Keep {
-			if c.Replicas, changed = by.Victims[i].Keep, true; c.Replicas == 0 {
-				continue
-			}
+		i := slices.IndexFunc(by.Victims, func(v fleet.Victim) bool { return v.ID == b.id() && v.Target == c.Name && v.Fate == fleet.Evict })
+		shrinks := i >= 0 && replicasOn(b.placed(), c.Name) > by.Victims[i].Keep
+		if shrinks {
+			c.Replicas, needed = by.Victims[i].Keep, true
 		}
-		left = append(left, c)
+		if !shrinks || c.Replicas > 0 {
+			left = append(left, c)
+		}
 	}
-	if !changed {
-		return nil
-	}
-	change := bindingPatch{clusters: &left}
+	patch = bindingPatch{clusters: &left, annotations: map[string]*string{}}
 	if b.parks() {
-		change.suspension, change.annotations = &suspension{new(true)}, map[string]string{parkedAnnotation: by.Workload.String()}
+		patch.suspension, patch.annotations[parkedAnnotation] = &suspension{new(true)}, new(by.Workload.String())
 	}
-	applied, err := p.tryPatch(ctx, b, change)
-	if applied && b.workload.Placement.Division() == fleet.Duplicated {
-		p.picture.denied(id) // the scheduler is content with the clusters that are left, and would never ask for this one back
+	if b.workload.Placement.Division() == fleet.Duplicated {
+		// The scheduler is content with the clusters that are left, and would never ask for these back.
+		patch.annotations[clustersBeforeAnnotation] = new(strconv.Itoa(max(b.clustersBeforePreemption(), len(b.placed()))))
 	}
-	return err
+	return patch, needed
 }
 
-func eventsOf(r *fleet.Reservation) (events []*corev1.Event) {
+// Announce implements [waiting.Evictor].
+func (s *Source) Announce(ctx context.Context, nomination *fleet.Reservation) {
+	s.record(ctx, eventsOf(nomination, s.engine.Now())...)
+}
+
+func eventsOf(r *fleet.Reservation, now time.Time) (events []*corev1.Event) {
 	var names []string
 	w, occasion := &r.Workload, kube.Occasion(r)
 	for _, v := range r.Victims {
 		if v.Fate == fleet.Evict {
 			names = append(names, fmt.Sprintf("%d of %s/%s on %s", v.Replicas, v.Namespace, v.Name, v.Target))
-			events = append(events, kube.NewEvent(bindingAPI, v.ID, occasion+v.Target+v.Node, "Preempted",
+			events = append(events, kube.NewEvent(bindingAPI, v.ID, now, occasion+v.Target+v.Node, "Preempted",
 				fmt.Sprintf("%d replicas on cluster %s are preempted by %s (priority %d, over %d)", v.Replicas, v.Target, w.ID, w.Priority, v.Priority)))
 		}
 	}
@@ -115,5 +116,5 @@ func eventsOf(r *fleet.Reservation) (events []*corev1.Event) {
 	for _, a := range r.Assignments {
 		clusters = append(clusters, a.Target)
 	}
-	return append(events, kube.NewEvent(bindingAPI, w.ID, occasion, "Preempting", fmt.Sprintf("Nominated to %s, %s", kube.Abridge(clusters), how)))
+	return append(events, kube.NewEvent(bindingAPI, w.ID, now, occasion, "Preempting", fmt.Sprintf("Nominated to %s, %s", kube.Abridge(clusters), how)))
 }

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// unreachable is the notice of a target whose member cannot be watched.
-	unreachable = "the member cluster cannot be watched, so its summary is used"
+	// unreachableNotice is the notice of a target whose member cannot be watched.
+	unreachableNotice = "the member cluster cannot be watched, so its summary is used"
 	// listingTime is how long start-up waits for a member that neither answers nor fails.
 	listingTime = 10 * time.Second
 )
@@ -34,36 +34,37 @@ type member struct {
 	// them yet, so it stays a floor after the member is lost, at lostAt, until the summary moves from lostWith.
 	lastUsed, lostWith fleet.Resources
 	lostAt             time.Time
-	// awaited is when berth began to wait for the first listing. tried is set once that wait is over.
-	awaited time.Time
-	tried   bool
+	// awaited is when berth began to wait for the first listing. listedOrGivenUp is set once that wait is over.
+	awaited         time.Time
+	listedOrGivenUp bool
 }
 
 // checkMembers marks the reports that a member's change, loss or return has outdated. It reports
-// whether every member has had its chance to be listed. The picture is locked.
-func (s *Source) checkMembers(now time.Time) (tried bool) {
-	tried = true
+// whether every member has had its chance to be listed. The caller holds the lock of the watched state.
+func (s *Source) checkMembers(now time.Time) (listedOrGivenUp bool) {
+	listedOrGivenUp = true
 	for name, m := range s.members {
 		changed, err := m.changed.Swap(false), m.Health()
-		up, summarised := err == nil, cmp.Or(s.picture.summaries[name], &fleet.Report{}).Used
+		up, summarised := err == nil, cmp.Or(s.watched.summaries[name], &fleet.Report{}).Used
 		if m.awaited.IsZero() {
 			m.awaited = now
 		}
-		m.tried = m.tried || !errors.Is(err, feed.ErrNotListed) || now.Sub(m.awaited) >= listingTime
-		tried = tried && m.tried
+		m.listedOrGivenUp = m.listedOrGivenUp || !errors.Is(err, feed.ErrNotListed) || now.Sub(m.awaited) >= listingTime
+		listedOrGivenUp = listedOrGivenUp && m.listedOrGivenUp
 
-		switch wasUp := m.up.Swap(up); {
+		wasUp := m.up.Swap(up)
+		switch {
 		case wasUp && !up:
 			m.lostAt, m.lostWith = now, summarised
-			s.log.Warn(unreachable, zap.String("cluster", name), zap.Error(err))
+			s.log.Warn(unreachableNotice, zap.String("cluster", name), zap.Error(err))
 		case !wasUp && up:
 			s.log.Info("watching the member cluster's nodes", zap.String("cluster", name))
-		case !up && !m.lastUsed.IsZero() && (!summarised.Equal(m.lostWith) || now.Sub(m.lostAt) >= s.picture.ttl):
+		case !up && !m.lastUsed.IsZero() && (!summarised.Equal(m.lostWith) || now.Sub(m.lostAt) >= s.watched.holdTTL):
 			m.lastUsed = fleet.Resources{}
 		case !up || !changed:
 			continue
 		}
-		s.picture.dirty.Insert(name)
+		s.watched.dirty.Insert(name)
 	}
-	return tried
+	return listedOrGivenUp
 }

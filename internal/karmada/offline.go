@@ -21,7 +21,7 @@ func StandingOf(stored *object.Binding) Standing {
 	b := bindingOf(stored)
 	standing := Standing{Workload: b.workload, Running: map[string][]*fleet.Running{}, Pending: b.pending()}
 	for _, a := range b.placed() {
-		if b.progressOn(a.Target).finished {
+		if b.statusOn(a.Target).finished {
 			continue
 		}
 		pods := a.Base
@@ -29,7 +29,7 @@ func StandingOf(stored *object.Binding) Standing {
 			pods = b.workload.Shares(a.Replicas)
 		}
 		for _, share := range pods {
-			standing.Running[a.Target] = append(standing.Running[a.Target], (&stay{binding: b}).entry(share.Replicas, share.Cost))
+			standing.Running[a.Target] = append(standing.Running[a.Target], (&bindingUsage{binding: b}).entry(share.Replicas, share.Cost))
 		}
 	}
 	return standing

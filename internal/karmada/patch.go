@@ -2,6 +2,7 @@ package karmada
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -11,16 +12,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/karmada/object"
 	"github.com/berth/berth/internal/kube"
+	"github.com/berth/berth/internal/waiting"
 )
 
 // apiTimeout bounds one call to the API server.
 const apiTimeout = 5 * time.Second
 
-// bindingPatch is a change to a binding. What is nil stays.
+// bindingPatch is a change to a binding. A field that is nil stays, and an annotation that is nil is removed.
 type bindingPatch struct {
-	annotations map[string]string
+	annotations map[string]*string
 	clusters    *[]object.TargetCluster
 	suspension  *suspension
 }
@@ -30,18 +33,12 @@ type suspension struct {
 	Scheduling *bool `json:"scheduling"`
 }
 
-// patch changes a binding if it is still as b says. If it is not, the watch brings
-// the new version, and with it another look.
+// patch changes a binding if it is still as b says, and otherwise returns [waiting.ErrStale].
 func (s *Source) patch(ctx context.Context, b *binding, change bindingPatch) error {
-	_, err := s.tryPatch(ctx, b, change)
-	return err
-}
-
-func (s *Source) tryPatch(ctx context.Context, b *binding, change bindingPatch) (applied bool, err error) {
 	var body struct {
 		Metadata struct {
-			ResourceVersion string            `json:"resourceVersion"`
-			Annotations     map[string]string `json:"annotations,omitempty"`
+			ResourceVersion string             `json:"resourceVersion"`
+			Annotations     map[string]*string `json:"annotations,omitempty"`
 		} `json:"metadata"`
 		Spec struct {
 			Clusters   *[]object.TargetCluster `json:"clusters,omitzero"`
@@ -52,16 +49,29 @@ func (s *Source) tryPatch(ctx context.Context, b *binding, change bindingPatch) 
 	body.Spec.Clusters, body.Spec.Suspension = change.clusters, change.suspension
 	data, err := json.Marshal(body, json.FormatNilSliceAsNull(true))
 	if err != nil {
-		return false, err
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
 	_, err = s.dynamic.Resource(bindingResources[b.id().Kind]).Namespace(b.Metadata.Namespace).
 		Patch(ctx, b.Metadata.Name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: "berth"})
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return false, nil
+		return waiting.ErrStale
 	}
-	return err == nil, err
+	return err
+}
+
+// Fence implements [engine.Source]. If the binding has changed meanwhile, that has done the same.
+func (s *Source) Fence(ctx context.Context, id fleet.ID, resourceVersion uint64, now time.Time) error {
+	b, _ := s.watched.binding(id)
+	if b == nil || b.workload.Version != resourceVersion {
+		return nil
+	}
+	err := s.patch(ctx, b, bindingPatch{annotations: map[string]*string{fenceAnnotation: new(now.UTC().Format(time.RFC3339Nano))}})
+	if errors.Is(err, waiting.ErrStale) {
+		return nil
+	}
+	return err
 }
 
 // record creates Events. A failure holds nothing up.

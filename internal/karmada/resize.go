@@ -41,7 +41,7 @@ func (s *Source) noteResize(old, b *binding) {
 	if warning == "" {
 		return
 	}
-	event := kube.NewEvent(bindingAPI, b.id(), b.Metadata.ResourceVersion, "Resized", warning)
+	event := kube.NewEvent(bindingAPI, b.id(), s.engine.Now(), b.Metadata.ResourceVersion, "Resized", warning)
 	event.Type = corev1.EventTypeWarning
 	select {
 	case s.resizes <- event:

@@ -1,4 +1,4 @@
-// Package karmada is berth's door for an unmodified Karmada control plane. It
+// Package karmada connects berth to an unmodified Karmada control plane. It
 // watches Clusters and bindings, judges the scheduler's writes as an admission
 // webhook, evicts the victims of preemptions, and wakes the bindings that wait.
 package karmada
@@ -26,6 +26,7 @@ import (
 	"github.com/berth/berth/internal/feed"
 	"github.com/berth/berth/internal/karmada/object"
 	"github.com/berth/berth/internal/kube"
+	"github.com/berth/berth/internal/waiting"
 	"github.com/berth/berth/openapi"
 )
 
@@ -59,16 +60,15 @@ type Source struct {
 	client     kubernetes.Interface
 	dynamic    dynamic.Interface
 	feeds      []*feed.Feed
-	picture    *picture
+	watched    *watchedState
 	members    map[string]*member
 	classes    *classes
 	fenceAfter time.Duration
 	log        *zap.Logger
 	metrics    *metrics
 
-	// changed wakes the publisher, and wanted the replica that preempts and wakes.
-	changed, wanted chan struct{}
-	resizes         chan *corev1.Event
+	follower waiting.Follower[waitingBinding]
+	resizes  chan *corev1.Event
 	// settled is set once every placement that was there at start-up is charged.
 	settled atomic.Bool
 }
@@ -77,7 +77,7 @@ type Source struct {
 func NewSource(config Config) (*Source, error) {
 	s := &Source{
 		engine: config.Engine, fenceAfter: config.FenceAfter, log: config.Logger, members: map[string]*member{},
-		changed: make(chan struct{}, 1), wanted: make(chan struct{}, 1), resizes: make(chan *corev1.Event, 256),
+		resizes: make(chan *corev1.Event, 256),
 	}
 	unlimited := rest.CopyConfig(config.REST)
 	unlimited.QPS = -1 // the API server's fairness sets the limit
@@ -90,28 +90,25 @@ func NewSource(config Config) (*Source, error) {
 	}
 	for name, reach := range config.Members {
 		m := &member{watch: "members/" + name + "/pods"}
-		m.Member, err = kube.NewMember(reach, s.log.With(zap.String("cluster", name)), func() { m.changed.Store(true); signal(s.changed) })
-		if s.members[name] = m; err != nil {
+		m.Member, err = kube.NewMember(reach, s.log.With(zap.String("cluster", name)), func() {
+			m.changed.Store(true)
+			s.engine.Notify()
+		})
+		if err != nil {
 			return nil, fmt.Errorf("member %q: %w", name, err)
 		}
+		s.members[name] = m
 	}
-	s.picture = newPicture(config.HoldTTL, config.Engine.Latest, func() { signal(s.changed); signal(s.wanted) })
+	s.watched = newWatchedState(config.HoldTTL, s.engine.Now, s.engine.Latest, s.engine.Notify)
 	s.classes = newClasses(s)
 	s.metrics = newMetrics(config.Metrics, s.members)
 	s.watch()
 	return s, config.Engine.Attach(s)
 }
 
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 func (s *Source) watch() {
 	s.feeds = append(s.feeds, s.classes.feed(), feed.New(s.dynamic.Resource(clusterResource), feed.Config[*unstructured.Unstructured, summary]{
-		Name: clusterResource.Resource, Example: &unstructured.Unstructured{}, Convert: s.summaryOf, Apply: s.picture.applyClusters, Logger: s.log,
+		Name: clusterResource.Resource, Example: &unstructured.Unstructured{}, Convert: s.summaryOf, Apply: s.watched.applyClusters, Logger: s.log,
 	}))
 	for kind, resource := range bindingResources {
 		s.feeds = append(s.feeds, feed.New(s.dynamic.Resource(resource), feed.Config[*unstructured.Unstructured, *binding]{
@@ -119,10 +116,10 @@ func (s *Source) watch() {
 			Convert: func(u *unstructured.Unstructured) *binding { return s.watchedBinding(kind, u) },
 			Apply: func(change feed.Change[*binding]) {
 				for _, b := range change.Put {
-					old, _ := s.picture.binding(b.id())
+					old, _ := s.watched.binding(b.id())
 					s.noteResize(old, b)
 				}
-				s.picture.applyBindings(kind, change)
+				s.watched.applyBindings(kind, change)
 			},
 		}))
 	}
@@ -172,13 +169,7 @@ func (s *Source) Run(ctx context.Context) {
 	for _, m := range s.members {
 		workers.Go(func() { m.Run(ctx) })
 	}
-	workers.Go(func() { s.settleLoop(ctx) })
 	workers.Go(func() { s.reportResizes(ctx) })
-	workers.Go(func() {
-		s.engine.Lead(ctx, "evictions",
-			func(ctx context.Context) { s.engine.Loop(ctx, "fencing", nil, s.fenceOverdue) },
-			func(ctx context.Context) { s.engine.Loop(ctx, "preempting", s.wanted, (&preemptor{Source: s}).pass) })
-	})
 	workers.Wait()
 }
 
@@ -194,6 +185,11 @@ func (s *Source) listed() error { return feed.Health(s.feeds...) }
 
 // Watches implements [engine.Source].
 func (*Source) Watches() []string { return []string{clusterWatch} }
+
+// Owns implements [engine.Source].
+func (*Source) Owns(kind string) bool {
+	return kind == object.KindBinding || kind == object.KindClusterBinding
+}
 
 // CanEvict implements [engine.Source].
 func (*Source) CanEvict(t *fleet.Tenant) bool {

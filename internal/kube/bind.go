@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net/http"
 	"strconv"
 	"time"
@@ -45,7 +44,8 @@ func (s *Source) bind(ctx context.Context, id fleet.ID, node string) error {
 		default:
 			return fmt.Errorf("the pod is already bound to node %q", p.running.Node)
 		}
-		if err = s.reserveAndBind(ctx, p, node); !apierrors.IsConflict(err) && !errors.Is(err, engine.ErrStaleWrite) {
+		err = s.reserveAndBind(ctx, p, node)
+		if !apierrors.IsConflict(err) && !errors.Is(err, engine.ErrStaleWrite) {
 			return err
 		}
 		p = nil
@@ -68,8 +68,11 @@ func (s *Source) fetch(ctx context.Context, id fleet.ID) (*pod, error) {
 }
 
 func (s *Source) reserveAndBind(ctx context.Context, p *pod, node string) error {
-	request := engine.Request{Workload: s.cluster.workloadToHold(p), TTL: s.fenceAfter}
-	if err := s.engine.ReserveWrite(ctx, request, []fleet.Assignment{{Target: node, Replicas: 1}}, p.version); err != nil {
+	write := engine.Write{
+		Request: engine.Request{Workload: s.cluster.workloadToHold(p), TTL: s.fenceAfter},
+		After:   []fleet.Assignment{{Target: node, Replicas: 1}}, ResourceVersion: p.version,
+	}
+	if err := s.engine.HoldWrite(ctx, write); err != nil {
 		return err
 	}
 	// From here on the hold must be seen to, even if the scheduler has hung up.
@@ -78,13 +81,7 @@ func (s *Source) reserveAndBind(ctx context.Context, p *pod, node string) error 
 	if err == nil {
 		return nil
 	}
-	var cleanup error
-	if wasRefused(err) {
-		cleanup = s.engine.WriteRefused(ctx, p.running.ID, p.version)
-	} else {
-		cleanup = s.engine.WriteLost(ctx, p.running.ID)
-	}
-	if cleanup != nil {
+	if cleanup := s.engine.WriteFailed(ctx, p.running.ID, p.version, wasRefused(err)); cleanup != nil {
 		s.log.Warn("the hold of a failed bind stays until it is due", zap.Stringer("pod", p.key()), zap.Error(cleanup))
 	}
 	return err
@@ -116,30 +113,21 @@ func wasRefused(err error) bool {
 	return code >= http.StatusBadRequest && code < http.StatusInternalServerError && code != http.StatusRequestTimeout
 }
 
-// settleBinds ends the holds whose binds have landed or no longer can, and
-// fences those that are overdue.
-func (s *Source) settleBinds(ctx context.Context, view *reservation.View) (next time.Time, err error) {
-	var ends []engine.WriteEnd
-	var overdue []*pod
-	now := time.Now()
+// Settle implements [engine.Source]. A bind is over once the pod has changed or gone, whether or not it is bound.
+func (s *Source) Settle(view *reservation.View, _ time.Time) (corrections []engine.Correction, next time.Time) {
 	for r := range view.Reservations(fleet.ID{}) {
-		if r.Write == nil {
+		if r.Write == nil || !s.Owns(r.Workload.Kind) {
 			continue
 		}
-		switch p, read := s.cluster.pod(r.Workload.ID); {
-		case read < r.Write.ResourceVersion: // another replica knows more
-		case p == nil:
-			ends = append(ends, engine.WriteEnd{ID: r.Workload.ID, Before: math.MaxUint64})
-		case p.version > r.Write.ResourceVersion:
-			ends = append(ends, engine.WriteEnd{ID: r.Workload.ID, Before: p.version, Landed: p.running.Node != ""})
-		case r.Expired(now):
-			overdue = append(overdue, p)
-		default:
-			next = engine.Earliest(next, r.ExpiresAt)
+		p, read := s.cluster.pod(r.Workload.ID)
+		if read < r.Write.ResourceVersion || p != nil && p.version <= r.Write.ResourceVersion {
+			continue
 		}
+		end := engine.Correction{ID: r.Workload.ID, Replaces: r, Cause: "write abandoned"}
+		if p != nil && p.running.Node != "" {
+			end.Cause, end.EndsNomination, end.Watermarks = "landed", true, map[string]uint64{podWatch: p.version}
+		}
+		corrections = append(corrections, end)
 	}
-	if err := s.engine.EndWrites(ctx, podWatch, ends); err != nil {
-		return next, err
-	}
-	return next, each(overdue, func(p *pod) error { return s.fence(ctx, p) })
+	return corrections, time.Time{}
 }

@@ -23,7 +23,7 @@ const livePods = "status.phase!=Succeeded,status.phase!=Failed"
 // publisher takes the nodes that have changed, and all budgets unless they are as they were.
 type publisher func(nodes sets.Set[string], budgets map[fleet.BudgetID]fleet.Budget)
 
-// cluster is the picture of one API server's nodes, pods and disruption budgets.
+// cluster is what the watches show of one API server's nodes, pods and disruption budgets.
 type cluster struct {
 	feeds []*feed.Feed
 	// changed is called with mu held, so whatever can be read here has been published.
@@ -139,7 +139,8 @@ func (c *cluster) unbind(p *pod, touched sets.Set[string]) {
 	}
 	node := p.running.Node
 	touched.Insert(node)
-	if c.bound[node] = slices.DeleteFunc(slices.Clone(c.bound[node]), func(r *fleet.Running) bool { return r == p.running }); len(c.bound[node]) == 0 {
+	c.bound[node] = slices.DeleteFunc(slices.Clone(c.bound[node]), func(r *fleet.Running) bool { return r == p.running })
+	if len(c.bound[node]) == 0 {
 		delete(c.bound, node)
 	}
 }
@@ -177,15 +178,15 @@ func (c *cluster) selected(selectors []podSelector) (pods []*pod) {
 	return pods
 }
 
-// refusedPods returns the pods that wait because berth rejected them.
-func (c *cluster) refusedPods() []*pod {
+// rejectedPods returns the pods that wait because berth rejected them.
+func (c *cluster) rejectedPods() []*pod {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	var refused []*pod
+	var rejected []*pod
 	for _, p := range c.pods {
-		if p.refused {
-			refused = append(refused, p)
+		if p.rejected {
+			rejected = append(rejected, p)
 		}
 	}
-	return refused
+	return rejected
 }

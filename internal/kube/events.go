@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"strings"
+	"time"
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/waiting"
 )
 
 const (
@@ -23,21 +25,16 @@ const (
 	maxListed = 5
 )
 
-// announce tells the victims and the preemptor why. A failure holds nothing up.
-func (e *evictor) announce(ctx context.Context, job *eviction) {
-	if job.announced {
-		return
-	}
-	job.announced = true
-	err := Record(ctx, e.client, eventsOf(job.nomination))
-	if err != nil {
-		e.log.Warn("cannot record the Events of a preemption", zap.Stringer("preemptor", job.nomination.Workload.ID), zap.Error(err))
+// Announce implements [waiting.Evictor].
+func (s *Source) Announce(ctx context.Context, nomination *fleet.Reservation) {
+	if err := Record(ctx, s.client, eventsOf(nomination, s.engine.Now())); err != nil {
+		s.log.Warn("cannot record the Events of a preemption", zap.Stringer("preemptor", nomination.Workload.ID), zap.Error(err))
 	}
 }
 
 // Record creates Events. One that exists already is no fault.
 func Record(ctx context.Context, client kubernetes.Interface, events []*corev1.Event) error {
-	return each(events, func(event *corev1.Event) error {
+	return waiting.InParallel(events, func(event *corev1.Event) error {
 		ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 		defer cancel()
 		if _, err := client.CoreV1().Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
@@ -47,7 +44,7 @@ func Record(ctx context.Context, client kubernetes.Interface, events []*corev1.E
 	})
 }
 
-func eventsOf(r *fleet.Reservation) (events []*corev1.Event) {
+func eventsOf(r *fleet.Reservation, now time.Time) (events []*corev1.Event) {
 	var names []string
 	w := &r.Workload
 	for _, v := range r.Victims {
@@ -62,7 +59,7 @@ func eventsOf(r *fleet.Reservation) (events []*corev1.Event) {
 			why += ", beyond its disruption budget"
 		}
 		names = append(names, v.Namespace+"/"+v.Name)
-		events = append(events, eventOf(r, v.ID, "Preempted",
+		events = append(events, NewEvent("v1", v.ID, now, Occasion(r), "Preempted",
 			fmt.Sprintf("Preempted by %s (priority %d, over %d) %s", w.ID, w.Priority, v.Priority, why)))
 	}
 	if w.Kind != KindPod {
@@ -72,7 +69,7 @@ func eventsOf(r *fleet.Reservation) (events []*corev1.Event) {
 	if len(names) > 0 {
 		how = "by evicting pods of lower priority: " + Abridge(names)
 	}
-	return append(events, eventOf(r, w.ID, "Preempting", fmt.Sprintf("Nominated to node %s, %s", nodeOf(r), how)))
+	return append(events, NewEvent("v1", w.ID, now, Occasion(r), "Preempting", fmt.Sprintf("Nominated to node %s, %s", nodeOf(r), how)))
 }
 
 // Abridge lists the first few names, and counts the rest.
@@ -83,24 +80,20 @@ func Abridge(names []string) string {
 	return fmt.Sprintf("%s, and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
 }
 
-func eventOf(r *fleet.Reservation, about fleet.ID, reason, message string) *corev1.Event {
-	return NewEvent("v1", about, Occasion(r), reason, message)
-}
-
 // Occasion tells one nomination from another.
 func Occasion(r *fleet.Reservation) string {
 	return fmt.Sprintf("%q %q %d", r.Workload.ID, r.Workload.UID, r.CreatedAt.UnixNano())
 }
 
 // NewEvent names an Event after its object and its occasion, so that a repeat is refused as existing.
-func NewEvent(apiVersion string, about fleet.ID, occasion, reason, message string) *corev1.Event {
+func NewEvent(apiVersion string, about fleet.ID, at time.Time, occasion, reason, message string) *corev1.Event {
 	digest := sha256.Sum256(fmt.Appendf(nil, "%s %q", occasion, about.UID))
 	prefix := strings.TrimRight(about.Name[:min(len(about.Name), maxEventPrefix)], ".-")
 	object := corev1.ObjectReference{APIVersion: apiVersion, Kind: about.Kind, Namespace: about.Namespace, Name: about.Name, UID: types.UID(about.UID)}
 	if about.Namespace == fleet.ClusterScope {
 		object.Namespace, about.Namespace = "", corev1.NamespaceDefault
 	}
-	now := metav1.Now()
+	now := metav1.NewTime(at)
 	return &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Namespace: about.Namespace, Name: fmt.Sprintf("%s.%x", prefix, digest[:8])},
 		InvolvedObject: object,

@@ -114,9 +114,9 @@ func (x *Extender) Filter(ctx context.Context, o *Offer) *extenderv1.ExtenderFil
 	switch w := o.cycle.Workload; {
 	case x.source == nil:
 	case len(passed) > 0:
-		x.source.waker.forget(w.ID)
+		x.source.pending.forget(w.ID)
 	default:
-		x.source.waker.park(w, o.names)
+		x.source.noteRejected(w, o.names)
 	}
 	return result
 }

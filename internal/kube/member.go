@@ -89,7 +89,7 @@ func NewMember(config *rest.Config, log *zap.Logger, changed func()) (*Member, e
 // Run follows the cluster until ctx ends.
 func (m *Member) Run(ctx context.Context) { m.cluster.run(ctx) }
 
-// Health returns why the picture cannot be trusted, or nil.
+// Health returns why what the watches show cannot be trusted, or nil.
 func (m *Member) Health() error { return m.cluster.health() }
 
 type ownership struct{ child, parent Owner }
@@ -106,7 +106,8 @@ func (m *Member) applyOwners(kind string, change feed.Change[ownership]) {
 		}
 	}
 	for _, o := range change.Put {
-		if m.deleted.Delete(o.child); m.parents[o.child] != o.parent { // most updates are of the status
+		m.deleted.Delete(o.child)
+		if m.parents[o.child] != o.parent { // Most updates are of the status.
 			m.parents[o.child], changed = o.parent, true
 		}
 	}
@@ -160,15 +161,16 @@ func (m *Member) applyQuotas(change feed.Change[namedQuota]) {
 		delete(m.quotas, q.key)
 	}
 	for _, q := range change.Put {
-		if delete(m.quotas, q.key); q.applies {
+		delete(m.quotas, q.key)
+		if q.applies {
 			m.quotas[q.key] = q.Quota
 		}
 	}
 	m.changed()
 }
 
-// Picture is a member cluster at one moment.
-type Picture struct {
+// Contents is a member cluster at one moment.
+type Contents struct {
 	// Nodes have all their pods in Used.
 	Nodes  []fleet.Node
 	Quotas []fleet.Quota
@@ -182,36 +184,40 @@ type Picture struct {
 	Newest uint64
 }
 
-// Picture returns the cluster, with each pod filed under the first in its chain of owners, itself included, that is wanted.
-func (m *Member) Picture(wanted func(Owner) bool) Picture {
+// Contents returns the cluster, with each pod filed under the first in its chain of owners, itself included, that is wanted.
+func (m *Member) Contents(wanted func(Owner) bool) Contents {
 	m.cluster.mu.RLock()
 	defer m.cluster.mu.RUnlock()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 
-	picture := Picture{Pods: map[Owner][]*fleet.Running{}, Version: m.cluster.version}
+	contents := Contents{Pods: map[Owner][]*fleet.Running{}, Version: m.cluster.version}
 	for _, name := range slices.Sorted(maps.Keys(m.cluster.nodes)) {
 		node := m.cluster.nodes[name]
 		node.Used = fleet.CostOf(m.cluster.bound[name]...)
-		picture.Nodes = append(picture.Nodes, node)
+		contents.Nodes = append(contents.Nodes, node)
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(m.quotas), func(a, b types.NamespacedName) int { return cmp.Compare(a.String(), b.String()) }) {
-		picture.Quotas = append(picture.Quotas, m.quotas[key])
+		contents.Quotas = append(contents.Quotas, m.quotas[key])
 	}
 	childless := m.deleted.Clone()
 	for _, p := range m.cluster.pods {
-		picture.Newest = max(picture.Newest, p.version)
-		if owner, found := m.ownerOf(p, func(o Owner) bool { childless.Delete(o); return wanted(o) }); found {
-			picture.Pods[owner] = append(picture.Pods[owner], p.running)
+		contents.Newest = max(contents.Newest, p.version)
+		owner, found := m.ownerOf(p, func(o Owner) bool {
+			childless.Delete(o)
+			return wanted(o)
+		})
+		if found {
+			contents.Pods[owner] = append(contents.Pods[owner], p.running)
 		} else if p.waits() {
-			picture.Unbound = picture.Unbound.Add(fleet.CostOf(p.running))
+			contents.Unbound = contents.Unbound.Add(fleet.CostOf(p.running))
 		}
 	}
 	for owner := range childless {
 		delete(m.parents, owner)
 		m.deleted.Delete(owner)
 	}
-	return picture
+	return contents
 }
 
 func (m *Member) ownerOf(p *pod, wanted func(Owner) bool) (Owner, bool) {

@@ -14,7 +14,7 @@ func TestAPicturesNewestVersionIsOneThatEveryWatchReaches(t *testing.T) {
 		{Name: "old"}: {running: &fleet.Running{}, version: 3},
 		{Name: "new"}: {running: &fleet.Running{}, version: 7},
 	}}}
-	if got := m.Picture(func(Owner) bool { return true }); got.Newest != 7 || got.Version != listing {
+	if got := m.Contents(func(Owner) bool { return true }); got.Newest != 7 || got.Version != listing {
 		t.Errorf("newest is %d and read is %d, want 7 and %d", got.Newest, got.Version, listing)
 	}
 }

@@ -31,8 +31,8 @@ func (b *Budgets) RunningOf(p *corev1.Pod) *fleet.Running {
 	return kept.running
 }
 
-// HasTies reports whether a pod has rules that only kube-scheduler enforces.
-func HasTies(p *corev1.Pod) bool {
-	t := tiesOf(p, p.Namespace)
-	return t.traits != 0 || len(t.needs)+len(t.shuns) > 0
+// HasPodConstraints reports whether a pod has rules that only kube-scheduler enforces.
+func HasPodConstraints(p *corev1.Pod) bool {
+	t := constraintsOf(p, p.Namespace)
+	return t.conflicts != 0 || len(t.affinity)+len(t.antiAffinity) > 0
 }

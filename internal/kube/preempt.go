@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
+	"go.uber.org/zap"
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 
 	"github.com/berth/berth/fleet"
@@ -18,21 +20,21 @@ func (x *Extender) Preempt(ctx context.Context, args *extenderv1.ExtenderPreempt
 		return nil, &engine.InvalidError{Field: "Pod", Reason: "is required"}
 	}
 	w := WorkloadOf(args.Pod)
-	q, objects := inquiryOf(args)
-	p := &preemptor{workload: w, ties: tiesOf(args.Pod, w.Namespace), inquiry: q}
+	call, objects := preemptCallOf(args, x.engine.Now())
+	p := &preemptor{workload: w, constraints: constraintsOf(args.Pod, w.Namespace), call: call}
 
 	var answer map[string]*extenderv1.MetaVictims
 	view, err := x.engine.View(ctx)
 	switch {
 	case err != nil:
 	case x.source != nil:
-		p.roster = x.source.cluster
-		p.pinAll, p.shunned = x.source.waker.lessons(w.ID)
+		p.pods = x.source.cluster
+		p.lessons = x.source.pending.lessonsOf(w.ID)
 		answer, err = x.choose(ctx, view.Snapshot, p)
-	case len(objects) > 0 && !namesTarget(q, view.Snapshot):
-		answer = q.victims // as in filter, nodes that nobody has pushed hold no reservations
+	case len(objects) > 0 && !namesTarget(call, view.Snapshot):
+		answer = call.victims // as in filter, nodes that nobody has pushed hold no reservations
 	default:
-		p.roster = pushedPods{view.Snapshot, objects}
+		p.pods = pushedPods{view.Snapshot, objects}
 		answer, err = x.choose(ctx, view.Snapshot, p)
 	}
 	if len(answer) == 0 {
@@ -40,7 +42,7 @@ func (x *Extender) Preempt(ctx context.Context, args *extenderv1.ExtenderPreempt
 	}
 	if x.source != nil {
 		// After an error too, the scheduler leaves the pod until the cluster changes.
-		x.source.waker.answered(w, q, len(answer) == 0)
+		x.source.answered(ctx, w, call, len(answer) == 0)
 	}
 	if err != nil {
 		return nil, err
@@ -48,8 +50,21 @@ func (x *Extender) Preempt(ctx context.Context, args *extenderv1.ExtenderPreempt
 	return &extenderv1.ExtenderPreemptionResult{NodeNameToMetaVictims: answer}, nil
 }
 
-func namesTarget(q *inquiry, snapshot *fleet.Snapshot) bool {
-	for node := range q.victims {
+// answered has a declined pod wait, here and in the ledger. The scheduler's answer does not depend on the ledger taking it.
+func (s *Source) answered(ctx context.Context, w *fleet.Workload, call *preemptCall, declined bool) {
+	if !declined {
+		call = nil
+	}
+	s.notePreemptCall(w, call)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	if err := s.engine.RememberPreemptCall(ctx, w.ID, call.stored()); err != nil {
+		s.log.Warn("cannot store a preempt call, which will not outlast this replica", zap.Stringer("pod", w.ID), zap.Error(err))
+	}
+}
+
+func namesTarget(call *preemptCall, snapshot *fleet.Snapshot) bool {
+	for node := range call.victims {
 		if snapshot.Target(node) != nil {
 			return true
 		}
@@ -59,19 +74,19 @@ func namesTarget(q *inquiry, snapshot *fleet.Snapshot) bool {
 
 func (x *Extender) choose(ctx context.Context, snapshot *fleet.Snapshot, p *preemptor) (answer map[string]*extenderv1.MetaVictims, err error) {
 	if !x.engine.Preempts() {
-		return p.admitting(x.engine, snapshot)
+		return p.acceptableVictims(x.engine, snapshot)
 	}
 	decision, err := x.engine.PostFilter(ctx, p.request(snapshot))
 	if err == nil && x.source == nil && (decision.Outcome == engine.Fits || decision.Outcome == engine.Preempting && len(decision.Victims) == 0) {
 		// Only the scheduler sees a shortage, and with no cluster there is no second try to wait for.
-		p.pinAll = true
+		p.disagreements = maxDisagreements
 		decision, err = x.engine.PostFilter(ctx, p.request(snapshot))
 	}
 	if err != nil || decision.Outcome != engine.Preempting {
 		return answer, err
 	}
 	node := decision.Assignments[0].Target
-	if p.inquiry.victims[node] != nil && snapshot.Target(node) != nil {
+	if p.call.victims[node] != nil && snapshot.Target(node) != nil {
 		if victims := p.schedulersShare(node, decision.Victims); len(victims.Pods) > 0 {
 			answer = map[string]*extenderv1.MetaVictims{node: victims}
 		}
@@ -82,7 +97,7 @@ func (x *Extender) choose(ctx context.Context, snapshot *fleet.Snapshot, p *pree
 // schedulersShare returns the victims that are bound to a node, by falling priority.
 // One that the scheduler does not find there would abort its whole preemption.
 func (p *preemptor) schedulersShare(node string, victims []fleet.Victim) *extenderv1.MetaVictims {
-	share, bound := &extenderv1.MetaVictims{}, p.roster.podsOn(node)
+	share, bound := &extenderv1.MetaVictims{}, p.pods.podsOn(node)
 	victims = slices.Clone(victims)
 	slices.SortStableFunc(victims, func(a, b fleet.Victim) int { return cmp.Compare(b.Priority, a.Priority) })
 	for _, v := range victims {
@@ -90,7 +105,8 @@ func (p *preemptor) schedulersShare(node string, victims []fleet.Victim) *extend
 			!slices.ContainsFunc(bound, func(other *pod) bool { return other.running.UID == v.UID }) {
 			continue
 		}
-		if share.Pods = append(share.Pods, &extenderv1.MetaPod{UID: v.UID}); v.OverBudget {
+		share.Pods = append(share.Pods, &extenderv1.MetaPod{UID: v.UID})
+		if v.OverBudget {
 			share.NumPDBViolations++
 		}
 	}

@@ -1,4 +1,4 @@
-// Package kube is berth's door for kube-scheduler. It watches a cluster's nodes
+// Package kube connects berth to kube-scheduler. It watches a cluster's nodes
 // and pods, answers the extender's verbs, binds pods, evicts the victims of
 // preemptions, and wakes the pods that it rejected once they fit.
 package kube
@@ -6,7 +6,6 @@ package kube
 import (
 	"cmp"
 	"context"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -37,7 +36,7 @@ type Source struct {
 	engine     *engine.Engine
 	client     kubernetes.Interface
 	cluster    *cluster
-	waker      *waker
+	pending    pendingPods
 	fenceAfter time.Duration
 	log        *zap.Logger
 }
@@ -51,7 +50,7 @@ func NewSource(config Config) (*Source, error) {
 	s := &Source{engine: config.Engine, client: client, fenceAfter: config.FenceAfter, log: config.Logger}
 	s.cluster = newCluster(client, config.Logger, s.publish)
 	s.cluster.watchBudgets(client, config.Logger)
-	s.waker = newWaker(s)
+	s.pending.byID, s.pending.lessons = map[fleet.ID]*pendingPod{}, map[fleet.ID]lessons{}
 	return s, config.Engine.Attach(s)
 }
 
@@ -64,16 +63,7 @@ func newClient(config *rest.Config) (kubernetes.Interface, error) {
 }
 
 // Run follows the cluster until ctx ends.
-func (s *Source) Run(ctx context.Context) {
-	var workers sync.WaitGroup
-	workers.Go(func() { s.cluster.run(ctx) })
-	workers.Go(func() { s.engine.Loop(ctx, "ending binds", nil, s.settleBinds) })
-	workers.Go(func() { s.engine.Loop(ctx, "waking pods", s.waker.nudge, s.waker.pass) })
-	workers.Go(func() {
-		s.engine.Lead(ctx, "evictions", func(ctx context.Context) { s.engine.Loop(ctx, "evicting", nil, (&evictor{Source: s}).pass) })
-	})
-	workers.Wait()
-}
+func (s *Source) Run(ctx context.Context) { s.cluster.run(ctx) }
 
 // Health implements [engine.Source].
 func (s *Source) Health() error { return s.cluster.health() }
@@ -92,12 +82,15 @@ func (s *Source) publish(nodes sets.Set[string], budgets map[fleet.BudgetID]flee
 	s.engine.Observe(reservation.Observation{Reports: reports, Budgets: budgets, Watch: podWatch, ResourceVersion: s.cluster.version})
 }
 
+// Owns implements [engine.Source].
+func (*Source) Owns(kind string) bool { return kind == KindPod }
+
 // CanEvict implements [engine.Source]. Only pods can be evicted; advance reservations and nominations are cancelled.
 func (*Source) CanEvict(t *fleet.Tenant) bool {
 	return t.Kind == KindPod || cancellable(t)
 }
 
-// Pending implements [engine.PendingSource].
+// Pending implements [engine.Source].
 func (s *Source) Pending(_ context.Context, id fleet.ID) (engine.Request, bool, error) {
 	id.Kind = cmp.Or(id.Kind, KindPod)
 	if p, _ := s.cluster.pod(id); p != nil && p.waits() {

@@ -78,16 +78,16 @@ type pod struct {
 	version uint64
 	labels  labelSet
 	owner   unique.Handle[Owner]
-	// pending and ties are set until the pod is bound.
-	pending *fleet.Workload
-	ties    *ties
+	// pending and constraints are set until the pod is bound.
+	pending     *fleet.Workload
+	constraints *podConstraints
 	// sparedUntil is when to try again to evict a pod whose eviction was refused, in Unix seconds.
 	sparedUntil int64
-	traits      traits
-	// opaque is set for a pod of a pushed report, whose labels and traits are not known.
-	opaque bool
-	// refused is set while the scheduler reports a rejection of berth's.
-	refused bool
+	conflicts   conflicts
+	// specUnknown is set for a pod of a pushed report, whose labels and spec are not known.
+	specUnknown bool
+	// rejected is set while the scheduler reports a rejection of berth's.
+	rejected bool
 }
 
 func podOf(p *corev1.Pod) *pod {
@@ -98,7 +98,7 @@ func podOf(p *corev1.Pod) *pod {
 			Replicas: 1, Requests: w.Components[0].Requests, Node: p.Spec.NodeName, StartTime: p.CreationTimestamp.UTC(),
 			Terminating: p.DeletionTimestamp != nil, Protection: w.Protection,
 		},
-		version: w.Version, labels: labelSetOf(p.Labels), traits: traitsOf(p), owner: unique.Make(controllerOf(p)),
+		version: w.Version, labels: labelSetOf(p.Labels), conflicts: conflictsOf(p), owner: unique.Make(controllerOf(p)),
 	}
 	if p.Status.StartTime != nil {
 		kept.running.StartTime = p.Status.StartTime.UTC()
@@ -109,8 +109,8 @@ func podOf(p *corev1.Pod) *pod {
 		kept.running.MinRuntimeSeconds = max(w.MinRuntimeSeconds, wholeSeconds(until.Sub(kept.running.StartTime)))
 	}
 	if p.Spec.NodeName == "" {
-		kept.pending, kept.ties = w, tiesOf(p, w.Namespace)
-		kept.refused = slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
+		kept.pending, kept.constraints = w, constraintsOf(p, w.Namespace)
+		kept.rejected = slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable && strings.Contains(c.Message, reasonPrefix)
 		})
 	}

@@ -74,7 +74,7 @@ func TestPodsClashOnlyForTheirOwnRules(t *testing.T) {
 		"victim keeps apart": {victim: apart(), want: true},
 	} {
 		victim := podOf(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: pairs{"app": "web", "z": ""}}, Spec: tc.victim})
-		if got := podOf(&corev1.Pod{Spec: tc.preemptor}).ties.mayClash(victim); got != tc.want {
+		if got := podOf(&corev1.Pod{Spec: tc.preemptor}).constraints.mayConflict(victim); got != tc.want {
 			t.Errorf("%s: clash is %t, want %t", name, got, tc.want)
 		}
 	}

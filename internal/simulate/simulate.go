@@ -44,7 +44,7 @@ func Run(ctx context.Context, config Config, set *objects.Set) (result *Result, 
 	}
 	defer ledger.Close()
 
-	s := &simulation{Config: config, evicted: map[stay]int32{}, engine: engine.New(engine.Config{
+	s := &simulation{Config: config, evicted: map[workloadOnTarget]int32{}, engine: engine.New(engine.Config{
 		Ledger: ledger, Profiles: config.Profiles, Now: func() time.Time { return config.Now }, RecordLimit: math.MaxInt,
 	})}
 	s.engine.Observe(reservation.Observation{Reports: set.Reports, Budgets: set.Budgets})
@@ -55,13 +55,15 @@ type simulation struct {
 	Config
 	engine *engine.Engine
 	// evicted holds the replicas that each victim was left with.
-	evicted map[stay]int32
+	evicted map[workloadOnTarget]int32
 }
 
-// stay is a workload on a target.
-type stay struct{ kind, namespace, name, target string }
+// workloadOnTarget is a workload on a target.
+type workloadOnTarget struct{ kind, namespace, name, target string }
 
-func stayOf(id fleet.ID, target string) stay { return stay{id.Kind, id.Namespace, id.Name, target} }
+func keyOf(id fleet.ID, target string) workloadOnTarget {
+	return workloadOnTarget{id.Kind, id.Namespace, id.Name, target}
+}
 
 func (s *simulation) run(ctx context.Context, pending []objects.Pending) (*Result, error) {
 	slices.SortStableFunc(pending, func(a, b objects.Pending) int { return cmp.Compare(b.Workload.Priority, a.Workload.Priority) })
@@ -85,7 +87,7 @@ func (s *simulation) requestOf(p objects.Pending) engine.Request {
 	// What a workload says that it has may have been taken from it earlier in the run.
 	w.Assigned = nil
 	for _, a := range p.Workload.Assigned {
-		left, evicted := s.evicted[stayOf(w.ID, a.Target)]
+		left, evicted := s.evicted[keyOf(w.ID, a.Target)]
 		if evicted {
 			a = fleet.Assignment{Target: a.Target, Replicas: min(a.Replicas, left)}
 		}
@@ -109,7 +111,7 @@ func (s *simulation) place(ctx context.Context, req engine.Request) (engine.Deci
 	s.evict(decision.Victims)
 	_, err = s.engine.Reserve(ctx, req, decision.Assignments)
 	if objection, vetoed := engine.Rejection(err); vetoed {
-		// As on a server, a plugin has its say only once the victims are gone.
+		// A Reserve hook that passed the nomination may still change its mind at the grant.
 		decision.Outcome, decision.Assignments, decision.Reason = engine.Unschedulable, nil, "refused after its victims had left: "+err.Error()
 		decision.Rejected = append(decision.Rejected, objection)
 		_, err = s.engine.Unreserve(ctx, req.Workload.ID, nil)
@@ -127,7 +129,7 @@ func (s *simulation) evict(victims []fleet.Victim) {
 		if v.Fate != fleet.Evict {
 			continue
 		}
-		s.evicted[stayOf(v.ID, v.Target)] = v.Keep
+		s.evicted[keyOf(v.ID, v.Target)] = v.Keep
 		for _, name := range v.Budgets {
 			spent[fleet.BudgetID{Namespace: v.Namespace, Name: name}] += v.Replicas
 		}

@@ -95,7 +95,7 @@ func serveDemo(ctx context.Context, l *listener, dir string, log *zap.Logger) er
 	}
 	defer ledger.Close()
 	registry := prometheus.NewRegistry()
-	e := engine.New(engine.Config{Ledger: ledger, Profiles: profiles, Logger: log, Metrics: registry})
+	e := engine.New(engine.Config{Ledger: ledger, Profiles: profiles, Logger: log, Metrics: registry, Stopping: ctx.Done()})
 	d, err := (&serveOptions{source: sourceAPI}).openDoors(e, apiServers{}, log, registry)
 	if err != nil {
 		return err

@@ -73,7 +73,7 @@ func (r *reader) addPending(d manifest.Document, at string, p *corev1.Pod, repli
 		return nil
 	case len(p.Spec.SchedulingGates) > 0:
 		r.notes.add(gatedPods, d, at+".schedulingGates", what+" has scheduling gates, and waits until they are lifted, whatever the room")
-	case kube.HasTies(p) || p.Spec.NodeName != "":
+	case kube.HasPodConstraints(p) || p.Spec.NodeName != "":
 		r.notes.add(schedulerRules, d, at, what+" is placed without regard to its pod affinity, topology spread, host ports, volumes, resource claims or nodeName")
 	}
 	if err := r.admit(d, at, &p.Spec); err != nil {

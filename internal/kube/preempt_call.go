@@ -1,6 +1,8 @@
 package kube
 
 import (
+	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -10,21 +12,22 @@ import (
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/engine"
+	"github.com/berth/berth/reservation"
 )
 
-// inquiry is what the scheduler said in a preempt call: the nodes where its own
+// preemptCall is what the scheduler said in a preempt call: the nodes where its own
 // rules would admit the pod, and the victims that it would take there.
-type inquiry struct {
+type preemptCall struct {
 	victims map[string]*extenderv1.MetaVictims
 	askedAt time.Time
 }
 
-// inquiryOf reads either shape. It also returns the victims that came as objects, by UID.
-func inquiryOf(args *extenderv1.ExtenderPreemptionArgs) (*inquiry, map[string]*corev1.Pod) {
-	q, objects := &inquiry{map[string]*extenderv1.MetaVictims{}, time.Now()}, map[string]*corev1.Pod{}
+// preemptCallOf reads either shape. It also returns the victims that came as objects, by UID.
+func preemptCallOf(args *extenderv1.ExtenderPreemptionArgs, now time.Time) (*preemptCall, map[string]*corev1.Pod) {
+	call, objects := &preemptCall{map[string]*extenderv1.MetaVictims{}, now}, map[string]*corev1.Pod{}
 	for node, victims := range args.NodeNameToMetaVictims {
 		if victims != nil && len(victims.Pods) > 0 && !slices.Contains(victims.Pods, nil) {
-			q.victims[node] = victims
+			call.victims[node] = victims
 		}
 	}
 	for node, victims := range args.NodeNameToVictims {
@@ -35,18 +38,51 @@ func inquiryOf(args *extenderv1.ExtenderPreemptionArgs) (*inquiry, map[string]*c
 		for _, p := range victims.Pods {
 			meta.Pods, objects[string(p.UID)] = append(meta.Pods, &extenderv1.MetaPod{UID: string(p.UID)}), p
 		}
-		q.victims[node] = meta
+		call.victims[node] = meta
 	}
-	return q, objects
+	return call, objects
 }
 
-// roster is where the pods on the nodes are known from.
-type roster interface {
+// names reports whether the scheduler named victims on a node. A nil call names none.
+func (c *preemptCall) names(node string) bool { return c != nil && c.victims[node] != nil }
+
+func (c *preemptCall) nodes() iter.Seq[string] {
+	if c == nil {
+		return slices.Values([]string(nil))
+	}
+	return maps.Keys(c.victims)
+}
+
+// stored returns the call as the ledger keeps it, and nil for nil.
+func (c *preemptCall) stored() *reservation.PreemptCall {
+	if c == nil {
+		return nil
+	}
+	stored := &reservation.PreemptCall{Victims: map[string][]string{}, AskedAt: c.askedAt}
+	for node, victims := range c.victims {
+		stored.Victims[node] = sets.List(uidsOf(victims))
+	}
+	return stored
+}
+
+func restorePreemptCall(stored *reservation.PreemptCall) *preemptCall {
+	call := &preemptCall{map[string]*extenderv1.MetaVictims{}, stored.AskedAt}
+	for node, uids := range stored.Victims {
+		call.victims[node] = &extenderv1.MetaVictims{}
+		for _, uid := range uids {
+			call.victims[node].Pods = append(call.victims[node].Pods, &extenderv1.MetaPod{UID: uid})
+		}
+	}
+	return call
+}
+
+// podLister knows the pods on the nodes.
+type podLister interface {
 	podsOn(node string) []*pod
 	selected([]podSelector) []*pod
 }
 
-// pushedPods is the roster of pushed reports. It has the entries that carry a UID,
+// pushedPods lists the pods of pushed reports. It has the entries that carry a UID,
 // since the scheduler knows victims by nothing else.
 type pushedPods struct {
 	snapshot *fleet.Snapshot
@@ -56,9 +92,9 @@ type pushedPods struct {
 func (r pushedPods) podsOn(node string) (pods []*pod) {
 	for _, running := range r.snapshot.Target(node).Report().Running {
 		if object := r.objects[running.UID]; object != nil {
-			pods = append(pods, &pod{running: running, labels: labelSetOf(object.Labels), traits: traitsOf(object)})
+			pods = append(pods, &pod{running: running, labels: labelSetOf(object.Labels), conflicts: conflictsOf(object)})
 		} else if running.UID != "" {
-			pods = append(pods, &pod{running: running, opaque: true})
+			pods = append(pods, &pod{running: running, specUnknown: true})
 		}
 	}
 	return pods
@@ -73,34 +109,31 @@ func (r pushedPods) selected(selectors []podSelector) (pods []*pod) {
 
 // preemptor is a pending pod, with all that limits where it may preempt and whom.
 type preemptor struct {
-	workload *fleet.Workload
-	ties     *ties
-	roster   roster
+	workload    *fleet.Workload
+	constraints *podConstraints
+	pods        podLister
 	// offered are the nodes that passed the scheduler's rules as they stand.
 	offered []string
-	// inquiry is nil unless the scheduler has named nodes that pass them without some victims.
-	inquiry *inquiry
-	// pinAll keeps all of those victims, for a shortage that only the scheduler sees.
-	pinAll bool
-	// shunned are nodes that the scheduler refused although they had room.
-	shunned []string
+	// call is nil unless the scheduler has named nodes that pass them without some victims.
+	call *preemptCall
+	lessons
 }
 
-// named returns the scheduler's victims on the nodes where its word can be relied
-// on: all of them are known, and nothing that may clash has come since.
-func (p *preemptor) named(snapshot *fleet.Snapshot) map[string][]*pod {
+// reliableVictims returns the scheduler's victims on the nodes where its word can be relied
+// on: all of them are known, and nothing that may conflict has come since.
+func (p *preemptor) reliableVictims(snapshot *fleet.Snapshot) map[string][]*pod {
 	named := map[string][]*pod{}
-	for node, meta := range p.inquiry.victims {
+	for node, meta := range p.call.victims {
 		if snapshot.Target(node) == nil {
 			continue
 		}
 		var victims []*pod
 		missing, outdated := uidsOf(meta), false
-		for _, other := range p.roster.podsOn(node) {
+		for _, other := range p.pods.podsOn(node) {
 			if missing.Has(other.running.UID) {
 				victims = append(victims, other)
 				missing.Delete(other.running.UID)
-			} else if other.running.StartTime.After(p.inquiry.askedAt) && p.ties.mayClash(other) {
+			} else if other.running.StartTime.After(p.call.askedAt) && p.constraints.mayConflict(other) {
 				outdated = true
 			}
 		}
@@ -120,19 +153,23 @@ func uidsOf(victims *extenderv1.MetaVictims) sets.Set[string] {
 }
 
 // request returns the question for the engine.
+//
+// The scheduler's victims mix those that free room with those that hold a port or break an anti-affinity.
+// berth may choose better ones for the room, but requires those that may conflict. If the scheduler
+// keeps seeing a shortage where berth sees none, it requires them all.
 func (p *preemptor) request(snapshot *fleet.Snapshot) engine.Request {
 	req, nodes := engine.Request{Workload: p.workload}, sets.New(p.offered...)
-	// An opaque pod may match any affinity, unless the scheduler has found that it can go.
+	// A pod whose spec is unknown may match any affinity, unless the scheduler has found that it can go.
 	dispensable := sets.New[fleet.ID]()
-	if p.inquiry != nil {
+	if p.call != nil {
 		req.Eviction.Required = map[string][]fleet.ID{}
-		for node, victims := range p.named(snapshot) {
+		for node, victims := range p.reliableVictims(snapshot) {
 			nodes.Insert(node)
 			for _, v := range victims {
-				if v.opaque {
+				if v.specUnknown {
 					dispensable.Insert(v.running.ID)
 				}
-				if p.pinAll || p.ties.mayClash(v) {
+				if p.disagreements >= maxDisagreements || p.constraints.mayConflict(v) {
 					req.Eviction.Required[node] = append(req.Eviction.Required[node], v.running.ID)
 				}
 			}
@@ -141,12 +178,12 @@ func (p *preemptor) request(snapshot *fleet.Snapshot) engine.Request {
 	if nomination := snapshot.Nomination(p.workload.ID); nomination != nil {
 		nodes.Insert(nodeOf(nomination))
 	}
-	req.Targets = slices.DeleteFunc(sets.List(nodes.Delete(p.shunned...)), func(node string) bool { return snapshot.Target(node) == nil })
+	req.Targets = slices.DeleteFunc(sets.List(nodes.Delete(p.refusedNodes...)), func(node string) bool { return snapshot.Target(node) == nil })
 
-	// Gathered now: the engine asks while it commits, when it must not wait for the roster's lock.
+	// The pods that it must be near are gathered once, since the search asks about every tenant.
 	needed := sets.New[fleet.ID]()
-	if len(p.ties.needs) > 0 {
-		for _, other := range p.roster.selected(p.ties.needs) {
+	if len(p.constraints.affinity) > 0 {
+		for _, other := range p.pods.selected(p.constraints.affinity) {
 			needed.Insert(other.running.ID)
 		}
 	}
@@ -156,12 +193,12 @@ func (p *preemptor) request(snapshot *fleet.Snapshot) engine.Request {
 	return req
 }
 
-// admitting returns the named nodes where the pod would pass the filter once the scheduler's own victims have left.
-func (p *preemptor) admitting(e *engine.Engine, snapshot *fleet.Snapshot) (map[string]*extenderv1.MetaVictims, error) {
+// acceptableVictims returns the named nodes where the pod would pass the filter once the scheduler's own victims have left.
+func (p *preemptor) acceptableVictims(e *engine.Engine, snapshot *fleet.Snapshot) (map[string]*extenderv1.MetaVictims, error) {
 	var nodes []string
 	draft := snapshot.Edit()
-	for node := range p.named(snapshot) {
-		report, gone := snapshot.Target(node).Report(), uidsOf(p.inquiry.victims[node])
+	for node := range p.reliableVictims(snapshot) {
+		report, gone := snapshot.Target(node).Report(), uidsOf(p.call.victims[node])
 		var victims []fleet.Victim
 		for _, r := range report.Running {
 			if gone.Has(r.UID) {
@@ -177,11 +214,11 @@ func (p *preemptor) admitting(e *engine.Engine, snapshot *fleet.Snapshot) (map[s
 	if err != nil {
 		return nil, err
 	}
-	admitting := map[string]*extenderv1.MetaVictims{}
+	acceptable := map[string]*extenderv1.MetaVictims{}
 	for _, candidate := range cycle.Feasible() {
-		admitting[candidate.Target.Name()] = p.inquiry.victims[candidate.Target.Name()]
+		acceptable[candidate.Target.Name()] = p.call.victims[candidate.Target.Name()]
 	}
-	return admitting, nil
+	return acceptable, nil
 }
 
 // nodeOf returns the node of a pod's nomination.

@@ -10,10 +10,10 @@ import (
 	"github.com/berth/berth/policy"
 )
 
-// steer returns berth's own placement.
-func (h *Webhook) steer(ctx context.Context, w *write) ([]fleet.Assignment, error) {
+// ownPlacement returns berth's own placement.
+func (h *Webhook) ownPlacement(ctx context.Context, w *write) ([]fleet.Assignment, error) {
 	request := w.request()
-	if stands, err := h.stands(ctx, w, request); stands || err != nil {
+	if keep, err := h.addsOnlyFullClusters(ctx, w, request); keep || err != nil {
 		return w.old.placed(), err
 	}
 	if err := h.pinTerm(ctx, w, &request); err != nil {
@@ -26,9 +26,9 @@ func (h *Webhook) steer(ctx context.Context, w *write) ([]fleet.Assignment, erro
 	return nil, &noRoomError{Decision: decision}
 }
 
-// stands reports whether the write only adds, to a duplicated binding that is placed,
+// addsOnlyFullClusters reports whether the write only adds, to a duplicated binding that is placed,
 // the clusters that were left out for lack of room. The scheduler proposes that on every pass.
-func (h *Webhook) stands(ctx context.Context, w *write, request engine.Request) (bool, error) {
+func (h *Webhook) addsOnlyFullClusters(ctx context.Context, w *write, request engine.Request) (bool, error) {
 	before, replicas := w.old.placed(), request.Workload.Replicas
 	if request.Workload.Placement.Division() != fleet.Duplicated || len(before) == 0 || len(added(w.new.placed(), before)) > 0 ||
 		slices.ContainsFunc(before, func(a fleet.Assignment) bool { return a.Replicas != replicas }) ||

@@ -11,16 +11,16 @@ import (
 	"github.com/berth/berth/openapi"
 )
 
-// story feeds a picture the events of one binding on one cluster, in an order that real watches give only by chance.
+// story feeds the watched state the events of one binding on one cluster, in an order that real watches give only by chance.
 type story struct {
-	*picture
+	*watchedState
 	t  *testing.T
 	id fleet.ID
 }
 
 func newStory(t *testing.T) *story {
 	t.Helper()
-	s := &story{picture: newPicture(time.Hour, nil, func() {}), t: t}
+	s := &story{watchedState: newWatchedState(time.Hour, time.Now, nil, func() {}), t: t}
 	s.applyBindings(object.KindBinding, feed.Change[*binding]{Reset: true})
 	s.summary(1, 0)
 	return s
@@ -50,7 +50,7 @@ func (s *story) binding(version, replicas, cpu, created int) {
 
 func (s *story) wantHeld(want bool) {
 	s.t.Helper()
-	if got := s.stays["c1"][s.id].pending(); got != want {
+	if got := s.usage["c1"][s.id].pending(); got != want {
 		s.t.Fatalf("the pods are held: %t, want %t", got, want)
 	}
 }
@@ -81,12 +81,12 @@ func TestTheStatusOfAnEarlierStayIsIgnored(t *testing.T) {
 func TestAnEndedHoldDoesNotPayForALaterResize(t *testing.T) {
 	s := newStory(t)
 	s.binding(2, 4, 2, 4)
-	stay := s.stays["c1"][s.id]
-	stay.learn(&fleet.Reservation{Workload: *stay.binding.workload, Assignments: stay.binding.placed(), Write: &fleet.Write{}}, "c1", time.Time{}, true)
+	usage := s.usage["c1"][s.id]
+	usage.takeInHold(&fleet.Reservation{Workload: *usage.binding.workload, Assignments: usage.binding.placed(), Write: &fleet.Write{}}, "c1", time.Time{}, true)
 	s.summary(3, 8)
 	s.wantHeld(false)
 	s.binding(4, 4, 1, 4)
 	s.binding(5, 4, 2, 4)
-	stay.learn(nil, "c1", time.Time{}, true)
+	usage.takeInHold(nil, "c1", time.Time{}, true)
 	s.wantHeld(true)
 }

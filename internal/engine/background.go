@@ -1,0 +1,86 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/waiting"
+	"github.com/berth/berth/reservation"
+)
+
+const (
+	// tryPatience is how long one waiter's search may hold up those behind it.
+	tryPatience = 500 * time.Millisecond
+	// followEvery is how often the source is asked for its waiters when nothing changes.
+	followEvery = 5 * time.Second
+)
+
+// Run does the background work until ctx ends. Some of it is done by one elected replica for
+// all. Safety never depends on there being only one, since every write is conditional.
+func (e *Engine) Run(ctx context.Context) {
+	own := []waiting.Job{e.job("serving what waits", e.newWaitingPass(tryPatience))}
+	elected := []waiting.Job{e.job("expiry", e.expire)}
+	if e.source != nil {
+		settling := e.job("settling writes", e.settleWrites)
+		// A source may not be healthy until it has settled, so this job cannot wait for that.
+		settling.View = func(context.Context) (*reservation.View, error) { return e.Latest(), nil }
+		own = append(own, settling)
+
+		evictions := &waiting.Evictions{Evictor: e.source, End: e.EndNomination}
+		evict := func(ctx context.Context, view *reservation.View) (time.Time, error) {
+			return evictions.Pass(ctx, view.Snapshot, e.now())
+		}
+		elected = append(elected, e.job("evicting", evict), e.job("fencing", e.fenceWrites))
+	}
+
+	var workers sync.WaitGroup
+	workers.Go(func() { runAll(ctx, own) })
+	e.ledger.Lead(ctx, "housekeeping", func(ctx context.Context) {
+		e.setLeading(true)
+		defer e.setLeading(false)
+		runAll(ctx, elected)
+	})
+	workers.Wait()
+}
+
+type pass = func(context.Context, *reservation.View) (next time.Time, err error)
+
+func (e *Engine) job(name string, pass pass) waiting.Job {
+	return waiting.Job{Name: name, View: e.View, Pass: pass, Now: e.now, Log: e.log}
+}
+
+func runAll(ctx context.Context, jobs []waiting.Job) {
+	var workers sync.WaitGroup
+	for _, job := range jobs {
+		workers.Go(func() { job.Run(ctx) })
+	}
+	workers.Wait()
+}
+
+func (e *Engine) setLeading(leading bool) {
+	e.leading.Store(leading)
+	e.Notify()
+}
+
+// newWaitingPass returns the pass of this replica's one waiting loop. It serves the waiters
+// that the source names, and the queue while the replica leads.
+func (e *Engine) newWaitingPass(patience time.Duration) pass {
+	var entries waiting.Follower[*reservation.Entry]
+	loop := &waiting.Loop{
+		Now: e.now, Latest: func() *fleet.Snapshot { return e.Latest().Snapshot }, Patience: patience, Notify: e.Notify, Log: e.log,
+	}
+	return func(ctx context.Context, view *reservation.View) (time.Time, error) {
+		var queue []*reservation.Entry
+		now, leading := e.now(), e.leading.Load()
+		if leading {
+			queue = view.Queue()
+		}
+		entries.Follow(&loop.List, queue, now, e.queuedWaiter)
+		if e.source != nil {
+			e.source.FollowWaiters(&loop.List, view, leading, now)
+		}
+		return waiting.Earliest(loop.Pass(ctx, view.Snapshot), now.Add(followEvery)), nil
+	}
+}

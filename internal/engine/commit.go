@@ -1,0 +1,179 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/berth/berth/internal/waiting"
+	"github.com/berth/berth/reservation"
+)
+
+// Each replica has one committer, and whatever runs there holds up every other write. So it
+// never searches for victims:
+//
+//	commit ─ fits ──────────────────────────────► granted
+//	   └ does not fit ─► plan ─► commit ─ still holds ─► nominated
+//	                      ▲         └ stale ─┐
+//	                      └──────────────────┘
+//
+// A placement without victims is made in the commit, as long as it is quick. If it were planned
+// beforehand, 200 calls at once would all choose the same target, and most would lose to each other.
+
+const (
+	// commitTimeout bounds one visit to the committer.
+	commitTimeout = 10 * time.Second
+	// placementBudget is how long a placement may take on the committer. A slower one is planned like a preemption.
+	placementBudget = 20 * time.Millisecond
+	// replanTurn is how long a request that plans again keeps the others that do waiting.
+	replanTurn = 250 * time.Millisecond
+	maxReplans = 20
+)
+
+var (
+	// errNeedsPlan ends a transaction that has no plan, or one that no longer holds.
+	errNeedsPlan = waiting.ErrStale
+	// errOverBudget stops a placement that takes too long for the committer.
+	errOverBudget = errors.New("the placement takes too long for a transaction")
+	// errDiscard ends the transaction of a dry run, whose answer stands and whose changes do not.
+	errDiscard = errors.New("changes discarded")
+)
+
+// operation is a request on its way from a plan to the ledger.
+type operation struct {
+	Request
+	// check refuses a request whatever the plan, and store writes a plan that holds.
+	check func(*reservation.View, Request) error
+	store func(context.Context, *reservation.Tx, *Plan) (Decision, error)
+	// plan is nil until one has been made outside the commit.
+	plan *Plan
+	// slow says that the placement is over its budget, so the commit does not try it again.
+	slow bool
+}
+
+// decide takes an operation through commits and plans until it has an answer.
+func (e *Engine) decide(ctx context.Context, op *operation) (Decision, error) {
+	decision, err := e.commit(ctx, op)
+	if errors.Is(err, errNeedsPlan) {
+		decision, err = e.planAndCommit(ctx, op)
+	}
+	for replans := 0; errors.Is(err, errNeedsPlan); replans++ {
+		if replans == maxReplans {
+			return Decision{}, fmt.Errorf("%w: the fleet changed under each of %d plans", ErrBusy, maxReplans)
+		}
+		decision, err = e.replan(ctx, op)
+	}
+	if err == nil && !op.DryRun {
+		e.metrics.decisions.WithLabelValues(string(decision.Outcome)).Inc()
+	}
+	return decision, err
+}
+
+func (e *Engine) planAndCommit(ctx context.Context, op *operation) (Decision, error) {
+	view, err := e.View(ctx)
+	if err != nil {
+		return Decision{}, err
+	}
+	op.plan, err = e.Plan(ctx, view.Snapshot, op.Request)
+	if err != nil {
+		return Decision{}, err
+	}
+	if !op.plan.places() && !op.plan.preempts() && !op.plan.ChangesNomination() && !op.Wait {
+		// There is nothing to store, and the first commit has shown that the mirror is current.
+		return op.plan.refusal(), nil
+	}
+	return e.commit(ctx, op)
+}
+
+// replan has the requests whose plans were stale plan again one at a time. Fifty preemptors that
+// arrive together all choose the same victim, and would otherwise make 49 + 48 + … more plans.
+func (e *Engine) replan(ctx context.Context, op *operation) (Decision, error) {
+	select {
+	case e.replanning <- struct{}{}:
+	case <-ctx.Done():
+		return Decision{}, ctx.Err()
+	}
+	turn, endTurn := context.WithTimeout(ctx, replanTurn)
+	defer endTurn()
+	context.AfterFunc(turn, func() { <-e.replanning })
+	return e.planAndCommit(ctx, op)
+}
+
+// commit stores a placement, or else the operation's plan if it still holds. A dry run
+// goes through the same steps, so that it gets the same answer, and then takes them back.
+func (e *Engine) commit(ctx context.Context, op *operation) (decision Decision, err error) {
+	err = e.updateInTurn(ctx, op.Request, behindOlderEquals, func(tx *reservation.Tx) error {
+		if err := op.check(tx.View(), op.Request); err != nil {
+			return err
+		}
+		plan, err := e.currentPlan(tx.View(), op)
+		if err != nil {
+			return err
+		}
+		decision, err = op.store(ctx, tx, plan)
+		if err == nil && op.DryRun {
+			return errDiscard
+		}
+		return err
+	})
+	switch {
+	case errors.Is(err, errDiscard):
+		decision.Reservation = nil
+		return decision, nil
+	case err == nil && hasUnqueuedVictims(decision.Reservation):
+		err = e.requeueVictims(ctx, decision.Reservation.Workload.ID)
+	}
+	return decision, err
+}
+
+// currentPlan returns a plan that holds on the transaction's view, or errNeedsPlan. It tries a
+// placement even if it has victims to hand, since room may have come free during their search.
+func (e *Engine) currentPlan(view *reservation.View, op *operation) (*Plan, error) {
+	if !op.slow {
+		plan, err := e.placeWithin(placementBudget, view, op.Request)
+		op.slow = errors.Is(err, errOverBudget)
+		if !op.slow && (err != nil || plan.places()) {
+			return plan, err
+		}
+	}
+	if op.plan == nil || !e.stillHolds(op.plan, view.Snapshot) {
+		return nil, errNeedsPlan
+	}
+	return op.plan, nil
+}
+
+// placeWithin places on the committer, and fails with errOverBudget if that takes too long.
+func (e *Engine) placeWithin(budget time.Duration, view *reservation.View, req Request) (*Plan, error) {
+	started, placing := time.Now(), true
+	defer func() { placing = false }() // The Reserve hooks use the same cycle.
+	req.checkpoint = func() error {
+		if placing && time.Since(started) > budget {
+			return errOverBudget
+		}
+		return nil
+	}
+	return e.place(view.Snapshot, req)
+}
+
+// update runs a write that gives room away, and so needs the source to be current.
+func (e *Engine) update(ctx context.Context, write func(*reservation.Tx) error) error {
+	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
+	defer cancel()
+	for attempt, watch := 0, ""; ; attempt++ {
+		if _, err := e.viewWith(ctx, watch); err != nil {
+			return err
+		}
+		err := e.ledger.Update(ctx, func(tx *reservation.Tx) error {
+			if err := e.checkSource(tx.Records()); err != nil {
+				return err
+			}
+			return write(tx)
+		})
+		behind, lags := errors.AsType[*behindError](err)
+		if !lags || attempt == maxBehindRetries {
+			return err
+		}
+		watch = behind.watch
+	}
+}

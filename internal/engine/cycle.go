@@ -1,0 +1,99 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/policy"
+)
+
+func (e *Engine) profile(name string) (*policy.Profile, error) {
+	profile, found := e.profiles[cmp.Or(name, DefaultProfile)]
+	if !found {
+		choices := strings.Join(slices.Sorted(maps.Keys(e.profiles)), ", ")
+		return nil, &InvalidError{"profile", fmt.Sprintf("%q is not one of %s", name, choices)}
+	}
+	return profile, nil
+}
+
+// begin starts a cycle. field is where the request named its targets, for the error about an unknown one.
+func (e *Engine) begin(snapshot *fleet.Snapshot, req Request, field string) (*policy.Profile, *policy.Cycle, error) {
+	profile, err := e.profile(req.Profile)
+	if err != nil {
+		return nil, nil, err
+	}
+	targets := snapshot.Targets()
+	if req.Targets != nil {
+		var unknown []string
+		targets, unknown = snapshot.Select(req.Targets)
+		if len(unknown) > 0 {
+			return nil, nil, &InvalidError{
+				fmt.Sprintf(field, slices.Index(req.Targets, unknown[0])), fmt.Sprintf("target %q does not exist", unknown[0]),
+			}
+		}
+	}
+	return profile, e.newCycle(snapshot, req, targets), nil
+}
+
+func (e *Engine) newCycle(snapshot *fleet.Snapshot, req Request, targets []*fleet.Target) *policy.Cycle {
+	eviction := req.Eviction
+	if e.source != nil {
+		eviction.Exempt = func(t *fleet.Tenant) bool {
+			return !e.source.CanEvict(t) || req.Eviction.Exempt != nil && req.Eviction.Exempt(t)
+		}
+	}
+	return policy.NewCycle(policy.Input{
+		Snapshot: snapshot, Workload: req.Workload, Targets: targets, Advance: req.Advance, Now: e.now(), Eviction: eviction,
+		WithinTerm: req.WithinTerm, Timer: e.metrics.cycleTimer(), Checkpoint: req.checkpoint,
+	})
+}
+
+// Filter runs the filters on the mirror.
+func (e *Engine) Filter(ctx context.Context, req Request) (*policy.Cycle, error) {
+	return e.evaluate(ctx, req, false)
+}
+
+// Score runs the filters, and scores the targets that pass.
+func (e *Engine) Score(ctx context.Context, req Request) (*policy.Cycle, error) {
+	return e.evaluate(ctx, req, true)
+}
+
+func (e *Engine) evaluate(ctx context.Context, req Request, score bool) (*policy.Cycle, error) {
+	view, err := e.View(ctx)
+	if err != nil {
+		return nil, err
+	}
+	profile, cycle, err := e.begin(view.Snapshot, req, "targets[%d]")
+	if err != nil {
+		return nil, err
+	}
+	return cycle, filterAndScore(profile, cycle, score)
+}
+
+// Evaluate filters, and optionally scores, some targets of a snapshot that the
+// caller has from [Engine.View]. They must be sorted by name.
+func (e *Engine) Evaluate(snapshot *fleet.Snapshot, w *fleet.Workload, targets []*fleet.Target, score bool) (*policy.Cycle, error) {
+	profile, err := e.profile(DefaultProfile)
+	if err != nil {
+		return nil, err
+	}
+	cycle := e.newCycle(snapshot, Request{Workload: w}, targets)
+	return cycle, filterAndScore(profile, cycle, score)
+}
+
+// ScoreEvaluated scores a cycle that [Engine.Evaluate] has only filtered.
+func (e *Engine) ScoreEvaluated(cycle *policy.Cycle) error {
+	return e.profiles[DefaultProfile].Score(cycle)
+}
+
+func filterAndScore(profile *policy.Profile, cycle *policy.Cycle, score bool) error {
+	if err := profile.Filter(cycle); err != nil || !score {
+		return err
+	}
+	return profile.Score(cycle)
+}

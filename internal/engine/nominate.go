@@ -1,0 +1,132 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/reservation"
+)
+
+// spendingTTL is how long a watched budget may take to show an eviction. It is
+// the time that Kubernetes' own controller allows.
+const spendingTTL = 2 * time.Minute
+
+// nominate stores a plan that does not place the workload: its victims, or the end of a
+// nomination that can no longer be met.
+func (e *Engine) nominate(ctx context.Context, tx *reservation.Tx, plan *Plan) (Decision, error) {
+	req, view := plan.request, tx.View()
+	old := view.Nomination(req.Workload.ID)
+	if !plan.preempts() {
+		if old != nil {
+			e.end(ctx, tx, old, "the nomination can no longer be met")
+		}
+		return plan.refusal(), nil
+	}
+	decision := plan.preempting()
+	if plan.proposal.Stands {
+		decision.Reservation = old
+		return decision, nil
+	}
+	if err := e.checkCount(view, req.Workload.ID); err != nil {
+		return Decision{}, err
+	}
+	// A hook that would veto the grant must say so now, while the victims still run.
+	future, err := e.cycleOn(withoutVictims(view.Snapshot, plan), plan, decision.Assignments)
+	if err != nil {
+		return Decision{}, err
+	}
+	if err := checkHooks(plan.profile, future, decision.Assignments); err != nil {
+		return Decision{}, err
+	}
+
+	now := e.now()
+	spendBudgets(tx, plan.proposal.Victims, now)
+	e.logPreemption(ctx, tx, plan)
+	marks := e.cancelReservations(ctx, tx, plan)
+
+	view = tx.View()
+	r := view.Ask(req.Workload, req.Advance).Nominate(decision.Assignments, marks, now, now.Add(req.lifetime()))
+	r.Terms, r.Optimal, r.Delegated = req.terms(view), plan.proposal.Optimal, req.Eviction.Required != nil
+	r.Terms.Targets = nil // A nomination is never repeated, and the list can be long.
+	if old != nil && old.Workload.ID != r.Workload.ID {
+		tx.Delete(old)
+	}
+	tx.Put(r)
+	decision.Reservation = r
+	return decision, nil
+}
+
+// cancelReservations ends the victims that run no pods, and returns the others, which have to be evicted.
+func (e *Engine) cancelReservations(ctx context.Context, tx *reservation.Tx, plan *Plan) (marks []fleet.Victim) {
+	for _, v := range plan.proposal.Victims {
+		view := tx.Records()
+		r := view.Reservation(v.ID)
+		if v.Fate == fleet.CancelNomination {
+			r = view.Nomination(v.ID)
+		}
+		switch {
+		case !v.Fate.Cancels():
+			v.Requeue = v.Fate == fleet.Evict && requeues(view, r)
+			marks = append(marks, v)
+		case r != nil: // It is gone if it was listed for another target too.
+			if v.Fate == fleet.CancelAdvance && requeues(view, r) {
+				e.requeue(tx, r, plan.request.Workload.ID)
+			}
+			e.end(ctx, tx, r, "preempted")
+		}
+	}
+	return marks
+}
+
+// spendBudgets records the disruptions that victims newly take from watched budgets.
+func spendBudgets(tx *reservation.Tx, victims []fleet.Victim, now time.Time) {
+	view, taken := tx.Records(), map[fleet.BudgetID]fleet.Spending{}
+	spent := view.Spent()
+	for _, v := range victims {
+		if len(view.MarksOn(v.ID)) > 0 {
+			continue
+		}
+		for _, name := range v.Budgets {
+			id := fleet.BudgetID{Namespace: v.Namespace, Name: name}
+			if budget, watched := view.WatchedBudgets()[id]; watched {
+				spent[id] += v.Replicas
+				taken[id] = fleet.Spending{Version: budget.Version, Disruptions: spent[id], ExpiresAt: now.Add(spendingTTL)}
+			}
+		}
+	}
+	for id, spending := range taken {
+		tx.PutSpending(id, &spending)
+	}
+}
+
+// EndNomination withdraws a nomination, unless it has been replaced since the caller saw it.
+func (e *Engine) EndNomination(ctx context.Context, seen *fleet.Reservation, cause string) error {
+	return e.ledger.Update(ctx, func(tx *reservation.Tx) error {
+		if r := tx.Records().Nomination(seen.Workload.ID); sameNomination(r, seen) {
+			e.end(ctx, tx, r, cause)
+		}
+		return nil
+	})
+}
+
+func (e *Engine) logPreemption(ctx context.Context, tx *reservation.Tx, plan *Plan) {
+	const listed = 20
+	var names []string
+	var replicas int64
+	w, proposal := plan.request.Workload, plan.proposal
+	for _, v := range proposal.Victims {
+		if v.Fate != fleet.Leaving {
+			names, replicas = append(names, v.String()), replicas+int64(v.Replicas)
+		}
+	}
+	decided := Preemption{e.now(), w.ID, w.Priority, proposal.Victims}
+	tx.OnCommit(func() {
+		e.history.add(decided)
+		e.metrics.victims.Add(float64(replicas))
+		e.audit(ctx, "preempting", w.ID, zap.String("target", proposal.Assignments[0].Target), zap.Int64("victimReplicas", replicas),
+			zap.Strings("victims", names[:min(len(names), listed)]), zap.Bool("optimal", proposal.Optimal))
+	})
+}

@@ -1,0 +1,173 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/policy"
+)
+
+// Outcome is how a cycle ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Scheduled     Outcome = "Scheduled"
+	Unchanged     Outcome = "Unchanged"
+	Preempting    Outcome = "Preempting"
+	Queued        Outcome = "Queued"
+	Unschedulable Outcome = "Unschedulable"
+	Fits          Outcome = "Fits"
+)
+
+// Decision is the result of a whole cycle.
+type Decision struct {
+	Outcome     Outcome
+	Assignments []fleet.Assignment
+	// Victims are those that have not left yet, and those that this decision cancelled.
+	Victims  []fleet.Victim
+	Optimal  bool
+	Rejected []policy.Rejection
+	// Reason says why the workload is not scheduled.
+	Reason string
+	// RetryAt is when time alone may change that, or zero.
+	RetryAt time.Time
+	// Reservation is the grant or the nomination, if one is stored.
+	Reservation *fleet.Reservation
+}
+
+// Plan is what a cycle has decided on one snapshot: a placement, victims, or neither. Nothing of it is stored.
+type Plan struct {
+	request Request
+	profile *policy.Profile
+	// cycle has the snapshot that the plan relies on.
+	cycle     *policy.Cycle
+	placement policy.Placement
+	proposal  policy.Proposal
+	// unchanged says that the workload's reservation is still what a placement would give, so none was made.
+	unchanged bool
+}
+
+// Plan places a workload on a snapshot, and searches for victims if it does not fit. It
+// runs on the caller's goroutine, may be slow, and stops when ctx ends.
+func (e *Engine) Plan(ctx context.Context, snapshot *fleet.Snapshot, req Request) (*Plan, error) {
+	search := e.searches.join(ctx)
+	defer search.leave()
+	req.checkpoint = search.checkpoint
+	plan, err := e.place(snapshot, req)
+	if err != nil || plan.places() {
+		return plan, err
+	}
+	plan.proposal, err = plan.profile.PostFilter(plan.cycle)
+	return plan, err
+}
+
+// Place decides where a workload would go, on the mirror. It stores nothing, and does not preempt.
+func (e *Engine) Place(ctx context.Context, req Request) (Decision, error) {
+	view, err := e.View(ctx)
+	if err != nil {
+		return Decision{}, err
+	}
+	search := e.searches.join(ctx)
+	defer search.leave()
+	req.checkpoint = search.checkpoint
+	plan, err := e.place(view.Snapshot, req)
+	if err != nil {
+		return Decision{}, err
+	}
+	decision := plan.decision(Fits, plan.placement.Assignments)
+	if !plan.places() {
+		decision.Outcome, decision.Reason = Unschedulable, plan.placement.Refusal
+	}
+	return decision, nil
+}
+
+// place is [Engine.Plan] without the search for victims.
+func (e *Engine) place(snapshot *fleet.Snapshot, req Request) (*Plan, error) {
+	profile, cycle, err := e.begin(snapshot, req, "targets[%d]")
+	if err != nil {
+		return nil, err
+	}
+	if err := profile.Filter(cycle); err != nil {
+		return nil, err
+	}
+	req.checkpoint = nil
+	plan := &Plan{request: req, profile: profile, cycle: cycle}
+	plan.unchanged = plan.findsNothingChanged()
+	if plan.unchanged {
+		plan.placement.Assignments = cycle.Ask.Standing().Assignments
+		return plan, nil
+	}
+	e.metrics.cycles.Inc()
+	plan.placement, err = profile.PlaceFiltered(cycle)
+	return plan, err
+}
+
+// Preempts reports whether the default profile ever proposes victims.
+func (e *Engine) Preempts() bool { return e.profiles[DefaultProfile].HasPostFilter() }
+
+// places reports whether the workload can be granted as it is.
+func (p *Plan) places() bool { return p.placement.Refusal == "" && p.request.Eviction.Required == nil }
+
+// preempts reports whether the search has found room, with new victims or by those that are leaving.
+func (p *Plan) preempts() bool { return len(p.proposal.Assignments) > 0 }
+
+// fits also covers a request with required victims where, as it turns out, nobody has to go.
+func (p *Plan) fits() bool {
+	return p.places() || p.placement.Refusal == "" && p.preempts() && len(p.proposal.Victims) == 0
+}
+
+// ChangesNomination reports whether committing the plan would make, replace or end the workload's nomination.
+func (p *Plan) ChangesNomination() bool {
+	if p.preempts() {
+		return !p.proposal.Stands
+	}
+	return !p.places() && p.cycle.Ask.Nomination() != nil
+}
+
+// Decision returns what the plan says: Fits, Preempting or Unschedulable.
+func (p *Plan) Decision() Decision {
+	switch {
+	case p.places():
+		return p.decision(Fits, p.placement.Assignments)
+	case p.fits():
+		return p.decision(Fits, p.proposal.Assignments)
+	case p.preempts():
+		return p.preempting()
+	}
+	return p.refusal()
+}
+
+func (p *Plan) decision(outcome Outcome, assignments []fleet.Assignment) Decision {
+	rejected := append(p.cycle.Rejected(), p.placement.LeftOut...)
+	if len(p.placement.LeftOut) > 0 {
+		slices.SortFunc(rejected, func(a, b policy.Rejection) int { return strings.Compare(a.Target, b.Target) })
+	}
+	return Decision{Outcome: outcome, Assignments: assignments, Optimal: true, Rejected: rejected}
+}
+
+func (p *Plan) preempting() Decision {
+	decision := p.decision(Preempting, p.proposal.Assignments)
+	decision.Optimal = p.proposal.Optimal
+	// Victims that are gone are left out, since a namesake may have taken their place.
+	decision.Victims = slices.DeleteFunc(slices.Clone(p.proposal.Victims), func(v fleet.Victim) bool {
+		remains, _ := p.cycle.Snapshot.Remains(&v)
+		return !remains && !v.Fate.Cancels()
+	})
+	if p.proposal.Stands {
+		decision.Reservation = p.cycle.Ask.Nomination()
+	}
+	return decision
+}
+
+func (p *Plan) refusal() Decision {
+	decision := p.decision(Unschedulable, nil)
+	decision.Reason, decision.RetryAt = p.proposal.Refusal, p.proposal.RetryAt
+	if p.placement.Refusal != "" {
+		decision.Reason = p.placement.Refusal + "; " + decision.Reason
+	}
+	return decision
+}

@@ -1,0 +1,33 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/reservation"
+)
+
+const (
+	// preemptCallTTL outlasts the five minutes after which kube-scheduler tries a pod again by itself.
+	preemptCallTTL = 10 * time.Minute
+	// preemptCallRefresh is how long the same call is not stored again.
+	preemptCallRefresh = time.Minute
+)
+
+// RememberPreemptCall stores a declined call, so that it outlasts this replica. Nil forgets it.
+func (e *Engine) RememberPreemptCall(ctx context.Context, pod fleet.ID, call *reservation.PreemptCall) error {
+	stored := e.Latest().PreemptCalls()[pod]
+	if stored == nil && call == nil {
+		return nil
+	}
+	if stored != nil && call != nil && call.AskedAt.Sub(stored.AskedAt) < preemptCallRefresh && maps.EqualFunc(stored.Victims, call.Victims, slices.Equal) {
+		return nil
+	}
+	return e.ledger.Update(ctx, func(tx *reservation.Tx) error {
+		tx.PutPreemptCall(pod, call)
+		return nil
+	})
+}

@@ -1,0 +1,122 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/waiting"
+	"github.com/berth/berth/reservation"
+)
+
+// Room that comes free belongs to the queue, but the waiting loop takes some milliseconds to
+// notice it, and a bind may arrive sooner. So before a request takes room, the committer grants
+// the queued workloads ahead of it that fit now. The request then gets what is left.
+//
+// The committer keeps a waiting list of its own for this, so it tries an entry only
+// after a change that could help it. A queue that is stuck costs a request no try at all.
+
+const (
+	queueCaller = "queue"
+	// maxServedAhead bounds the queued workloads that one transaction grants for a request's sake.
+	maxServedAhead = 32
+	// queuedPlacementBudget is generous, since an entry that exceeds it can be overtaken.
+	queuedPlacementBudget = 10 * placementBudget
+)
+
+// queueRule says which of the queued workloads a request must let go first.
+type queueRule int
+
+const (
+	// behindHigherPriorities is for a placement that someone else has chosen.
+	behindHigherPriorities queueRule = iota
+	// behindOlderEquals also covers those of its own priority that have waited longer.
+	behindOlderEquals
+)
+
+// queueList is a waiting list that follows the queue.
+type queueList struct {
+	waiting.List
+	entries waiting.Follower[*reservation.Entry]
+}
+
+// updateInTurn is update for a write that must not overtake the queue.
+func (e *Engine) updateInTurn(ctx context.Context, req Request, rule queueRule, write func(*reservation.Tx) error) error {
+	for {
+		yielded := false
+		err := e.update(ctx, func(tx *reservation.Tx) error {
+			// What is granted to the queue gets a transaction of its own, since the request may be refused.
+			yielded = e.serveAhead(ctx, tx, req, rule)
+			if yielded {
+				return nil
+			}
+			return write(tx)
+		})
+		switch {
+		case yielded && errors.Is(err, ErrTooLarge):
+			return e.update(ctx, write) // An entry that cannot be stored must not hold up all that is behind it.
+		case !yielded || err != nil:
+			return err
+		}
+	}
+}
+
+// serveAhead grants entries that are ahead of a request. It reports whether the request has
+// to come again, because some were granted or there was no time to look at all.
+func (e *Engine) serveAhead(ctx context.Context, tx *reservation.Tx, req Request, rule queueRule) (yielded bool) {
+	list, now := &e.queueOrder, e.now()
+	list.entries.Follow(&list.List, tx.Records().Queue(), now, func(entry *reservation.Entry) *waiting.Waiter {
+		w := e.queuedWaiter(entry)
+		w.Preempts = false
+		return w
+	})
+	place := &waiting.Waiter{Workload: req.Workload}
+	if rule == behindOlderEquals {
+		place.Since = e.entryOf(tx.Records(), req).EnqueuedAt
+	}
+	if !list.AnyAhead(place) {
+		return false
+	}
+	// The list keeps the snapshot, and a transaction's own changes with each write.
+	observe := func() { list.Observe(tx.View().Edit().Snapshot(), now) }
+	observe()
+
+	started, served := time.Now(), 0
+	for w := range list.Ahead(place, func() *fleet.Snapshot { return tx.View().Snapshot }) {
+		if w.Workload.Matches(req.Workload.ID) || !overlap(w.Targets, req.Targets) {
+			continue
+		}
+		if e.grantQueued(WithCaller(ctx, queueCaller), tx, tx.Records().Entry(w.Workload.ID)) {
+			served++
+			observe() // If the transaction is not stored, the list must see this room come free again.
+		} else {
+			list.Block(w)
+		}
+		if served == maxServedAhead || time.Since(started) > placementBudget {
+			return true
+		}
+	}
+	return served > 0
+}
+
+// overlap reports whether two lists of targets share one. The first is sorted, and nil means all.
+func overlap(sorted, other []string) bool {
+	return sorted == nil || other == nil || slices.ContainsFunc(other, func(name string) bool {
+		_, found := slices.BinarySearch(sorted, name)
+		return found
+	})
+}
+
+// grantQueued grants an entry if it fits without victims. An error is the entry's own, and the waiting loop reports it.
+func (e *Engine) grantQueued(ctx context.Context, tx *reservation.Tx, entry *reservation.Entry) (granted bool) {
+	view := tx.View()
+	req := requestOf(view.Snapshot, entry)
+	plan, err := e.placeWithin(queuedPlacementBudget, view, req)
+	if err != nil || !plan.places() || checkReplaceable(view, req) != nil {
+		return false
+	}
+	decision, err := e.grantOrNominate(ctx, tx, plan)
+	return err == nil && decision.Outcome != Unschedulable
+}

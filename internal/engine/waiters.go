@@ -1,0 +1,127 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/waiting"
+	"github.com/berth/berth/policy"
+	"github.com/berth/berth/reservation"
+)
+
+// Waiter returns a request as it waits. The caller says how it is tried.
+func (e *Engine) Waiter(req Request, since time.Time) *waiting.Waiter {
+	w := &waiting.Waiter{
+		Workload: req.Workload, Advance: req.Advance, Since: since,
+		Preempts: req.Workload.PreemptionPolicy == corev1.PreemptLowerPriority,
+		Allows:   func(snapshot *fleet.Snapshot, targets []*fleet.Target) bool { return e.allows(snapshot, req, targets) },
+	}
+	if req.Targets != nil {
+		w.Targets = slices.Clone(req.Targets)
+		slices.Sort(w.Targets)
+	}
+	return w
+}
+
+// allows reports whether one of the targets passes the filters, or could after evictions.
+// A fault counts as yes, so that the try reports it.
+func (e *Engine) allows(snapshot *fleet.Snapshot, req Request, targets []*fleet.Target) bool {
+	profile, err := e.profile(req.Profile)
+	if err != nil {
+		return true
+	}
+	names := make([]string, len(targets))
+	for i, t := range targets {
+		names[i] = t.Name()
+	}
+	targets, _ = snapshot.Select(names)
+	cycle := e.newCycle(snapshot, req, targets)
+	return profile.Filter(cycle) != nil || slices.ContainsFunc(cycle.Candidates, func(c policy.Candidate) bool {
+		rejection, rejected := c.Rejection()
+		return !rejected || rejection.Resolvable
+	})
+}
+
+// Nominate stores what a source's plan does to the nomination of a waiter that does not fit.
+func (e *Engine) Nominate(ctx context.Context, plan *Plan) (waiting.Result, error) {
+	if !plan.ChangesNomination() {
+		return resultOf(plan.Decision())
+	}
+	decision, err := e.commit(ctx, &operation{Request: plan.request, plan: plan, check: checkNameFree, store: e.storePostFiltered})
+	if err != nil {
+		return waiting.Result{}, err
+	}
+	e.metrics.decisions.WithLabelValues(string(decision.Outcome)).Inc()
+	return resultOf(decision)
+}
+
+func resultOf(decision Decision) (waiting.Result, error) {
+	switch decision.Outcome {
+	case Fits: // Room has come free since the plan, or is left to a woken waiter for now.
+		return waiting.Result{}, waiting.ErrStale
+	case Preempting:
+		return waiting.Result{State: waiting.Nominated}, nil
+	default: // One that was granted leaves the list with the next pass.
+		return waiting.Result{State: waiting.Blocked, RetryAt: decision.RetryAt}, nil
+	}
+}
+
+func (e *Engine) queuedWaiter(entry *reservation.Entry) *waiting.Waiter {
+	w := e.Waiter(storedRequest(entry), entry.EnqueuedAt)
+	w.NotBefore = entry.NotBefore
+	w.Paused = func(snapshot *fleet.Snapshot) bool { return isBeingPreempted(snapshot, entry) }
+	w.Try = func(ctx context.Context, attempt waiting.Attempt) (waiting.Result, error) {
+		return e.tryQueued(WithCaller(ctx, queueCaller), attempt.Snapshot, entry)
+	}
+	return w
+}
+
+// isBeingPreempted reports whether a queued victim must wait until its preemptor has its room
+// and its own pods are gone, so that it never takes that room back or runs beside its old self.
+func isBeingPreempted(snapshot *fleet.Snapshot, entry *reservation.Entry) bool {
+	id := entry.Workload.ID
+	switch {
+	case len(snapshot.MarksOn(id)) > 0:
+		return true
+	case entry.PreemptedBy == nil:
+		return false
+	case snapshot.Nomination(*entry.PreemptedBy) != nil:
+		return true
+	}
+	r := snapshot.Reservation(id)
+	return r != nil && slices.ContainsFunc(r.Assignments, func(a fleet.Assignment) bool {
+		_, terminating := snapshot.Remains(&fleet.Victim{ID: id, Fate: fleet.Leaving, Target: a.Target})
+		return terminating
+	})
+}
+
+// tryQueued plans first, so that an entry that cannot move costs no transaction.
+func (e *Engine) tryQueued(ctx context.Context, snapshot *fleet.Snapshot, entry *reservation.Entry) (waiting.Result, error) {
+	req := requestOf(snapshot, entry)
+	plan, err := e.Plan(ctx, snapshot, req)
+	if err != nil {
+		return waiting.Result{}, err
+	}
+	if !plan.places() && !plan.ChangesNomination() {
+		return resultOf(plan.Decision())
+	}
+	stillQueued := func(view *reservation.View, req Request) error {
+		if view.Entry(req.Workload.ID) != entry || isBeingPreempted(view.Snapshot, entry) {
+			return waiting.ErrStale
+		}
+		return checkReplaceable(view, req)
+	}
+	decision, err := e.commit(ctx, &operation{Request: req, plan: plan, check: stillQueued, store: e.grantOrNominate})
+	if _, targetGone := errors.AsType[*InvalidError](err); targetGone {
+		err = waiting.ErrStale
+	}
+	if err != nil {
+		return waiting.Result{}, err
+	}
+	return resultOf(decision)
+}

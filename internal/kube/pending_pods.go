@@ -1,0 +1,182 @@
+package kube
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/engine"
+	"github.com/berth/berth/internal/waiting"
+	"github.com/berth/berth/reservation"
+)
+
+const (
+	// sampleSize is the fewest nodes that kube-scheduler offers when it has stopped
+	// looking early. With fewer, it has looked at them all.
+	sampleSize = 100
+	// firstTryDelay lets the scheduler record its failure first, since that clears nominatedNodeName.
+	firstTryDelay = 100 * time.Millisecond
+	// podTurn is how long the scheduler has to act on a wake.
+	podTurn = time.Second
+	// adoptEvery is how often a replica looks for pods that another rejected, and that may have died since.
+	adoptEvery = 10 * time.Second
+)
+
+// pendingPod is a pod for which berth rejected every node, or declined to name victims, with
+// what the scheduler said in that cycle. It is immutable, and the next cycle replaces it.
+type pendingPod struct {
+	workload *fleet.Workload
+	// offered are the nodes that passed the scheduler's own rules, sorted. It is nil where they are not known.
+	offered []string
+	// sampled says that nodes which were not offered may suit the scheduler too.
+	sampled bool
+	// call is the preempt call that berth declined, or nil.
+	call      *preemptCall
+	notBefore time.Time
+}
+
+// lessons is what a pod's earlier cycles mean for its next preemption.
+type lessons struct {
+	// disagreements counts the wakes for a shortage that only the scheduler saw.
+	disagreements int
+	// refusedNodes are those that the scheduler would not use although they had room.
+	refusedNodes []string
+}
+
+// pendingPods is the pods that this replica answers for. kube-scheduler cannot know that a
+// hold has ended, so without a wake they would wait five minutes for room that is there.
+type pendingPods struct {
+	mu      sync.Mutex
+	byID    map[fleet.ID]*pendingPod
+	lessons map[fleet.ID]lessons
+
+	// These belong to the waiting loop.
+	follower  waiting.Follower[*pendingPod]
+	adoptedAt time.Time
+}
+
+// noteRejected records that every offered node was rejected.
+func (s *Source) noteRejected(w *fleet.Workload, offered []string) {
+	sorted := append([]string{}, offered...)
+	slices.Sort(sorted)
+	s.pending.mu.Lock()
+	defer s.pending.mu.Unlock()
+	s.putPending(&pendingPod{workload: w, offered: sorted, sampled: len(offered) >= sampleSize || w.Claim != ""})
+}
+
+// notePreemptCall records a call that berth has declined, or with nil one that it has answered with victims.
+func (s *Source) notePreemptCall(w *fleet.Workload, declined *preemptCall) {
+	s.pending.mu.Lock()
+	defer s.pending.mu.Unlock()
+	earlier, next := s.pending.byID[w.ID], &pendingPod{workload: w, offered: []string{}, call: declined}
+	if earlier == nil && declined == nil {
+		return // The scheduler tries the pod again by itself when its victims leave.
+	}
+	if earlier != nil && earlier.workload.Version == w.Version && earlier.offered != nil {
+		next.offered, next.sampled = earlier.offered, earlier.sampled // They are from the filter call of the same cycle.
+	}
+	s.putPending(next)
+}
+
+// putPending is called with the lock held.
+func (s *Source) putPending(p *pendingPod) {
+	p.notBefore = s.engine.Now().Add(firstTryDelay)
+	s.pending.byID[p.workload.ID] = p
+	s.engine.Notify()
+}
+
+// forget is for a pod that the scheduler goes on with by itself.
+func (p *pendingPods) forget(id fleet.ID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.byID, id)
+	delete(p.lessons, id)
+}
+
+func (p *pendingPods) lessonsOf(id fleet.ID) lessons {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.lessons[id]
+}
+
+func (p *pendingPods) learn(id fleet.ID, change func(*lessons)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.byID[id] != nil {
+		learnt := p.lessons[id]
+		change(&learnt)
+		p.lessons[id] = learnt
+	}
+}
+
+// FollowWaiters implements [engine.Source]. Each replica serves the pods that it was asked about.
+func (s *Source) FollowWaiters(list *waiting.List, view *reservation.View, _ bool, now time.Time) {
+	if now.Sub(s.pending.adoptedAt) >= adoptEvery {
+		s.pending.adoptedAt = now
+		s.adopt(view)
+	}
+	s.pending.follower.Follow(list, s.stillPending(), now, s.waiterOf)
+}
+
+// adopt takes over the pods that another replica, or this one before a restart, has answered for.
+// A pod's status shows that berth rejected it, and the ledger has the preempt calls.
+func (s *Source) adopt(view *reservation.View) {
+	found := map[fleet.ID]*pendingPod{}
+	for _, p := range s.cluster.rejectedPods() {
+		found[p.running.ID] = &pendingPod{workload: p.pending}
+	}
+	for id, stored := range view.PreemptCalls() {
+		p, _ := s.cluster.pod(id)
+		if p == nil || !p.waits() {
+			continue
+		}
+		if found[id] == nil {
+			found[id] = &pendingPod{workload: p.pending, offered: []string{}}
+		}
+		found[id].call = restorePreemptCall(stored)
+	}
+	s.pending.mu.Lock()
+	defer s.pending.mu.Unlock()
+	for id, adopted := range found {
+		if s.pending.byID[id] == nil {
+			s.pending.byID[id] = adopted
+		}
+	}
+}
+
+// stillPending drops the pods that are bound or going, and returns the others.
+func (s *Source) stillPending() (pending []*pendingPod) {
+	s.pending.mu.Lock()
+	defer s.pending.mu.Unlock()
+	for id, known := range s.pending.byID {
+		if p, read := s.cluster.pod(id); p == nil && read >= known.workload.Version || p != nil && !p.waits() {
+			delete(s.pending.byID, id)
+			delete(s.pending.lessons, id)
+		} else if p != nil { // Otherwise the watch has yet to show it.
+			pending = append(pending, known)
+		}
+	}
+	return pending
+}
+
+func (s *Source) waiterOf(pending *pendingPod) *waiting.Waiter {
+	req, created := engine.Request{Workload: pending.workload}, s.engine.Now()
+	if pending.offered != nil && !pending.sampled {
+		req.Targets = slices.AppendSeq(slices.Clone(pending.offered), pending.call.nodes())
+	}
+	if p, _ := s.cluster.pod(pending.workload.ID); p != nil {
+		created = p.running.StartTime
+	}
+	w := s.engine.Waiter(req, created)
+	w.NotBefore, w.Turn = pending.notBefore, podTurn
+	w.Try = func(ctx context.Context, attempt waiting.Attempt) (waiting.Result, error) {
+		p, _ := s.cluster.pod(pending.workload.ID)
+		if p == nil || !p.waits() {
+			return waiting.Result{}, waiting.ErrStale
+		}
+		return (&retry{s, pending, attempt, p, s.pending.lessonsOf(p.running.ID)}).run(ctx)
+	}
+	return w
+}

@@ -1,0 +1,175 @@
+package kube
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/engine"
+	"github.com/berth/berth/internal/waiting"
+	"github.com/berth/berth/policy"
+)
+
+// The scheduler has rules that berth does not know, such as those for ports and volumes, and
+// does not say why it refuses a node. These bound how long berth insists on its own view.
+const (
+	// maxDetours is how often a pod is sent to free room outside its sample before it may preempt.
+	maxDetours = 3
+	// maxDisagreements is how often a pod is woken before berth believes in a shortage that it does not see.
+	maxDisagreements = 2
+	// maxRefusals is how often the scheduler may refuse the free room of a nomination.
+	maxRefusals = 4
+)
+
+// retry is one try at finding a pending pod room.
+type retry struct {
+	*Source
+	*pendingPod
+	waiting.Attempt
+	pod *pod
+	lessons
+}
+
+var blocked = waiting.Result{State: waiting.Blocked}
+
+// run looks for the room of the pod's nomination, else for free room, else for victims.
+func (r *retry) run(ctx context.Context) (waiting.Result, error) {
+	if nomination := r.Snapshot.Nomination(r.workload.ID); nomination != nil {
+		node, _ := r.Snapshot.Select([]string{nodeOf(nomination)})
+		room, err := r.feasible(node)
+		if err != nil {
+			return waiting.Result{}, err
+		}
+		if len(room) > 0 {
+			return r.useNomination(ctx, nomination)
+		}
+	}
+	targets := r.Snapshot.Targets()
+	if r.offered != nil && !r.sampled {
+		targets, _ = r.Snapshot.Select(r.offered)
+	}
+	room, err := r.feasible(targets)
+	if err != nil {
+		return waiting.Result{}, err
+	}
+	if len(room) == 0 || r.sampled && r.Refusals >= maxDetours {
+		result, err := r.preempt(ctx)
+		if err != nil || len(room) == 0 || result.State != waiting.Blocked {
+			return result, err
+		}
+	}
+	// The scheduler may refuse a node for rules of its own, so each refusal moves on to the next.
+	node := room[r.Refusals%len(room)].Target.Name()
+	return r.wake(node, r.sampled), nil
+}
+
+// feasible returns the targets that would take the pod, best first.
+func (r *retry) feasible(targets []*fleet.Target) ([]*policy.Candidate, error) {
+	cycle, err := r.engine.Evaluate(r.Snapshot, r.workload, targets, true)
+	if err != nil {
+		return nil, err
+	}
+	return cycle.Ranked(), nil
+}
+
+// useNomination is for a nominee whose node has room for it.
+func (r *retry) useNomination(ctx context.Context, nomination *fleet.Reservation) (waiting.Result, error) {
+	node := nodeOf(nomination)
+	if r.Refusals >= maxRefusals {
+		r.pending.learn(r.workload.ID, func(l *lessons) { l.refusedNodes = append(slices.Clip(l.refusedNodes), node) })
+		return waiting.Result{State: waiting.Blocked, RetryAt: r.Now}, r.engine.EndNomination(ctx, nomination, "the scheduler refuses the node")
+	}
+	if !r.call.names(node) {
+		return r.wake(node, true), nil
+	}
+	// The scheduler wants victims there for more than room. They may be leaving, or have yet to be chosen.
+	result, err := r.preempt(ctx)
+	latest := r.engine.Latest()
+	current := latest.Nomination(r.workload.ID)
+	if err != nil || current == nil || nodeOf(current) != node || awaitsVictims(latest.Snapshot, current) && result.State != waiting.Woken {
+		return result, err
+	}
+	return r.wake(node, true), nil
+}
+
+func awaitsVictims(snapshot *fleet.Snapshot, nomination *fleet.Reservation) bool {
+	return slices.ContainsFunc(nomination.Victims, func(v fleet.Victim) bool {
+		remains, _ := snapshot.Remains(&v)
+		return remains
+	})
+}
+
+// preempt looks for victims, on the nodes that the scheduler has said would suit the pod.
+func (r *retry) preempt(ctx context.Context) (waiting.Result, error) {
+	if r.workload.PreemptionPolicy == corev1.PreemptNever {
+		return blocked, nil
+	}
+	asker := &preemptor{workload: r.workload, constraints: r.pod.constraints, pods: r.cluster, offered: r.offered, call: r.call, lessons: r.lessons}
+	if !r.engine.Preempts() {
+		return r.letSchedulerPreempt(asker)
+	}
+	nomination := r.Snapshot.Nomination(r.workload.ID)
+	// Nobody has told this replica which nodes suit an adopted pod. If any could, it is woken, so that the scheduler says.
+	uninformed := r.offered == nil && nomination == nil
+	if uninformed {
+		for _, t := range r.Snapshot.Targets() {
+			asker.offered = append(asker.offered, t.Name())
+		}
+	}
+	plan, err := r.engine.Plan(ctx, r.Snapshot, asker.request(r.Snapshot))
+	if err != nil {
+		return waiting.Result{}, err
+	}
+	switch decision := plan.Decision(); {
+	case decision.Outcome == engine.Fits:
+		return r.wake(decision.Assignments[0].Target, false), nil
+	case decision.Outcome == engine.Preempting && uninformed:
+		return r.wake("", false), nil
+	case plan.ChangesNomination() && nomination != nil && nomination.Delegated && r.call == nil && !slices.Contains(r.offered, nodeOf(nomination)):
+		// Only the scheduler can say who else must leave that node.
+		return r.wake("", false), r.engine.EndNomination(ctx, nomination, "the nomination can no longer be met")
+	}
+	return r.engine.Nominate(ctx, plan)
+}
+
+// letSchedulerPreempt wakes a declined pod once berth, which is set not to preempt, would accept the scheduler's own victims.
+func (r *retry) letSchedulerPreempt(asker *preemptor) (waiting.Result, error) {
+	if r.call == nil {
+		return blocked, nil
+	}
+	acceptable, err := asker.acceptableVictims(r.engine, r.Snapshot)
+	if len(acceptable) == 0 {
+		return blocked, err
+	}
+	return r.wake("", false), nil
+}
+
+// wake sends the pod back to the scheduler, for room on a node if one is given. With nominate the
+// scheduler tries that node first, which it might otherwise not look at.
+func (r *retry) wake(node string, nominate bool) waiting.Result {
+	disagrees := r.call != nil && r.disagreements < maxDisagreements
+	if r.Unanswered && !r.pod.rejected && !disagrees {
+		return blocked // The scheduler ignores the wake of a pod that only its own rules have rejected.
+	}
+	result, nominatedNode := waiting.Result{State: waiting.Woken}, ""
+	if node != "" {
+		result.Room = []fleet.Assignment{{Target: node, Replicas: 1}}
+	}
+	if nominate {
+		nominatedNode = node
+	}
+	result.Wake = func(ctx context.Context) error {
+		err := r.annotate(ctx, r.pod.running.ID, r.pod.version, wakeAnnotation, r.Now, nominatedNode)
+		if apierrors.IsConflict(err) {
+			return waiting.ErrStale
+		}
+		if err == nil && disagrees {
+			r.pending.learn(r.workload.ID, func(l *lessons) { l.disagreements++ })
+		}
+		return err
+	}
+	return result
+}

@@ -1,0 +1,128 @@
+package waiting
+
+import (
+	"context"
+	"time"
+
+	"github.com/berth/berth/fleet"
+)
+
+// maxBookedWakes is how many wakes in a row get room left to them. A waiter that its
+// scheduler never places would otherwise keep that room from the others turn after turn.
+const maxBookedWakes = 4
+
+// status is a waiter with its state. Only the methods in this file change the state.
+type status struct {
+	*Waiter
+	demand *demand
+
+	state State
+	// until is when time alone ends the state, or zero. A waiter that a change has made
+	// Ready keeps it, since the bound may block it again without a try.
+	until time.Time
+	// opened is set where only some targets have made it Ready. If they are full again by its turn, it is not tried.
+	opened []*fleet.Target
+	// booked is the room that is left to it. It is set only in Woken.
+	booked []fleet.Assignment
+	// cancel ends its try. It is set only in Trying.
+	cancel context.CancelFunc
+	// outdated says that the fleet has changed in its favour since its try began.
+	outdated bool
+	// unbounded says that the bound does not apply, because the workload has room of its own to count on.
+	unbounded bool
+
+	history
+}
+
+// history outlasts a waiter's trips through its scheduler.
+type history struct {
+	// wakes counts the wakes since it last had no room, and refusals those that its scheduler answered by sending it back.
+	wakes, refusals int
+	unanswered      bool
+	// failures counts the tries in a row that ended in an error, and logged says that one of them is in the log.
+	failures int
+	logged   bool
+}
+
+// inherit makes a waiter go on where the one that it replaces stopped.
+func (s *status) inherit(earlier history, now time.Time) {
+	s.history = earlier
+	if earlier.unanswered {
+		s.refusals++
+		s.unanswered = false
+	}
+	if rested := now.Add(s.wakeDelay()); s.wakes > 0 && rested.After(s.NotBefore) {
+		s.backOff(rested)
+	}
+}
+
+func (s *status) wakeDelay() time.Duration { return Backoff(firstDelay, s.wakes, maxRetryDelay) }
+
+func (s *status) enter(state State, until time.Time) {
+	s.state, s.until = state, until
+	s.opened, s.booked, s.cancel, s.outdated = nil, nil, nil, false
+}
+
+func (s *status) backOff(until time.Time) { s.enter(BackingOff, until) }
+
+// reconsider follows a change that may help. opened is nil unless the change is confined to those targets.
+func (s *status) reconsider(opened []*fleet.Target) {
+	// Past this many, remembering the targets costs more than the try that it might save.
+	const maxOpened = 64
+	switch s.state {
+	case Blocked, Nominated:
+		s.enter(Ready, s.until)
+		s.opened = opened
+	case Ready:
+		if s.opened == nil || opened == nil || len(s.opened)+len(opened) > maxOpened {
+			s.opened = nil
+		} else {
+			s.opened = append(s.opened[:len(s.opened):len(s.opened)], opened...)
+		}
+	case Trying:
+		s.outdated = true
+	case Woken, BackingOff: // It will be tried afresh when its time is up.
+	}
+}
+
+// timeOut ends a state whose time has come.
+func (s *status) timeOut(now time.Time) {
+	if s.state == Woken {
+		s.backOff(now.Add(s.wakeDelay()))
+	} else {
+		s.enter(Ready, time.Time{})
+	}
+}
+
+func (s *status) beginTry(cancel context.CancelFunc) {
+	s.enter(Trying, time.Time{})
+	s.cancel = cancel
+}
+
+// endTry takes in a result. The wake of a Woken one is still to be sent.
+func (s *status) endTry(result Result, now time.Time) {
+	if result.State == Woken {
+		s.enter(Woken, now.Add(s.Turn))
+		if s.wakes < maxBookedWakes {
+			s.booked = result.Room
+		}
+		return
+	}
+	outdated := s.outdated
+	s.enter(result.State, result.RetryAt)
+	// The next room is new room, so it is woken at once. A nominee is owed a wake even if it ignored the last.
+	s.history = history{unanswered: s.unanswered && result.State == Blocked}
+	if outdated {
+		s.reconsider(nil)
+	}
+}
+
+func (s *status) wakeSent() {
+	s.wakes++
+	s.unanswered, s.failures, s.logged = true, 0, false
+}
+
+func (s *status) fail(now time.Time) {
+	s.backOff(now.Add(Backoff(firstDelay, s.failures, maxRetryDelay)))
+	s.failures++
+}

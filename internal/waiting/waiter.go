@@ -1,0 +1,111 @@
+// Package waiting decides when things that wait are tried again: queued workloads,
+// pods that berth rejected, bindings that could not be placed, and nominations whose
+// victims have yet to be evicted.
+//
+// It knows nothing of the store or of any API server. The engine and the sources say
+// who waits, and give it functions that try, wake and evict. It owns the order, the
+// back-off and the timing, and reads the time only from the clock that it is given.
+package waiting
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/berth/berth/fleet"
+)
+
+// State is where a waiter stands.
+//
+//	Ready      → Trying      a pass reaches it
+//	Ready      → Blocked     the bound shows that a try would be hopeless
+//	Trying     → Blocked, Nominated or Woken, as its result says
+//	Trying     → BackingOff  the try failed
+//	Blocked    → Ready       a target that could help has loosened, or its RetryAt has come
+//	Nominated  → Ready       the same, or its nomination has ended
+//	Woken      → BackingOff  its turn is over, or the wake could not be sent
+//	BackingOff → Ready       its time has come
+//
+// A waiter in any state leaves the list when its source no longer names it.
+type State int
+
+// The states.
+const (
+	// Ready is to be tried in the next pass.
+	Ready State = iota
+	// Trying has a try under way. There is never more than one.
+	Trying
+	// Blocked has no room, and no victims that would make some.
+	Blocked
+	// Nominated waits for its victims to leave.
+	Nominated
+	// Woken has been sent back to its scheduler, and room is left to it for one turn.
+	Woken
+	// BackingOff waits for time alone.
+	BackingOff
+)
+
+func (s State) String() string {
+	return [...]string{"Ready", "Trying", "Blocked", "Nominated", "Woken", "BackingOff"}[s]
+}
+
+// Waiter is a workload that waits for room. It is immutable: when what it asks for
+// changes, or its scheduler has tried it again, its source makes a new one.
+type Waiter struct {
+	Workload *fleet.Workload
+	// Advance says that it asks for the slots of an advance reservation.
+	Advance bool
+	// Preempts says that it may take room from workloads of a lower priority.
+	Preempts bool
+	// Since is when it began to wait.
+	Since time.Time
+	// NotBefore delays its first try.
+	NotBefore time.Time
+	// Targets are the names of those that it may use, sorted. Nil means all.
+	Targets []string
+	// Turn is how long its scheduler has to act on a wake.
+	Turn time.Duration
+
+	// Allows reports whether its rules, such as selectors and tolerations, accept any of the targets.
+	Allows func(*fleet.Snapshot, []*fleet.Target) bool
+	// Paused reports whether it must not be tried yet, whatever room there is. It may be nil.
+	Paused func(*fleet.Snapshot) bool
+	// Try looks for room or victims, and stores what it finds.
+	Try func(context.Context, Attempt) (Result, error)
+}
+
+// compare is the one order of all that waits: highest priority first, then oldest.
+func (w *Waiter) compare(o *Waiter) int {
+	if c := cmp.Or(cmp.Compare(o.Workload.Priority, w.Workload.Priority), w.Since.Compare(o.Since)); c != 0 {
+		return c
+	}
+	return w.Workload.Compare(o.Workload.ID)
+}
+
+// Attempt is what a try starts from.
+type Attempt struct {
+	// Snapshot is the fleet, less the room that is left to the woken waiters ahead of this one.
+	Snapshot *fleet.Snapshot
+	Now      time.Time
+	// Refusals counts how often in a row it was woken and its scheduler sent it back.
+	Refusals int
+	// Unanswered says that it was woken, and nothing has been heard from its scheduler since.
+	Unanswered bool
+}
+
+// Result is how a try ended.
+type Result struct {
+	// State is Blocked, Nominated or Woken.
+	State State
+	// RetryAt is when time alone may change Blocked or Nominated, or zero.
+	RetryAt time.Time
+	// Room is where a Woken waiter is expected to go.
+	Room []fleet.Assignment
+	// Wake sends a Woken waiter back to its scheduler.
+	Wake func(context.Context) error
+}
+
+// ErrStale means that what a try was based on has changed since. The waiter is tried
+// again after a back-off, as for any error, but nothing is logged.
+var ErrStale = errors.New("the fleet has changed since the plan was made")
