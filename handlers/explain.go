@@ -9,7 +9,7 @@ import (
 )
 
 func (s *server) explain(ctx context.Context, in *openapi.ExplainRequest) (*openapi.Explanation, error) {
-	req, err := s.questionOf(ctx, in)
+	req, err := s.explainRequestOf(ctx, in)
 	if err != nil {
 		return nil, err
 	}
@@ -17,7 +17,7 @@ func (s *server) explain(ctx context.Context, in *openapi.ExplainRequest) (*open
 	if err != nil {
 		return nil, err
 	}
-	x.Rejected = nil // the refusals stand for them
+	x.Rejected = nil // Refusals has them, grouped by cause
 	out := &openapi.Explanation{
 		Workload: openapi.ID(req.Workload.ID), Decision: *decisionOf(x.Decision), QueuePosition: x.QueuePosition,
 		Candidates: len(x.Cycle.Candidates), FeasibleCount: x.FeasibleCount, Preemption: x.Preemption, Term: x.Term,
@@ -47,7 +47,7 @@ func (s *server) explain(ctx context.Context, in *openapi.ExplainRequest) (*open
 	return out, nil
 }
 
-func (s *server) questionOf(ctx context.Context, in *openapi.ExplainRequest) (engine.Request, error) {
+func (s *server) explainRequestOf(ctx context.Context, in *openapi.ExplainRequest) (engine.Request, error) {
 	if in.Pending == nil {
 		return requestOf(in.Subject, in.Targets)
 	}

@@ -12,31 +12,31 @@ import (
 // their errors in the result. Prioritize and preempt have no field for one.
 
 func (s *server) extenderFilter(r *http.Request) (answer, error) {
-	call, err := readOffer(r, nil)
+	args, err := readArgs(r, nil)
 	if err != nil {
 		return kubernetesAnswer(extenderv1.ExtenderFilterResult{Error: err.Error()})
 	}
 	ctx, cancel := engineContext(r)
 	defer cancel()
-	result := s.extender.Filter(ctx, call.offer)
+	result := s.extender.Filter(ctx, args.offer)
 	if result.NodeNames == nil {
 		return kubernetesAnswer(result)
 	}
 	if len(result.FailedAndUnresolvableNodes) == 0 {
-		s.lastPassed.keep(call)
+		s.lastFilter.keep(args)
 	}
 	body, err := encodeFiltered(result)
 	return answer{http.StatusOK, jsonType, body}, err
 }
 
 func (s *server) extenderPrioritize(r *http.Request) (answer, error) {
-	call, err := readOffer(r, s.lastPassed.take())
+	args, err := readArgs(r, s.lastFilter.take())
 	if err != nil {
 		return answer{}, err
 	}
 	ctx, cancel := engineContext(r)
 	defer cancel()
-	priorities, err := s.extender.Prioritize(ctx, call.offer)
+	priorities, err := s.extender.Prioritize(ctx, args.offer)
 	if err != nil {
 		return answer{}, err
 	}

@@ -34,7 +34,8 @@ func encodePriorities(priorities extenderv1.HostPriorityList) (body []byte, err 
 		if i > 0 {
 			body = append(body, ',')
 		}
-		if body, err = jsontext.AppendQuote(append(body, beforeHost...), p.Host); err != nil {
+		body, err = jsontext.AppendQuote(append(body, beforeHost...), p.Host)
+		if err != nil {
 			return nil, err
 		}
 		body = append(strconv.AppendInt(append(body, beforeScore...), p.Score, 10), '}')

@@ -21,15 +21,15 @@ import (
 // maxNodeNames is far beyond any cluster, and bounds what a body of short names grows to.
 const maxNodeNames = 200_000
 
-// offerCall is a request of filter or prioritize.
-type offerCall struct {
+// decodedArgs is a filter or prioritize request, with the body that it was decoded from.
+type decodedArgs struct {
 	body     []byte
 	offer    *kube.Offer
 	received time.Time
 }
 
-// readOffer decodes a request, unless it repeats an earlier one, which may be nil.
-func readOffer(r *http.Request, earlier *offerCall) (*offerCall, error) {
+// readArgs decodes a request, or returns earlier if that has the same body. earlier may be nil.
+func readArgs(r *http.Request, earlier *decodedArgs) (*decodedArgs, error) {
 	body, err := readBody(r, maxExtenderBody)
 	if err != nil {
 		return nil, err
@@ -46,40 +46,44 @@ func readOffer(r *http.Request, earlier *offerCall) (*offerCall, error) {
 		return nil, err
 	}
 	offer, err := kube.NewOffer(&extenderv1.ExtenderArgs{Pod: sent.Pod, Nodes: sent.Nodes, NodeNames: (*[]string)(sent.NodeNames)})
-	return &offerCall{body, offer, time.Now()}, err
+	return &decodedArgs{body, offer, time.Now()}, err
 }
 
-// lastOffer hands a filter's work to the prioritize that follows it. When every
-// node has passed, kube-scheduler sends the two the same body.
-type lastOffer struct{ call atomic.Pointer[offerCall] }
+// argsCache keeps the last filter request for the prioritize that follows it. When every node
+// passes the filter, kube-scheduler sends both the same body, which is then decoded only once.
+type argsCache struct{ last atomic.Pointer[decodedArgs] }
 
 const (
-	maxKeptBody = 4 << 20
-	// maxKeptTime bounds how old a plugin's verdict can be, if it rests on more than the snapshot.
-	maxKeptTime = time.Second
+	maxCachedBody = 4 << 20
+	// maxCachedAge bounds how stale the filter's cached results can be. That matters for a
+	// plugin that looks at more than the snapshot, such as the clock.
+	maxCachedAge = time.Second
 )
 
-func (l *lastOffer) keep(call *offerCall) {
-	if len(call.body) <= maxKeptBody {
-		l.call.Store(call)
+func (c *argsCache) keep(args *decodedArgs) {
+	if len(args.body) <= maxCachedBody {
+		c.last.Store(args)
 	}
 }
 
-// take gives the call to one taker only.
-func (l *lastOffer) take() *offerCall {
-	if call := l.call.Swap(nil); call != nil && time.Since(call.received) < maxKeptTime {
-		return call
+// take empties the cache, so that two requests never share an entry. It returns nil if there is no fresh one.
+func (c *argsCache) take() *decodedArgs {
+	args := c.last.Swap(nil)
+	if args != nil && time.Since(args.received) < maxCachedAge {
+		return args
 	}
 	return nil
 }
 
-// nodeNames is most of each request. Its names share one allocation.
+// nodeNames is the list of candidate nodes, which is most of each request. It is decoded
+// by hand, so that 5,000 names take one allocation and not 5,000.
 type nodeNames []string
 
 var errNotNames = errors.New("must be a list of names")
 
 func (n *nodeNames) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
-	if open, err := dec.ReadToken(); err != nil || open.Kind() != '[' {
+	open, err := dec.ReadToken()
+	if err != nil || open.Kind() != '[' {
 		return cmp.Or(err, errNotNames)
 	}
 	var text strings.Builder
@@ -97,7 +101,8 @@ func (n *nodeNames) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 		text.Write(name)
 		names = append(names, text.String()[text.Len()-len(name):])
 	}
-	switch end, err := dec.ReadToken(); {
+	end, err := dec.ReadToken()
+	switch {
 	case err == nil && end.Kind() == '"':
 		return fmt.Errorf("a list has at most %d items", maxNodeNames)
 	case err != nil || end.Kind() != ']':

@@ -18,8 +18,8 @@ type guard struct {
 	origins       *http.CrossOriginProtection
 }
 
-// admit returns the request with its caller named for the log.
-func (g *guard) admit(r *http.Request, needs auth.Role) (*http.Request, error) {
+// authorize returns the request with its caller named for the log.
+func (g *guard) authorize(r *http.Request, needs auth.Role) (*http.Request, error) {
 	// A page on another site can make its own name resolve to loopback, and would then count as same-origin.
 	if g.loopbackHosts && !isLoopbackHost(r.Host) {
 		return nil, &statusError{http.StatusForbidden, "Host: this server answers only to localhost and loopback addresses"}

@@ -61,9 +61,9 @@ type server struct {
 	metrics  *metrics
 	serving  context.Context
 	guard    guard
-	lanes    lanes
+	limiters limiters
 
-	lastPassed lastOffer
+	lastFilter argsCache
 }
 
 // An endpoint answers a request. An error becomes a problem.
@@ -72,8 +72,8 @@ type endpoint func(r *http.Request) (answer, error)
 type route struct {
 	method, pattern string
 	needs           auth.Role
-	// lane is nil for the probes, which must answer under any load.
-	lane *lane
+	// limiter is nil for the probes, which must answer under any load.
+	limiter *limiter
 	// query names the query parameters that the route knows.
 	query []string
 	serve endpoint
@@ -81,13 +81,13 @@ type route struct {
 
 // routes is the whole API. A test keeps it equal to openapi.yaml.
 func (s *server) routes() []route {
-	general, polls, extender, admission := s.lanes.general, s.lanes.polls, s.lanes.extender, s.lanes.admission
+	general, polls, extender, admission := s.limiters.general, s.limiters.polls, s.limiters.extender, s.limiters.admission
 	return []route{
-		{http.MethodGet, "/", auth.Anyone, s.lanes.public, nil, s.page},
+		{http.MethodGet, "/", auth.Anyone, s.limiters.public, nil, s.page},
 		{http.MethodGet, "/healthz", auth.Anyone, nil, nil, s.health},
 		{http.MethodGet, "/readyz", auth.Anyone, nil, nil, s.ready},
 		{http.MethodGet, "/metrics", auth.Read, nil, nil, s.metrics.expose},
-		{http.MethodGet, "/openapi.yaml", auth.Anyone, s.lanes.public, nil, s.spec},
+		{http.MethodGet, "/openapi.yaml", auth.Anyone, s.limiters.public, nil, s.spec},
 
 		{http.MethodGet, "/v1/targets", auth.Read, general, []string{"limit", "continue"}, s.listTargets},
 		{http.MethodGet, "/v1/targets/{name}", auth.Read, general, nil, s.getTarget},
@@ -109,7 +109,7 @@ func (s *server) routes() []route {
 		{http.MethodGet, "/v1/preemptions", auth.Read, general, nil, s.listPreemptions},
 
 		{http.MethodGet, "/v1/queue", auth.Read, general, []string{"limit", "continue"}, s.listQueue},
-		{http.MethodGet, "/v1/queue/{namespace}/{name}", auth.Read, polls, []string{"kind", "uid", "waitSeconds", "while"}, s.awaitTurn},
+		{http.MethodGet, "/v1/queue/{namespace}/{name}", auth.Read, polls, []string{"kind", "uid", "waitSeconds", "while"}, s.pollQueueEntry},
 		{http.MethodDelete, "/v1/queue/{namespace}/{name}", auth.Schedule, general, []string{"kind", "uid"}, s.withdraw},
 
 		{http.MethodGet, "/v1/backup", auth.Admin, general, nil, s.backup},
@@ -134,7 +134,7 @@ func New(config Config) http.Handler {
 		metrics:  newMetrics(cmp.Or(config.Metrics, prometheus.NewRegistry())),
 		serving:  cmp.Or(config.Serving, context.Background()),
 		guard:    guard{config.Auth, config.LoopbackHosts, http.NewCrossOriginProtection()},
-		lanes:    newLanes(cmp.Or(config.MaxRequests, defaultMaxRequests), cmp.Or(config.MaxRequestBytes, defaultMaxRequestBytes)),
+		limiters: newLimiters(cmp.Or(config.MaxRequests, defaultMaxRequests), cmp.Or(config.MaxRequestBytes, defaultMaxRequestBytes)),
 	}
 	router := chi.NewRouter()
 	for _, rt := range s.routes() {
@@ -173,11 +173,11 @@ func (s *server) handler(rt route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		started := time.Now()
 		var a answer
-		r, err := s.guard.admit(r, rt.needs)
+		r, err := s.guard.authorize(r, rt.needs)
 		if err == nil {
-			var leave func()
-			leave, err = rt.lane.enter(r)
-			defer leave() // only once the answer is sent, since that takes memory too
+			var release func()
+			release, err = rt.limiter.acquire(r)
+			defer release() // only once the answer is sent, since that takes memory too
 		}
 		if err == nil {
 			a, err = rt.call(r)
@@ -192,7 +192,7 @@ func (s *server) handler(rt route) http.HandlerFunc {
 
 func (s *server) forAdmins(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if _, err := s.guard.admit(r, auth.Admin); err != nil {
+		if _, err := s.guard.authorize(r, auth.Admin); err != nil {
 			s.problem(route{}, err).write(w)
 			return
 		}

@@ -61,7 +61,7 @@ func decodeReport(body []byte, target string) (*fleet.Report, error) {
 	return report, err
 }
 
-// isCluster also knows one that a typed Go client has left without a kind.
+// isCluster tells a Karmada Cluster from a report. Typed Go clients leave the kind out, so metadata without a kind counts too.
 func isCluster(body []byte) bool {
 	var header struct {
 		Kind     string         `json:"kind"`

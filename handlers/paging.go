@@ -33,7 +33,8 @@ func pageOf[Key any](r *http.Request, list string) (page[Key], error) {
 	p, query := page[Key]{list: list, limit: math.MaxInt}, r.URL.Query()
 	if query.Has("limit") {
 		var err error
-		if p.limit, err = strconv.Atoi(query.Get("limit")); err != nil || p.limit < 1 {
+		p.limit, err = strconv.Atoi(query.Get("limit"))
+		if err != nil || p.limit < 1 {
 			return p, &openapi.FieldError{Field: "limit", Reason: "must be a whole number, at least 1"}
 		}
 	}

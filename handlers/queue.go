@@ -46,7 +46,7 @@ func (s *server) listQueue(r *http.Request) (answer, error) {
 	})
 }
 
-func (s *server) awaitTurn(r *http.Request) (answer, error) {
+func (s *server) pollQueueEntry(r *http.Request) (answer, error) {
 	id, err := pathID(r)
 	if err != nil {
 		return answer{}, err
@@ -58,9 +58,9 @@ func (s *server) awaitTurn(r *http.Request) (answer, error) {
 	wait := time.Duration(poll.WaitSeconds) * time.Second
 	ctx, cancel := context.WithTimeout(r.Context(), wait+engineTimeout)
 	defer cancel()
-	patience, giveUp := context.WithTimeout(s.serving, wait)
-	defer giveUp()
-	decision, err := s.engine.Await(ctx, id.ToFleet(), engine.Outcome(cmp.Or(poll.While, openapi.Queued)), patience.Done())
+	waiting, stopWaiting := context.WithTimeout(s.serving, wait)
+	defer stopWaiting()
+	decision, err := s.engine.Await(ctx, id.ToFleet(), engine.Outcome(cmp.Or(poll.While, openapi.Queued)), waiting.Done())
 	if err != nil {
 		return answer{}, err
 	}
@@ -71,7 +71,8 @@ func pollOf(r *http.Request) (poll openapi.Poll, err error) {
 	query := r.URL.Query()
 	poll.While = openapi.Outcome(query.Get("while"))
 	if query.Has("waitSeconds") {
-		if poll.WaitSeconds, err = strconv.Atoi(query.Get("waitSeconds")); err != nil {
+		poll.WaitSeconds, err = strconv.Atoi(query.Get("waitSeconds"))
+		if err != nil {
 			return poll, &openapi.FieldError{Field: "waitSeconds", Reason: "must be a whole number"}
 		}
 	}

@@ -29,7 +29,7 @@ func readBody(r *http.Request, limit int64) ([]byte, error) {
 	if r.ContentLength > limit {
 		return nil, errOverLimit(limit)
 	}
-	// A stated length is believed only so far, since it costs the client nothing.
+	// Content-Length sizes the buffer only up to maxPresized, since a client can state any length and send nothing.
 	body := bytes.NewBuffer(make([]byte, 0, min(max(0, r.ContentLength), maxPresized)+bytes.MinRead))
 	_, err := body.ReadFrom(http.MaxBytesReader(nil, r.Body, limit))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {

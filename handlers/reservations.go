@@ -35,7 +35,7 @@ func (s *server) unreserve(ctx context.Context, in *openapi.UnreserveRequest) (o
 	if err != nil {
 		return openapi.UnreserveResult{}, err
 	}
-	return openapi.UnreserveResult{Remaining: shown(view.Snapshot, left)}, nil
+	return openapi.UnreserveResult{Remaining: reservationOf(view.Snapshot, left)}, nil
 }
 
 func (s *server) getReservation(r *http.Request) (answer, error) {
@@ -51,7 +51,7 @@ func (s *server) getReservation(r *http.Request) (answer, error) {
 	if found == nil {
 		return answer{}, fmt.Errorf("%w: %s has no reservation", engine.ErrNotFound, id.ToFleet())
 	}
-	return jsonAnswer(http.StatusOK, shown(view.Snapshot, found))
+	return jsonAnswer(http.StatusOK, reservationOf(view.Snapshot, found))
 }
 
 func (s *server) listReservations(r *http.Request) (answer, error) {
@@ -77,15 +77,15 @@ func (s *server) listReservations(r *http.Request) (answer, error) {
 				continue // it is shown within its nomination
 			}
 			last = found.Workload.ID
-			if item := shown(view.Snapshot, found); filter.Matches(item) && !yield(last, item) {
+			if item := reservationOf(view.Snapshot, found); filter.Matches(item) && !yield(last, item) {
 				return
 			}
 		}
 	})
 }
 
-// shown translates a reservation. A nomination comes with its victims, and what its workload holds already.
-func shown(snapshot *fleet.Snapshot, r *fleet.Reservation) *openapi.Reservation {
+// reservationOf translates a reservation. A nomination comes with its victims, and what its workload holds already.
+func reservationOf(snapshot *fleet.Snapshot, r *fleet.Reservation) *openapi.Reservation {
 	item := openapi.ReservationOf(r)
 	if r.State == fleet.Nominated {
 		item.Victims = openapi.VictimsOf(engine.Awaited(snapshot, r))

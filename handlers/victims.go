@@ -34,7 +34,7 @@ func (s *server) listVictims(r *http.Request) (answer, error) {
 	}
 	ctx, cancel := engineContext(r)
 	defer cancel()
-	// Whether a victim remains is the source's word, so it must be current.
+	// Only the source's reports say whether a victim still runs, so this fails while the source is down.
 	view, err := s.engine.View(ctx)
 	if err != nil {
 		return answer{}, err

@@ -85,7 +85,8 @@ func decode[T any](data []byte, decoders *sync.Pool) (*T, error) {
 	return value, nil
 }
 
-// checkListItem sees every value before it is read, and leaves the reading to others.
+// checkListItem refuses null in a list, and a list that is too long. The decoder calls it before
+// each value, and takes ErrUnsupported to mean that it should read the value as usual.
 func checkListItem(dec *jsontext.Decoder, _ any) error {
 	switch within, index := dec.StackIndex(dec.StackDepth()); {
 	case within != '[':
@@ -104,12 +105,12 @@ func refuseNext(dec *jsontext.Decoder, cause error) error {
 	if err := dec.SkipValue(); err != nil {
 		return err
 	}
-	return blame(dec, cause)
+	return withFieldPath(dec, cause)
 }
 
-// blame ties an error to the token that was read last. The decoder would name
+// withFieldPath ties an error to the token that was read last. The decoder would name
 // only the value that it had asked for.
-func blame(dec *jsontext.Decoder, err error) error {
+func withFieldPath(dec *jsontext.Decoder, err error) error {
 	if _, malformed := errors.AsType[*jsontext.SyntacticError](err); err == nil || malformed {
 		return err
 	}
@@ -117,7 +118,7 @@ func blame(dec *jsontext.Decoder, err error) error {
 }
 
 func readResources(dec *jsontext.Decoder, resources *fleet.Resources) error {
-	return blame(dec, resources.UnmarshalJSONFrom(dec))
+	return withFieldPath(dec, resources.UnmarshalJSONFrom(dec))
 }
 
 // readQuantity stands in for Quantity's own method, which a huge exponent keeps busy for minutes.
@@ -127,16 +128,16 @@ func readQuantity(dec *jsontext.Decoder, quantity *resource.Quantity) error {
 	case err != nil || kind == 'n':
 		return err
 	case kind != '"' && kind != '0':
-		return blame(dec, errors.New("must be a quantity, as a string or a number"))
+		return withFieldPath(dec, errors.New("must be a quantity, as a string or a number"))
 	}
 	*quantity, err = fleet.ParseQuantity(strings.TrimSpace(token.String()))
-	return blame(dec, err)
+	return withFieldPath(dec, err)
 }
 
 // explain puts a decoder's error in the words of the API.
 func explain(err error) error {
-	if blamed, ok := errors.AsType[*FieldError](err); ok {
-		return blamed
+	if located, ok := errors.AsType[*FieldError](err); ok {
+		return located
 	}
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		field := pathOf(syntax.JSONPointer)

@@ -20,7 +20,7 @@ func (r *ExplainRequest) check() error {
 	return distinctTargets(r.Targets)
 }
 
-// Explanation is a decision with its grounds. Its lists of targets are samples, and its counts are whole.
+// Explanation is a decision with its grounds. Its lists show only some targets, while its counts cover all.
 type Explanation struct {
 	Workload ID `json:"workload"`
 	// Decision is what postfilter would answer, without Rejected, and with a Reason that leaves preemption out.

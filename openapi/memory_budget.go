@@ -32,7 +32,8 @@ type memoryBudget struct {
 
 func (b *memoryBudget) reset() { *b = memoryBudget{lastOffset: -1, entrySizes: b.entrySizes[:0]} }
 
-// charge sees every value before it is read, and leaves the reading to others. into points at its destination.
+// charge counts the next value, and refuses it if that exceeds the budget. The decoder calls it with
+// a pointer to the destination, and takes ErrUnsupported to mean that it should read the value as usual.
 func (b *memoryBudget) charge(dec *jsontext.Decoder, into any) error {
 	offset := dec.InputOffset()
 	if offset == b.lastOffset {

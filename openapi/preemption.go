@@ -52,7 +52,7 @@ func budgetID(namespace, name string) fleet.BudgetID {
 	return fleet.BudgetID{Namespace: ID{Namespace: namespace}.ToFleet().Namespace, Name: name}
 }
 
-// checkProtections refuses a protection that could not be honoured, since it would lapse in silence.
+// checkProtections refuses a protection that could not be honoured, which would otherwise be ignored without a word.
 func (r *Report) checkProtections() error {
 	listed := make(map[fleet.BudgetID]bool, len(r.Budgets))
 	for i, b := range r.Budgets {

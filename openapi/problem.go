@@ -29,7 +29,7 @@ type FieldError struct {
 
 func (e *FieldError) Error() string { return e.Field + ": " + e.Reason }
 
-// Both halves of a FieldError can quote the user, so both are bounded.
+// A FieldError's field and reason can both quote the request, so both are cut to a length.
 const (
 	maxFieldEcho  = 200
 	maxReasonEcho = 400

@@ -19,7 +19,7 @@ const maxNameBytes = 253
 // may rely on the tags having passed.
 type checker interface{ check() error }
 
-var tags = sync.OnceValue(func() *validator.Validate {
+var tagValidator = sync.OnceValue(func() *validator.Validate {
 	v := validator.New(validator.WithRequiredStructEnabled())
 	v.RegisterTagNameFunc(func(field reflect.StructField) string {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
@@ -35,7 +35,7 @@ var tags = sync.OnceValue(func() *validator.Validate {
 // Validate returns a [*FieldError] for the first rule that a request breaks.
 // It takes a pointer to one of this package's structs.
 func Validate[T any](request *T) error {
-	err := tags().Struct(request)
+	err := tagValidator().Struct(request)
 	if faults, ok := errors.AsType[validator.ValidationErrors](err); ok {
 		return invalid(wirePath(faults[0].Namespace()), explainTag(faults[0]))
 	}
@@ -45,7 +45,8 @@ func Validate[T any](request *T) error {
 	return err
 }
 
-// wirePath drops the root type, and embedded structs, which alone have Go names.
+// wirePath turns "ScheduleRequest.Question.Subject.workload.replicas" into "workload.replicas".
+// It drops the root type and embedded structs, which are the only segments with Go names.
 func wirePath(namespace string) string {
 	isGoName := func(segment string) bool { return unicode.IsUpper(rune(segment[0])) }
 	return strings.Join(slices.DeleteFunc(strings.Split(namespace, ".")[1:], isGoName), ".")

@@ -92,7 +92,8 @@ const minTokenLength = 16
 func ParseTokens(content []byte) (Tokens, error) {
 	tokens := Tokens{}
 	for i, line := range strings.Split(string(bytes.TrimPrefix(content, []byte("\uFEFF"))), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		if err := tokens.add(strings.Split(line, ",")); err != nil {

@@ -56,7 +56,8 @@ func (r *Reloading[T]) reload() error {
 	contents := make([][]byte, len(r.paths))
 	for i, path := range r.paths {
 		var err error
-		if contents[i], err = os.ReadFile(path); err != nil {
+		contents[i], err = os.ReadFile(path)
+		if err != nil {
 			return err
 		}
 		// A file that is rewritten in place is empty at first.
@@ -110,10 +111,11 @@ func (a Authorities) StillTrust(chain []*x509.Certificate) bool {
 	return slices.ContainsFunc(a.certificates, chain[len(chain)-1].Equal) && !slices.ContainsFunc(chain, expired)
 }
 
-// parseCertificates refuses a file that breaks off, of which the standard library would take the first part.
+// parseCertificates refuses a truncated file. The standard library would accept the certificates before the cut.
 func parseCertificates(content []byte) (certificates []*x509.Certificate, err error) {
 	for block, rest := pem.Decode(content); block != nil; block, rest = pem.Decode(rest) {
-		if content = rest; block.Type != "CERTIFICATE" {
+		content = rest
+		if block.Type != "CERTIFICATE" {
 			continue
 		}
 		certificate, err := x509.ParseCertificate(block.Bytes)

@@ -18,15 +18,16 @@ func decode(data []byte, into any, key string) error {
 	}
 	err := json.Unmarshal(data, into, json.RejectUnknownMembers(true))
 	if fault, ok := errors.AsType[*json.SemanticError](err); ok {
-		return &keyError{below(key, fault.JSONPointer), explain(fault)}
+		return &keyError{appendPointer(key, fault.JSONPointer), explain(fault)}
 	}
 	if fault, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return &keyError{below(key, fault.JSONPointer), fault.Err.Error()}
+		return &keyError{appendPointer(key, fault.JSONPointer), fault.Err.Error()}
 	}
 	return err
 }
 
-// argumentError locates a factory's error: at the argument that it begins with, if there is one.
+// argumentError gives a factory's error a key in the file. An error such as "steps: must be at least 1"
+// points at that argument, if the file has it. Any other points at args as a whole.
 func argumentError(at string, args jsontext.Value, err error) error {
 	var stated map[string]jsontext.Value
 	_ = json.Unmarshal(args, &stated) // there may be none
@@ -37,7 +38,7 @@ func argumentError(at string, args jsontext.Value, err error) error {
 	return &keyError{at, err.Error()}
 }
 
-func below(key string, pointer jsontext.Pointer) string {
+func appendPointer(key string, pointer jsontext.Pointer) string {
 	for token := range pointer.Tokens() {
 		if _, err := strconv.Atoi(token); err == nil {
 			key += "[" + token + "]"

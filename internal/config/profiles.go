@@ -53,7 +53,7 @@ type plugin struct {
 	Name   string         `json:"name"`
 	Weight *int64         `json:"weight"`
 	Args   jsontext.Value `json:"args"`
-	// at is where the file has it.
+	// at is its key in the file, such as "profiles[0].plugins[2]".
 	at string
 }
 
@@ -106,7 +106,8 @@ func Profiles(o Options) (map[string]*policy.Profile, error) {
 	}
 	var content file
 	var profiles map[string]*policy.Profile
-	if err = decode(documents[0].JSON, &content, ""); err == nil {
+	err = decode(documents[0].JSON, &content, "")
+	if err == nil {
 		profiles, err = b.build(content.Profiles)
 	}
 	if fault, ok := errors.AsType[*keyError](err); ok {
@@ -131,19 +132,20 @@ func (b *builder) build(stated []profile) (map[string]*policy.Profile, error) {
 		if fault, bad := errors.AsType[*openapi.FieldError](openapi.Validate(&openapi.ID{Name: p.Name})); bad {
 			return nil, &keyError{at + ".name", fault.Reason} // no request could name it
 		}
-		whole, err := b.resolve(at, p, resolved)
+		merged, err := b.resolve(at, p, resolved)
 		if err == nil {
-			profiles[p.Name], err = b.assemble(at, whole)
+			profiles[p.Name], err = b.assemble(at, merged)
 		}
 		if err != nil {
 			return nil, err
 		}
-		resolved = append(slices.DeleteFunc(resolved, func(o profile) bool { return o.Name == p.Name }), whole)
+		resolved = append(slices.DeleteFunc(resolved, func(o profile) bool { return o.Name == p.Name }), merged)
 	}
 	for _, p := range resolved {
 		if profiles[p.Name] == nil {
 			var err error
-			if profiles[p.Name], err = b.assemble("", p); err != nil {
+			profiles[p.Name], err = b.assemble("", p)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -164,34 +166,35 @@ func (b *builder) resolve(at string, p profile, known []profile) (profile, error
 	if base < 0 {
 		return p, notOneOf(at+".extends", p.Extends, names)
 	}
-	whole := profile{Name: p.Name, Aggregate: cmp.Or(p.Aggregate, known[base].Aggregate), Plugins: slices.Clone(known[base].Plugins)}
-	if whole.Aggregate != bestScored && whole.Aggregate != roomiest {
+	merged := profile{Name: p.Name, Aggregate: cmp.Or(p.Aggregate, known[base].Aggregate), Plugins: slices.Clone(known[base].Plugins)}
+	if merged.Aggregate != bestScored && merged.Aggregate != roomiest {
 		return p, notOneOf(at+".aggregate", p.Aggregate, []string{bestScored, roomiest})
 	}
 	for i, name := range p.Disabled {
 		if name != "*" && !slices.Contains(b.names, name) {
 			return p, notOneOf(fmt.Sprintf("%s.disabled[%d]", at, i), name, append(slices.Sorted(slices.Values(b.names)), "*"))
 		}
-		whole.Plugins = slices.DeleteFunc(whole.Plugins, func(o plugin) bool { return name == "*" || o.Name == name })
+		merged.Plugins = slices.DeleteFunc(merged.Plugins, func(o plugin) bool { return name == "*" || o.Name == name })
 	}
 	for i, stated := range p.Plugins {
 		stated.at = fmt.Sprintf("%s.plugins[%d]", at, i)
 		sameName := func(o plugin) bool { return o.Name == stated.Name }
-		switch j := slices.IndexFunc(whole.Plugins, sameName); {
+		switch j := slices.IndexFunc(merged.Plugins, sameName); {
 		case !slices.Contains(b.names, stated.Name):
 			return p, notOneOf(stated.at+".name", stated.Name, slices.Sorted(slices.Values(b.names)))
 		case slices.ContainsFunc(p.Plugins[:i], sameName):
 			return p, &keyError{stated.at + ".name", fmt.Sprintf("%q is listed twice", stated.Name)}
 		case j < 0:
-			whole.Plugins = append(whole.Plugins, stated)
+			merged.Plugins = append(merged.Plugins, stated)
 		default:
-			if stated.Weight = cmp.Or(stated.Weight, whole.Plugins[j].Weight); stated.Args == nil {
-				stated.Args = whole.Plugins[j].Args
+			stated.Weight = cmp.Or(stated.Weight, merged.Plugins[j].Weight)
+			if stated.Args == nil {
+				stated.Args = merged.Plugins[j].Args
 			}
-			whole.Plugins[j] = stated
+			merged.Plugins[j] = stated
 		}
 	}
-	return whole, nil
+	return merged, nil
 }
 
 func (b *builder) assemble(at string, p profile) (*policy.Profile, error) {
@@ -216,23 +219,23 @@ func (b *builder) assemble(at string, p profile) (*policy.Profile, error) {
 }
 
 func (b *builder) member(stated plugin) (policy.Member, error) {
-	made, err := b.factories[slices.Index(b.names, stated.Name)].New(func(args any) error { return decode(stated.Args, args, stated.at+".args") })
+	instance, err := b.factories[slices.Index(b.names, stated.Name)].New(func(args any) error { return decode(stated.Args, args, stated.at+".args") })
 	if _, located := errors.AsType[*keyError](err); err != nil && !located {
 		err = argumentError(stated.at+".args", stated.Args, err)
 	}
-	if err == nil && (made == nil || made.Name() != stated.Name) {
+	if err == nil && (instance == nil || instance.Name() != stated.Name) {
 		err = &keyError{stated.at + ".name", fmt.Sprintf("the factory %q must make a plugin of that name", stated.Name)}
 	}
 	if err != nil || stated.Weight == nil {
-		return policy.Member{Plugin: made}, err
+		return policy.Member{Plugin: instance}, err
 	}
-	if _, scores := made.(policy.ScorePlugin); !scores {
+	if _, scores := instance.(policy.ScorePlugin); !scores {
 		return policy.Member{}, &keyError{stated.at + ".weight", fmt.Sprintf("%q does not score, and so takes no weight", stated.Name)}
 	}
 	if *stated.Weight < 1 || *stated.Weight > policy.MaxWeight {
 		return policy.Member{}, &keyError{stated.at + ".weight", fmt.Sprintf("%d is not between 1 and %d", *stated.Weight, policy.MaxWeight)}
 	}
-	return policy.Member{Plugin: made, Weight: *stated.Weight}, nil
+	return policy.Member{Plugin: instance, Weight: *stated.Weight}, nil
 }
 
 type preemptionArgs struct {
@@ -248,12 +251,14 @@ func preemptionFactory(defaults preemption.Options) policy.Factory {
 			options.ViolateBudgets = *args.ViolateBudgets
 		}
 		if args.MinRuntimeSeconds != nil {
-			if options.MinRuntime = time.Duration(*args.MinRuntimeSeconds) * time.Second; options.MinRuntime < 0 {
+			options.MinRuntime = time.Duration(*args.MinRuntimeSeconds) * time.Second
+			if options.MinRuntime < 0 {
 				return nil, errors.New("minRuntimeSeconds: must not be negative")
 			}
 		}
 		if args.Steps != nil {
-			if options.Steps = *args.Steps; options.Steps < 1 {
+			options.Steps = *args.Steps
+			if options.Steps < 1 {
 				return nil, errors.New("steps: must be at least 1")
 			}
 		}

@@ -1,6 +1,6 @@
 // Package feed follows one kind of object on an API server. Unlike an informer it
 // keeps no copy of the objects, hands over each event with the resourceVersion
-// up to which it has read, and knows when its picture cannot be trusted.
+// up to which it has read, and knows when it may have missed a change.
 package feed
 
 import (
@@ -25,7 +25,7 @@ import (
 // reopenGrace is how long the routine renewal of a watch may take before the feed counts as down.
 const reopenGrace = time.Second
 
-// ErrNotListed is the fault of a feed whose first listing has neither ended nor failed.
+// ErrNotListed is the error of a feed whose first listing has neither ended nor failed.
 var ErrNotListed = errors.New("not listed yet")
 
 var errNoAnswer = errors.New("the API server does not answer")
@@ -73,17 +73,17 @@ type Feed struct {
 	reflector *cache.Reflector
 
 	mu sync.Mutex
-	// fault is why there is no complete listing, or nil.
-	fault error
-	// opening is when the watch that is being opened was asked for.
-	opening time.Time
-	// broken is why the last watch could not be opened, or failed.
-	broken error
+	// listErr is why there is no complete listing, or nil.
+	listErr error
+	// openingSince is when the watch that is being opened was asked for, or zero.
+	openingSince time.Time
+	// watchErr is why the last watch could not be opened, or failed.
+	watchErr error
 }
 
 // New prepares a feed. It is down until [Feed.Run] has listed the objects.
 func New[List runtime.Object, O Object, T any](client Client[List], config Config[O, T]) *Feed {
-	f := &Feed{name: config.Name, log: config.Logger, fault: ErrNotListed}
+	f := &Feed{name: config.Name, log: config.Logger, listErr: ErrNotListed}
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			// Never a listing from a lagging cache: room would be given away on it.
@@ -91,7 +91,8 @@ func New[List runtime.Object, O Object, T any](client Client[List], config Confi
 			return client.List(ctx, options)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			if options.FieldSelector = config.FieldSelector; options.SendInitialEvents != nil {
+			options.FieldSelector = config.FieldSelector
+			if options.SendInitialEvents != nil {
 				options.ResourceVersion = ""
 			}
 			return f.open(func() (watch.Interface, error) { return client.Watch(ctx, options) })
@@ -103,12 +104,12 @@ func New[List runtime.Object, O Object, T any](client Client[List], config Confi
 
 // open starts a watch, and notes the failures that client-go would keep to itself.
 func (f *Feed) open(start func() (watch.Interface, error)) (watch.Interface, error) {
-	f.locked(func() { f.opening = time.Now() })
+	f.locked(func() { f.openingSince = time.Now() })
 	w, err := start()
 	if err == nil && reflect.TypeOf(w) == noWatch {
 		err = errNoAnswer
 	}
-	f.locked(func() { f.opening, f.broken = time.Time{}, err })
+	f.locked(func() { f.openingSince, f.watchErr = time.Time{}, err })
 	switch {
 	case utilnet.IsConnectionRefused(err):
 		// The reflector would retry this by itself, backing off for up to a minute.
@@ -119,7 +120,7 @@ func (f *Feed) open(start func() (watch.Interface, error)) (watch.Interface, err
 	return watch.Filter(w, func(event watch.Event) (watch.Event, bool) {
 		// After some errors the reflector sleeps with no watch open, and does not return.
 		if event.Type == watch.Error {
-			f.locked(func() { f.broken = apierrors.FromObject(event.Object) })
+			f.locked(func() { f.watchErr = apierrors.FromObject(event.Object) })
 		}
 		return event, true
 	}), nil
@@ -128,22 +129,22 @@ func (f *Feed) open(start func() (watch.Interface, error)) (watch.Interface, err
 // Run follows the objects until ctx ends.
 func (f *Feed) Run(ctx context.Context) {
 	backoff := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 5}
-	for delay, complained := backoff, false; ; {
+	for delay, warned := backoff, false; ; {
 		started := time.Now()
 		err := f.reflector.ListAndWatchWithContext(ctx)
 		if ctx.Err() != nil {
 			return
 		}
 		if time.Since(started) > time.Minute {
-			delay, complained = backoff, false
+			delay, warned = backoff, false
 		}
 		if err == nil {
 			err = errors.New("the watch ended")
-		} else if !complained {
-			complained = true
+		} else if !warned {
+			warned = true
 			f.log.Warn("cannot watch, and will keep trying", zap.String("watch", f.name), zap.Error(err))
 		}
-		f.locked(func() { f.fault = err })
+		f.locked(func() { f.listErr = err })
 		select {
 		case <-time.After(delay.Step()):
 		case <-ctx.Done():
@@ -157,17 +158,17 @@ func (f *Feed) Health() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {
-	case f.fault != nil:
-		return fmt.Errorf("%s: %w", f.name, f.fault)
-	case f.broken != nil:
-		return fmt.Errorf("%s: %w", f.name, f.broken)
-	case !f.opening.IsZero() && time.Since(f.opening) > reopenGrace:
+	case f.listErr != nil:
+		return fmt.Errorf("%s: %w", f.name, f.listErr)
+	case f.watchErr != nil:
+		return fmt.Errorf("%s: %w", f.name, f.watchErr)
+	case !f.openingSince.IsZero() && time.Since(f.openingSince) > reopenGrace:
 		return fmt.Errorf("%s: %w", f.name, errNoAnswer)
 	}
 	return nil
 }
 
-// Health returns the fault of the first feed that has one.
+// Health returns the error of the first feed that is down.
 func Health(feeds ...*Feed) error {
 	for _, f := range feeds {
 		if err := f.Health(); err != nil {

@@ -20,7 +20,7 @@ type converted[T any] struct {
 	value                    T
 }
 
-// GetObjectMeta gives the reflector its key. It is made on demand, since an ObjectMeta is as large as a kept pod.
+// GetObjectMeta gives the reflector its key. It is made on demand, since an ObjectMeta is as large as all that berth keeps of a pod.
 func (c *converted[T]) GetObjectMeta() metav1.Object {
 	return &metav1.ObjectMeta{Namespace: c.namespace, Name: c.name, ResourceVersion: c.version}
 }
@@ -67,7 +67,7 @@ func (s *store[O, T]) Replace(objects []any, resourceVersion string) error {
 		change.Put[i] = c.value
 	}
 	s.Apply(change)
-	s.feed.locked(func() { s.feed.fault = nil })
+	s.feed.locked(func() { s.feed.listErr = nil })
 	return nil
 }
 

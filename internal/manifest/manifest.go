@@ -73,7 +73,8 @@ func Parse(file string, content []byte) ([]Document, error) {
 	var objects []Document
 	for _, d := range documents {
 		d.file = file
-		if objects, err = d.unpack(objects); err != nil {
+		objects, err = d.unpack(objects)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -119,7 +120,8 @@ func (d Document) unpack(objects []Document) ([]Document, error) {
 	case '[':
 		err = json.Unmarshal(d.JSON, &header.Items)
 	case '{':
-		if err = json.Unmarshal(d.JSON, &header); err != nil {
+		err = json.Unmarshal(d.JSON, &header)
+		if err != nil {
 			err = errors.New("kind must be a string, and items a list")
 		} else if !strings.HasSuffix(header.Kind, "List") && (header.Kind != "" || header.Items == nil) {
 			d.Kind = header.Kind
@@ -135,7 +137,8 @@ func (d Document) unpack(objects []Document) ([]Document, error) {
 	for i, item := range header.Items {
 		first := len(objects)
 		element := Document{JSON: item, file: d.file, path: join(d.path, fmt.Sprintf("%s[%d]", items, i)), lineOf: d.lineOf}
-		if objects, err = element.unpack(objects); err != nil {
+		objects, err = element.unpack(objects)
+		if err != nil {
 			return nil, err
 		}
 		// The API server leaves the kind out of the items of a PodList.

@@ -26,9 +26,11 @@ func splitYAML(text []byte) ([]Document, error) {
 	c := converter{budget: maxExpansion * (len(text) + 1000)}
 	for dec := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var root yaml.Node
-		if err := dec.Decode(&root); errors.Is(err, io.EOF) {
+		err := dec.Decode(&root)
+		if errors.Is(err, io.EOF) {
 			return documents, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			line := 1
 			if match := yamlError.FindStringSubmatch(err.Error()); match != nil && match[1] != "" {
 				line, _ = strconv.Atoi(match[1])
@@ -45,11 +47,12 @@ func splitYAML(text []byte) ([]Document, error) {
 	}
 }
 
-// hint names what pasted text tends to bring along, and the parser does not name.
+// hint names a common fault of pasted text that the parser's message does not: a tab, a code fence or a no-break space.
 // It looks at the line before the fault too, since that is where a key begins.
 func hint(text []byte, line int) string {
 	for read := range bytes.Lines(text) {
-		switch line--; {
+		line--
+		switch {
 		case line > 1:
 		case line < 0:
 			return ""
@@ -72,7 +75,8 @@ type converter struct {
 }
 
 func (c *converter) write(n *yaml.Node, depth int) error {
-	if c.budget -= 1 + len(n.Value); c.budget < 0 || depth > maxDepth {
+	c.budget -= 1 + len(n.Value)
+	if c.budget < 0 || depth > maxDepth {
 		return atLine(n.Line, "the document is nested too deeply, or its aliases expand too far")
 	}
 	switch n.Kind {
@@ -137,7 +141,8 @@ type pair struct {
 
 // pairs returns a mapping's entries, followed by those that it merges in with "<<" and does not override.
 func (c *converter) pairs(n *yaml.Node, depth int) ([]pair, error) {
-	if c.budget -= len(n.Content); n.Kind != yaml.MappingNode || c.budget < 0 || depth > maxDepth {
+	c.budget -= len(n.Content)
+	if n.Kind != yaml.MappingNode || c.budget < 0 || depth > maxDepth {
 		return nil, atLine(n.Line, "<< must merge a mapping of reasonable size")
 	}
 	var pairs []pair

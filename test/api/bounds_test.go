@@ -56,13 +56,13 @@ func TestRequestsBeyondTheLimitAreToldToRetry(t *testing.T) {
 	t.Parallel()
 	c := plainCaller(t, start(t, "--max-requests", "1", "--read-timeout", "10m").Berth)
 	var finishes []func(string) received
-	// Each gets its place while the earlier lanes are full.
-	for _, lane := range []struct {
+	// Each gets its place while the earlier groups are full.
+	for _, group := range []struct {
 		request string
 		refusal int
 	}{{"POST /v1/unreserve", 429}, {"POST /extender/prioritize", 429}, {"POST /admission/reserve", 503}} {
-		finishes = append(finishes, begin(c, lane.request, "{"))
-		wantRetry(t, c.call(lane.request, "{}"), lane.refusal, "too many requests")
+		finishes = append(finishes, begin(c, group.request, "{"))
+		wantRetry(t, c.call(group.request, "{}"), group.refusal, "too many requests")
 	}
 	for _, probe := range []string{"/healthz", "/readyz", "/metrics"} {
 		c.call("GET "+probe, "").Want(t, http.StatusOK)

@@ -84,7 +84,8 @@ func readEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		variable := "BERTH_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		if value := os.Getenv(variable); value != "" && !flag.Changed && err == nil {
-			if err = flags.Set(flag.Name, value); err != nil {
+			err = flags.Set(flag.Name, value)
+			if err != nil {
 				err = fmt.Errorf("%s: %w", variable, err)
 			}
 		}

@@ -71,8 +71,8 @@ func demo(ctx context.Context, out io.Writer, exit bool) (err error) {
 	parts.Go(func() error { return serveDemo(ctx, l, dir, log) })
 	parts.Go(func() error {
 		url := "http://" + l.Addr().String()
-		carrier := &http.Transport{DisableKeepAlives: true}
-		err := playDemo(ctx, out, openapi.NewClient(url, &http.Client{Transport: carrier, Timeout: demoTimeout}))
+		roundTripper := &http.Transport{DisableKeepAlives: true}
+		err := playDemo(ctx, out, openapi.NewClient(url, &http.Client{Transport: roundTripper, Timeout: demoTimeout}))
 		if err == nil && !exit {
 			_, err = fmt.Fprintf(out, "\nThe page is at %[1]s/\nIn another terminal, try: berth get reservations -A -s %[1]s\nCtrl-C ends the demo and removes its data.\n", url)
 		} else if err == nil {

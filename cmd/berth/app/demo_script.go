@@ -37,7 +37,7 @@ func playDemo(ctx context.Context, out io.Writer, client *openapi.Client) error 
 		"gpu-west":    {Region: "us-west", Allocatable: demoResources(128, 16), Used: demoResources(16, 4)},
 		"cpu-central": {Region: "us-central", Allocatable: demoResources(200, 0), Used: demoResources(80, 0)},
 	}}
-	for _, step := range []func(context.Context) error{s.introduce, s.burst, s.preempt, s.leaveStanding} {
+	for _, step := range []func(context.Context) error{s.introduce, s.burst, s.preempt, s.leaveExamples} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -55,14 +55,14 @@ func (s *demoScript) introduce(ctx context.Context) error {
 
 // burst has every job look before any reserves, as schedulers with stale caches do.
 func (s *demoScript) burst(ctx context.Context) error {
-	jobs, hopeful := make([]openapi.ScheduleRequest, demoJobs), 0
+	jobs, sawRoom := make([]openapi.ScheduleRequest, demoJobs), 0
 	for i := range jobs {
 		jobs[i] = demoRequest("batch", fmt.Sprintf("job-%02d", i+1), 0, demoResources(8, demoJobGPUs))
 		seen, err := s.client.Filter(ctx, jobs[i].Question)
 		if err != nil {
 			return err
 		}
-		hopeful += min(1, len(seen.Feasible))
+		sawRoom += min(1, len(seen.Feasible))
 	}
 	decisions := make([]*openapi.Decision, len(jobs))
 	var calls errgroup.Group
@@ -85,7 +85,7 @@ func (s *demoScript) burst(ctx context.Context) error {
 		}
 	}
 	fmt.Fprintf(s.out, "\n2. A burst: %d jobs want %d GPUs each.\n", len(jobs), demoJobGPUs)
-	fmt.Fprintf(s.out, "   %d of them see room. Going by that, schedulers would give away %d GPUs.\n", hopeful, hopeful*demoJobGPUs)
+	fmt.Fprintf(s.out, "   %d of them see room. Going by that, schedulers would give away %d GPUs.\n", sawRoom, sawRoom*demoJobGPUs)
 	fmt.Fprintf(s.out, "   All ask berth at once. It grants %d (%d GPUs), which start, and refuses %d.\n", started, started*demoJobGPUs, len(jobs)-started)
 	return s.report(ctx)
 }
@@ -119,12 +119,12 @@ func (s *demoScript) preempt(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(s.out, "   %s asks again, and is %s: %s.\n", namespacedName(train.Workload.ID), placed.Outcome, placesOf(placed))
+	fmt.Fprintf(s.out, "   %s asks again, and is %s: %s.\n", namespacedName(train.Workload.ID), placed.Outcome, describeAssignments(placed))
 	return nil
 }
 
-// leaveStanding leaves a hold, a nomination and a queue to look at.
-func (s *demoScript) leaveStanding(ctx context.Context) error {
+// leaveExamples leaves a hold, a nomination and a queue to look at.
+func (s *demoScript) leaveExamples(ctx context.Context) error {
 	nightly := demoRequest("data", "nightly", 100, demoResources(16, 0))
 	nightly.Advance, nightly.Workload.Replicas, nightly.Targets = true, new(int32(4)), []string{"cpu-central"}
 	held, err := s.schedule(ctx, nightly, openapi.Scheduled)
@@ -136,7 +136,7 @@ func (s *demoScript) leaveStanding(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(s.out, "\n4. %s reserves in advance: %s.\n", namespacedName(nightly.Workload.ID), placesOf(held))
+	fmt.Fprintf(s.out, "\n4. %s reserves in advance: %s.\n", namespacedName(nightly.Workload.ID), describeAssignments(held))
 	fmt.Fprintf(s.out, "   %s is nominated, and still waits for %s.\n", demoSubject(tune), victimNames(nominated.Victims, ", "))
 	fmt.Fprint(s.out, "   The victims queue for the next free room:\n\n")
 	if err := showAll(ctx, s, queueListing); err != nil {
@@ -155,7 +155,7 @@ func (s *demoScript) report(ctx context.Context) error {
 	return nil
 }
 
-// schedule fails on any other outcome than the one that the story goes on from.
+// schedule fails unless the outcome is want, which the rest of the demo depends on.
 func (s *demoScript) schedule(ctx context.Context, request openapi.ScheduleRequest, want openapi.Outcome) (*openapi.Decision, error) {
 	d, err := s.client.Schedule(ctx, request)
 	if err == nil && d.Outcome != want {

@@ -18,8 +18,8 @@ import (
 	"github.com/berth/berth/openapi"
 )
 
-// briefly is how many targets are shown per cause, unless the output is wide.
-const briefly = 3
+// maxShownPerCause is how many targets are shown per cause, unless the output is wide.
+const maxShownPerCause = 3
 
 // kindAliases are kubectl's spellings. Any other kind is taken as written.
 var kindAliases = map[string]string{
@@ -76,7 +76,8 @@ func (o *explainOptions) run(cmd *cobra.Command, args []string) error {
 		if err != nil {
 			return err
 		}
-		if answers.Items = append(answers.Items, *x); x.Decision.Outcome != openapi.Fits {
+		answers.Items = append(answers.Items, *x)
+		if x.Decision.Outcome != openapi.Fits {
 			unplaced++
 		}
 	}
@@ -220,7 +221,7 @@ func sample[T any](list []T, output outputOptions) []T {
 	if output.wide() {
 		return list
 	}
-	return list[:min(len(list), briefly)]
+	return list[:min(len(list), maxShownPerCause)]
 }
 
 // printSample prints a heading and some of a total of rows, or nothing if there are none.

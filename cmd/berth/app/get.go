@@ -25,19 +25,19 @@ type getOptions struct {
 	allNamespaces bool
 }
 
-// A gettable is a [listing] of any item.
-type gettable interface {
+// A resourceType is a [listing] of any item.
+type resourceType interface {
 	spellings() []string
 	show(cmd *cobra.Command, o *getOptions, name string) error
 	names(ctx context.Context, client *openapi.Client, namespace string) ([]string, error)
 }
 
-var gettables = []gettable{targetListing, reservationListing, queueListing, victimListing}
+var resourceTypes = []resourceType{targetListing, reservationListing, queueListing, victimListing}
 
 func newGetCommand() *cobra.Command {
 	var o getOptions
 	cmd := &cobra.Command{
-		Use:   "get (" + strings.Join(gettableNames(), "|") + ") [NAME]",
+		Use:   "get (" + strings.Join(resourceTypeNames(), "|") + ") [NAME]",
 		Short: "List targets, reservations, the queue or victims",
 		Example: "  berth get targets\n" +
 			"  berth get reservations -A -o wide\n" +
@@ -46,17 +46,18 @@ func newGetCommand() *cobra.Command {
 		ValidArgsFunction: o.complete,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
-				return usageError{errors.New("say what to get: " + strings.Join(gettableNames(), ", "))}
+				return usageError{errors.New("say what to get: " + strings.Join(resourceTypeNames(), ", "))}
 			}
 			if len(args) == 1 {
 				args = strings.SplitN(args[0], "/", 2)
 			}
-			what, name := findGettable(args[0]), ""
+			what, name := findResourceType(args[0]), ""
 			if what == nil {
-				return usageError{fmt.Errorf("%q is not one of %s", args[0], strings.Join(gettableNames(), ", "))}
+				return usageError{fmt.Errorf("%q is not one of %s", args[0], strings.Join(resourceTypeNames(), ", "))}
 			}
 			if len(args) == 2 {
-				if name = args[1]; name == "" {
+				name = args[1]
+				if name == "" {
 					return usageError{errors.New("NAME is empty")}
 				}
 			}
@@ -78,15 +79,15 @@ func (o *getOptions) scope() string {
 	return cmp.Or(o.namespace, openapi.DefaultNamespace)
 }
 
-func gettableNames() (names []string) {
-	for _, g := range gettables {
+func resourceTypeNames() (names []string) {
+	for _, g := range resourceTypes {
 		names = append(names, g.spellings()[0])
 	}
 	return names
 }
 
-func findGettable(spelling string) gettable {
-	for _, g := range gettables {
+func findResourceType(spelling string) resourceType {
+	for _, g := range resourceTypes {
 		if slices.Contains(g.spellings(), strings.ToLower(spelling)) {
 			return g
 		}
@@ -97,12 +98,12 @@ func findGettable(spelling string) gettable {
 func (o *getOptions) complete(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 	switch {
 	case len(args) == 0:
-		return startingWith(prefix, gettableNames()), cobra.ShellCompDirectiveNoFileComp
-	case len(args) > 1 || findGettable(args[0]) == nil:
+		return startingWith(prefix, resourceTypeNames()), cobra.ShellCompDirectiveNoFileComp
+	case len(args) > 1 || findResourceType(args[0]) == nil:
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	return completeFromServer(&o.remote, func(ctx context.Context, client *openapi.Client) ([]string, error) {
-		return findGettable(args[0]).names(ctx, client, o.scope())
+		return findResourceType(args[0]).names(ctx, client, o.scope())
 	})(cmd, args, prefix)
 }
 
@@ -122,10 +123,11 @@ func completeFromServer(remote *remoteOptions, ask func(context.Context, *openap
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
 		// cobra runs no hooks of the command that it completes.
-		unread := readEnvironment(cmd.Flags())
+		envErr := readEnvironment(cmd.Flags())
 		client, err := remote.client()
 		var words []string
-		if err = cmp.Or(unread, err); err == nil {
+		err = cmp.Or(envErr, err)
+		if err == nil {
 			words, err = ask(ctx, client)
 		}
 		if err != nil {

@@ -21,11 +21,12 @@ type listing[T any] struct {
 	noun    string
 	// page may ignore the namespace.
 	page func(ctx context.Context, client *openapi.Client, namespace string, page openapi.Page) (*openapi.List[T], error)
-	// one fetches a named item in more detail than a page has. It may be nil.
-	one func(client *openapi.Client, ctx context.Context, name string) (*T, error)
+	// get fetches a named item in more detail than a page has. It may be nil.
+	get func(client *openapi.Client, ctx context.Context, name string) (*T, error)
 	id  func(T) openapi.ID
-	// global items have no namespace. Of repeating ones, a name can have several.
-	global, repeating bool
+	// global says that the items have no namespace. namesRepeat says that several can have one
+	// name, as when a workload is a victim on two targets.
+	global, namesRepeat bool
 	// rows gives the cells of the columns, and then those of the wide columns.
 	columns, wideColumns []string
 	rows                 func(T) [][]string
@@ -33,10 +34,10 @@ type listing[T any] struct {
 
 func (l listing[T]) spellings() []string { return l.aliases }
 
-// find returns the items of a namespace that have a name. Either matches all if it is empty.
+// find returns the items with the given namespace and name. An empty one of either matches all.
 func (l listing[T]) find(ctx context.Context, client *openapi.Client, namespace, name string) ([]T, error) {
-	if name != "" && l.one != nil {
-		item, err := l.one(client, ctx, name)
+	if name != "" && l.get != nil {
+		item, err := l.get(client, ctx, name)
 		if err != nil {
 			return nil, err
 		}
@@ -56,7 +57,8 @@ func (l listing[T]) find(ctx context.Context, client *openapi.Client, namespace,
 				found = append(found, item)
 			}
 		}
-		if page.Continue = list.Continue; page.Continue == "" {
+		page.Continue = list.Continue
+		if page.Continue == "" {
 			return found, nil
 		}
 	}
@@ -83,7 +85,7 @@ func (l listing[T]) show(cmd *cobra.Command, o *getOptions, name string) error {
 	switch out := cmd.OutOrStdout(); {
 	case name != "" && len(items) == 0:
 		return fmt.Errorf("%s %q %w%s", l.noun, name, errNotFound, where)
-	case o.output.structured() && name != "" && len(items) == 1 && !everywhere && !l.repeating:
+	case o.output.structured() && name != "" && len(items) == 1 && !everywhere && !l.namesRepeat:
 		return printStructured(out, o.output, items[0])
 	case o.output.structured():
 		return printStructured(out, o.output, openapi.List[T]{Items: items})

@@ -15,15 +15,15 @@ import (
 	"github.com/berth/berth/openapi"
 )
 
-// shownPlaces is how many of a reservation's targets fit a narrow table.
-const shownPlaces = 3
+// maxShownTargets is how many of a reservation's targets fit a narrow table.
+const maxShownTargets = 3
 
 var targetListing = listing[openapi.Target]{
 	aliases: []string{"targets", "target"}, noun: "target", global: true,
 	page: func(ctx context.Context, c *openapi.Client, _ string, page openapi.Page) (*openapi.List[openapi.Target], error) {
 		return c.Targets(ctx, page)
 	},
-	one:         (*openapi.Client).Target,
+	get:         (*openapi.Client).Target,
 	id:          func(t openapi.Target) openapi.ID { return openapi.ID{Name: t.Name} },
 	columns:     []string{"NAME", "RESOURCE", "ALLOCATABLE", "USED", "RESERVED", "NOMINATED", "FREE"},
 	wideColumns: []string{"HEADROOM", "REGION", "LABELS", "NOTICE"},
@@ -76,8 +76,8 @@ func reservationRows(r openapi.Reservation) [][]string {
 		replicas += int64(h.Replicas)
 	}
 	targets := mapped(r.Assignments, func(h openapi.Holding) string { return h.Target })
-	if more := len(targets) - shownPlaces; more > 0 {
-		targets = append(targets[:shownPlaces], fmt.Sprintf("+%d", more))
+	if more := len(targets) - maxShownTargets; more > 0 {
+		targets = append(targets[:maxShownTargets], fmt.Sprintf("+%d", more))
 	}
 	return [][]string{{
 		r.Name, state, fmt.Sprint(r.Priority), fmt.Sprint(replicas), strings.Join(targets, ","), expires, age(r.CreatedAt),
@@ -108,7 +108,7 @@ var queueListing = listing[openapi.QueueEntry]{
 }
 
 var victimListing = listing[openapi.Mark]{
-	aliases: []string{"victims", "victim"}, noun: "victim", repeating: true,
+	aliases: []string{"victims", "victim"}, noun: "victim", namesRepeat: true,
 	page: func(ctx context.Context, c *openapi.Client, namespace string, page openapi.Page) (*openapi.List[openapi.Mark], error) {
 		return c.Victims(ctx, openapi.VictimFilter{Namespace: namespace}, page)
 	},

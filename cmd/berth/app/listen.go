@@ -24,8 +24,8 @@ const (
 	drainTimeout   = 20 * time.Second
 	maxConnections = 10_000
 	maxHeaderBytes = 64 << 10
-	// longestAnswer is a long poll's, with time to send it.
-	longestAnswer = 90 * time.Second
+	// maxAnswerTime covers the longest long poll, 60 s, with time to send its answer.
+	maxAnswerTime = 90 * time.Second
 )
 
 type listenOptions struct {
@@ -57,23 +57,25 @@ type listener struct {
 	auth    *auth.Authenticator
 	// clientCAs is nil without --client-ca-file.
 	clientCAs *certs.Reloading[certs.Authorities]
-	// loopbackHosts is set where nothing else keeps a browser's page from posing as a local one.
+	// loopbackHosts refuses any Host header but a loopback one. Without TLS, that is the only defence against DNS rebinding.
 	loopbackHosts bool
 }
 
 func (o *listenOptions) open(ctx context.Context, log *zap.Logger) (l *listener, err error) {
 	l = &listener{options: *o}
-	if err = l.loadTLS(log); err != nil {
+	err = l.loadTLS(log)
+	if err != nil {
 		return nil, err
 	}
-	if l.auth, err = o.authenticator(log); err != nil {
+	l.auth, err = o.authenticator(log)
+	if err != nil {
 		return nil, err
 	}
 	address, err := net.ResolveTCPAddr("tcp", o.address)
 	if err != nil {
 		return nil, fmt.Errorf("--listen: %w", err)
 	}
-	if err := l.mayListen(address.IP, log); err != nil {
+	if err := l.checkExposure(address.IP, log); err != nil {
 		return nil, err
 	}
 	socket, err := new(net.ListenConfig).Listen(ctx, "tcp", address.String())
@@ -84,8 +86,8 @@ func (o *listenOptions) open(ctx context.Context, log *zap.Logger) (l *listener,
 	return l, nil
 }
 
-// mayListen refuses an address that others can reach, unless callers are checked. No IP means all of them.
-func (l *listener) mayListen(ip net.IP, log *zap.Logger) error {
+// checkExposure refuses an address that others can reach, unless callers are checked. No IP means all of them.
+func (l *listener) checkExposure(ip net.IP, log *zap.Logger) error {
 	switch {
 	case ip.IsLoopback(), l.auth != nil && l.tls != nil:
 	case l.options.insecure:
@@ -118,13 +120,14 @@ func (l *listener) loadTLS(log *zap.Logger) error {
 	if o.clientCA == "" {
 		return nil
 	}
-	if l.clientCAs, err = certs.LoadAuthorities(log, o.clientCA); err != nil {
+	l.clientCAs, err = certs.LoadAuthorities(log, o.clientCA)
+	if err != nil {
 		return fmt.Errorf("--client-ca-file: %w", err)
 	}
 	base := l.tls.Clone()
 	l.tls.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) {
 		current := base.Clone()
-		// Probes and holders of tokens have none.
+		// A certificate is optional, since probes and callers with a token have none.
 		current.ClientAuth, current.ClientCAs = tls.VerifyClientCertIfGiven, l.clientCAs.Get().Pool
 		return current, nil
 	}
@@ -132,7 +135,7 @@ func (l *listener) loadTLS(log *zap.Logger) error {
 }
 
 // recheckCertificates disregards a certificate that has expired or lost its authority
-// since the handshake, which a busy connection outlasts without limit.
+// since the handshake. A busy connection may otherwise go on using it for ever.
 func (l *listener) recheckCertificates(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 && !slices.ContainsFunc(r.TLS.VerifiedChains, l.clientCAs.Get().StillTrust) {
@@ -158,7 +161,8 @@ func (o *listenOptions) authenticator(log *zap.Logger) (a *auth.Authenticator, e
 		if i < 1 {
 			return nil, fmt.Errorf("--client-role: %q is not NAME=ROLE", grant)
 		}
-		if a.Roles[grant[:i]], err = auth.ParseRole(grant[i+1:]); err != nil {
+		a.Roles[grant[:i]], err = auth.ParseRole(grant[i+1:])
+		if err != nil {
 			return nil, fmt.Errorf("--client-role %s: %w", grant, err)
 		}
 	}
@@ -177,7 +181,7 @@ func (l *listener) serve(ctx context.Context, handler http.Handler, log *zap.Log
 	server := &http.Server{
 		Handler: l.recheckCertificates(handler), TLSConfig: l.tls, ErrorLog: zap.NewStdLog(log), MaxHeaderBytes: maxHeaderBytes,
 		ReadHeaderTimeout: min(10*time.Second, l.options.readTimeout), ReadTimeout: l.options.readTimeout,
-		WriteTimeout: l.options.readTimeout + longestAnswer, IdleTimeout: 2 * time.Minute,
+		WriteTimeout: l.options.readTimeout + maxAnswerTime, IdleTimeout: 2 * time.Minute,
 	}
 	failed := make(chan error, 1)
 	go func() {

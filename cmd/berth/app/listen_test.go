@@ -25,7 +25,7 @@ func TestBeyondLoopbackNeedsTLSAndAuthenticationOrInsecure(t *testing.T) {
 		for ip, want := range map[string]bool{
 			"127.0.0.1": true, "::1": true, "": test.exposed, "0.0.0.0": test.exposed, "::": test.exposed, "192.0.2.1": test.exposed,
 		} {
-			if err := test.listener.mayListen(net.ParseIP(ip), zap.NewNop()); (err == nil) != want {
+			if err := test.listener.checkExposure(net.ParseIP(ip), zap.NewNop()); (err == nil) != want {
 				t.Errorf("with %s on %q: got %v, want allowed to be %t", name, ip, err, want)
 			}
 		}

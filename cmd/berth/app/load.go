@@ -58,5 +58,3 @@ func pushTargets(ctx context.Context, e *engine.Engine, file *objects.Set, log *
 	}
 	return pushes.Wait()
 }
-
-func located(d manifest.Document, err error) error { return objects.Locate(d, err) }

@@ -73,9 +73,9 @@ func (o *releaseOptions) run(cmd *cobra.Command, args []string) error {
 	return err
 }
 
-// release says what it did. It looks first, since the API also succeeds for a mistyped name.
+// release ends the reservation or the wait, and returns a phrase for what it did. It looks first, since the API also succeeds for a mistyped name.
 func release(ctx context.Context, client *openapi.Client, id openapi.ID) (done string, err error) {
-	reserved, err := kindsNamed(ctx, client, id)
+	reserved, err := findKinds(ctx, client, id)
 	if err != nil {
 		return "", err
 	}
@@ -86,7 +86,8 @@ func release(ctx context.Context, client *openapi.Client, id openapi.ID) (done s
 	case len(kinds) > 1:
 		return "", usageError{fmt.Errorf("%s is the name of several kinds; give --kind, one of %s", namespacedName(id), strings.Join(kinds, ", "))}
 	}
-	if id.Kind = kinds[0]; !reserved[id.Kind] {
+	id.Kind = kinds[0]
+	if !reserved[id.Kind] {
 		// An entry that is gone has been granted meanwhile.
 		if err := client.Withdraw(ctx, id); !answeredNotFound(err) {
 			return "withdrawn from the queue", err
@@ -99,8 +100,8 @@ func release(ctx context.Context, client *openapi.Client, id openapi.ID) (done s
 	return "released", err
 }
 
-// kindsNamed returns the kinds that match id, and for each whether it has a reservation or only waits.
-func kindsNamed(ctx context.Context, client *openapi.Client, id openapi.ID) (map[string]bool, error) {
+// findKinds returns the kinds that match id, and for each whether it has a reservation or only waits.
+func findKinds(ctx context.Context, client *openapi.Client, id openapi.ID) (map[string]bool, error) {
 	// The queue is read first, so that an entry which is granted in between is not missed.
 	entries, err := queueListing.find(ctx, client, id.Namespace, id.Name)
 	if err != nil {

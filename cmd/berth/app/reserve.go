@@ -14,11 +14,12 @@ import (
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/manifest"
+	"github.com/berth/berth/internal/manifest/objects"
 	"github.com/berth/berth/openapi"
 )
 
-// longestTTL is the API's limit.
-const longestTTL = 30 * 24 * time.Hour
+// maxTTL is the API's limit.
+const maxTTL = 30 * 24 * time.Hour
 
 type reserveOptions struct {
 	remote             remoteOptions
@@ -61,7 +62,7 @@ func newReserveCommand() *cobra.Command {
 }
 
 func (o *reserveOptions) run(cmd *cobra.Command, args []string) error {
-	workload, err := readReserved(o.file)
+	workload, err := readWorkloadFile(o.file)
 	if err != nil {
 		return err
 	}
@@ -86,8 +87,8 @@ func (o *reserveOptions) run(cmd *cobra.Command, args []string) error {
 	return cmp.Or(err, o.refusal(workload.ID, decision))
 }
 
-// readReserved returns the workload in a file, or an empty one without a file.
-func readReserved(path string) (*openapi.Workload, error) {
+// readWorkloadFile returns the workload in a file, or an empty one without a file.
+func readWorkloadFile(path string) (*openapi.Workload, error) {
 	if path == "" {
 		return &openapi.Workload{}, nil
 	}
@@ -100,7 +101,7 @@ func readReserved(path string) (*openapi.Workload, error) {
 	}
 	d := documents[0]
 	if d.Kind != "" && d.Kind != openapi.DefaultKind {
-		return nil, located(d, &openapi.FieldError{Field: "kind", Reason: fmt.Sprintf("%.80q is not %s", d.Kind, openapi.DefaultKind)})
+		return nil, objects.Locate(d, &openapi.FieldError{Field: "kind", Reason: fmt.Sprintf("%.80q is not %s", d.Kind, openapi.DefaultKind)})
 	}
 	workload, err := openapi.Decode[openapi.Workload](d.JSON)
 	if err == nil {
@@ -111,12 +112,12 @@ func readReserved(path string) (*openapi.Workload, error) {
 		invalid.Field = strings.TrimPrefix(invalid.Field, "workload.")
 	}
 	if err != nil {
-		return nil, located(d, err)
+		return nil, objects.Locate(d, err)
 	}
 	return workload, nil
 }
 
-// request lays the command line over the workload.
+// request builds the API request. Arguments and flags override the workload's fields.
 func (o *reserveOptions) request(w *openapi.Workload, flags *pflag.FlagSet, args []string) (request openapi.ScheduleRequest, err error) {
 	if len(args) > 0 {
 		w.Name = args[0]
@@ -128,7 +129,8 @@ func (o *reserveOptions) request(w *openapi.Workload, flags *pflag.FlagSet, args
 		w.Priority = o.priority
 	}
 	if flags.Changed("requests") {
-		if w.Requests, err = fleet.ParseResources(strings.Join(o.requests, ",")); err != nil {
+		w.Requests, err = fleet.ParseResources(strings.Join(o.requests, ","))
+		if err != nil {
 			return request, fmt.Errorf("--requests: %w", err)
 		}
 	}
@@ -139,7 +141,7 @@ func (o *reserveOptions) request(w *openapi.Workload, flags *pflag.FlagSet, args
 		return request, errors.New("--requests must say what each pod takes, such as cpu=4,memory=16Gi")
 	case w.Replicas != nil && *w.Replicas < 1:
 		return request, errors.New("replicas must be at least 1; berth release ends a reservation")
-	case o.ttl < time.Second || o.ttl > longestTTL || o.ttl%time.Second != 0:
+	case o.ttl < time.Second || o.ttl > maxTTL || o.ttl%time.Second != 0:
 		return request, fmt.Errorf("--ttl: %v is not whole seconds from 1s to 720h", o.ttl)
 	case flags.Changed("target") && len(o.targets) == 0:
 		return request, errors.New("--target is empty")
@@ -179,7 +181,7 @@ func (o *reserveOptions) print(w io.Writer, id openapi.ID, d *openapi.Decision) 
 	if !d.ExpiresAt.IsZero() {
 		until = ", until " + d.ExpiresAt.UTC().Format(time.RFC3339)
 	}
-	_, err := fmt.Fprintln(w, printable(fmt.Sprintf("%s %s: %s%s", namespacedName(id), verb, placesOf(d), until)))
+	_, err := fmt.Fprintln(w, printable(fmt.Sprintf("%s %s: %s%s", namespacedName(id), verb, describeAssignments(d), until)))
 	return err
 }
 
@@ -195,16 +197,16 @@ func (o *reserveOptions) refusal(id openapi.ID, d *openapi.Decision) error {
 			reason += "\nIt is nominated for that room. Repeat the command then, or release it."
 		}
 	default:
-		for _, r := range d.Rejected[:min(len(d.Rejected), shownPlaces)] {
+		for _, r := range d.Rejected[:min(len(d.Rejected), maxShownTargets)] {
 			reason += fmt.Sprintf("\n  %s: %s", cmp.Or(r.Target, r.Plugin), r.Reason)
 		}
-		if more := len(d.Rejected) - shownPlaces; more > 0 {
+		if more := len(d.Rejected) - maxShownTargets; more > 0 {
 			reason += fmt.Sprintf("\n  and %d more, which -o yaml lists", more)
 		}
 	}
 	return fmt.Errorf("%s %w: %s", namespacedName(id), errRefused, reason)
 }
 
-func placesOf(d *openapi.Decision) string {
+func describeAssignments(d *openapi.Decision) string {
 	return strings.Join(mapped(d.Assignments, func(a openapi.Assignment) string { return fmt.Sprintf("%d on %s", a.Replicas, a.Target) }), ", ")
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/berth/berth/policy"
 )
 
-// progressGap is how long a run is silent, at its start and between updates.
-const progressGap = 250 * time.Millisecond
+// progressInterval is how long a run is silent, at its start and between updates.
+const progressInterval = 250 * time.Millisecond
 
 type simulateOptions struct {
 	files    []string
@@ -119,7 +119,7 @@ func newProgressLine(w io.Writer) *progressLine {
 }
 
 func (p *progressLine) show(done, all int) {
-	if time.Since(p.last) >= progressGap {
+	if time.Since(p.last) >= progressInterval {
 		p.width, _ = fmt.Fprintf(p.to, "\rdecided %d of %d", done, all)
 		p.last = time.Now()
 	}

@@ -48,7 +48,8 @@ func printSimulation(w io.Writer, result *simulate.Result, wide bool) error {
 func commonestRejection(rejected []openapi.Rejection) string {
 	commonest, counts := "-", map[string]int{}
 	for _, r := range rejected {
-		if counts[r.Reason]++; counts[r.Reason] > counts[commonest] {
+		counts[r.Reason]++
+		if counts[r.Reason] > counts[commonest] {
 			commonest = r.Reason
 		}
 	}

@@ -3,11 +3,9 @@ package app
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 
@@ -35,7 +33,8 @@ func (o *storeOptions) addFlags(flags *pflag.FlagSet) {
 }
 
 func (o *storeOptions) config(log *zap.Logger) (config reservation.Config, err error) {
-	switch config = o.Config; {
+	config = o.Config
+	switch {
 	case o.DataDir != "" && len(o.Endpoints) > 0:
 		return config, errors.New("--data-dir and --etcd-endpoints exclude each other")
 	case len(o.Endpoints) == 0 && (o.Prefix != "" || o.tls != certs.Client{}):
@@ -50,7 +49,8 @@ func (o *storeOptions) config(log *zap.Logger) (config reservation.Config, err e
 			return config, fmt.Errorf("--etcd-prefix: a fleet with a shorter prefix would take the keys below %q for its own", segment)
 		}
 	}
-	if config.TLS, err = o.tls.Config(log); err != nil {
+	config.TLS, err = o.tls.Config(log)
+	if err != nil {
 		return config, fmt.Errorf("--etcd-ca-file, --etcd-cert-file or --etcd-key-file: %w", err)
 	}
 	config.Logger = log
@@ -59,32 +59,4 @@ func (o *storeOptions) config(log *zap.Logger) (config reservation.Config, err e
 
 func isPlainHTTP(endpoint string) bool {
 	return strings.HasPrefix(strings.ToLower(endpoint), "http://")
-}
-
-func newRestoreCommand() *cobra.Command {
-	var store storeOptions
-	cmd := &cobra.Command{
-		Use:   "restore FILE",
-		Short: "Fill an empty store from a backup",
-		Long:  "Fill an empty store, of either kind, from a file that berth backup wrote. No berth may be running on that store.",
-		Args:  cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			config, err := store.config(zap.NewNop())
-			if err != nil {
-				return err
-			}
-			backup, err := os.Open(args[0])
-			if err != nil {
-				return err
-			}
-			defer backup.Close()
-			records, err := reservation.Restore(cmd.Context(), config, backup)
-			if err == nil {
-				fmt.Fprintf(cmd.OutOrStdout(), "restored %d records\n", records)
-			}
-			return err
-		},
-	}
-	store.addFlags(cmd.Flags())
-	return cmd
 }

@@ -15,15 +15,15 @@ import (
 	"github.com/berth/berth/openapi"
 )
 
-// plausibleBytes spares the likes of 1288490188800m, which is how Kubernetes prints 1.2Gi.
-const plausibleBytes = 1 << 20
+// minPlausibleBytes is the amount from which an "m" suffix gets no warning. Kubernetes itself prints 1.2Gi as 1288490188800m.
+const minPlausibleBytes = 1 << 20
 
 // resourceLists are the keys under which the known kinds list quantities.
 var resourceLists = []string{
 	"allocatable", "allocated", "allocating", "capacity", "hard", "headroom", "limits", "overhead", "requests", "resourceRequest", "used",
 }
 
-// checkAmounts finds the quantities that can be decoded, and cannot be meant.
+// checkAmounts finds quantities that decode but must be mistakes, such as a negative one, or memory: 100m.
 func (r *reader) checkAmounts(d manifest.Document) error {
 	inResources := 0 // the depth of the keys of a container's resources
 	for dec, inList := jsontext.NewDecoder(bytes.NewBuffer(d.JSON)), false; ; {
@@ -61,11 +61,11 @@ func (r *reader) checkAmounts(d manifest.Document) error {
 	}
 }
 
-// checkResourcesKey doubts the likes of "request", which would leave a pod that fits anywhere.
+// checkResourcesKey warns of a misspelt key such as "request", which would leave a pod that asks for nothing.
 func (r *reader) checkResourcesKey(d manifest.Document, dec *jsontext.Decoder, key string) {
 	if !slices.Contains([]string{"requests", "limits", "claims"}, strings.ToLower(key)) {
 		field := fieldOf(dec.StackPointer())
-		r.notes.add(strayKeys, d, field, fmt.Sprintf("%.200q is ignored; did you mean requests or limits?", field))
+		r.warnings.add(unknownKeys, d, field, fmt.Sprintf("%.200q is ignored; did you mean requests or limits?", field))
 	}
 }
 
@@ -82,9 +82,9 @@ func (r *reader) checkAmount(d manifest.Document, dec *jsontext.Decoder, name st
 	switch quantity, err := fleet.ParseQuantity(text); {
 	case err == nil && quantity.Sign() < 0:
 		return invalid(fieldOf(dec.StackPointer()), "%s is negative", text)
-	case err == nil && fleet.CountsBytes(name) && strings.HasSuffix(text, "m") && quantity.Sign() > 0 && quantity.CmpInt64(plausibleBytes) < 0:
+	case err == nil && fleet.CountsBytes(name) && strings.HasSuffix(text, "m") && quantity.Sign() > 0 && quantity.CmpInt64(minPlausibleBytes) < 0:
 		field, number := fieldOf(dec.StackPointer()), strings.TrimSuffix(text, "m")
-		r.notes.add(tinyAmounts, d, field, fmt.Sprintf("%s: %s is %s thousandths of a byte; did you mean %sMi?", field, text, number, number))
+		r.warnings.add(tinyAmounts, d, field, fmt.Sprintf("%s: %s is %s thousandths of a byte; did you mean %sMi?", field, text, number, number))
 	}
 	return nil
 }

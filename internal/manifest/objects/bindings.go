@@ -27,11 +27,11 @@ func (r *reader) addBinding(d manifest.Document) error {
 	b.Kind = d.Kind // the items of a list may lack it
 	id, resource := b.ID(), b.Spec.Resource
 	r.propagated[kube.Owner{Namespace: cmp.Or(resource.Namespace, id.Namespace), Kind: resource.Kind, Name: resource.Name}] = true
-	r.later(d, func() error {
+	r.resolveLater(d, func() error {
 		r.resolveBinding(d, karmada.StandingOf(b))
 		return nil
 	})
-	return r.claim(d, id.String())
+	return r.registerOnce(d, id.String())
 }
 
 func (r *reader) resolveBinding(d manifest.Document, b karmada.Standing) {
@@ -40,7 +40,7 @@ func (r *reader) resolveBinding(d manifest.Document, b karmada.Standing) {
 		if report := r.reportOf(object.KindCluster, a.Target); report != nil {
 			report.Running = append(report.Running, b.Running[a.Target]...)
 		} else if !r.forServer {
-			r.notes.add(missingTargets, d, fmt.Sprintf("spec.clusters[%d]", i), fmt.Sprintf("Cluster %q is not in the files, so %s takes no room there", a.Target, w.ID))
+			r.warnings.add(missingTargets, d, fmt.Sprintf("spec.clusters[%d]", i), fmt.Sprintf("Cluster %q is not in the files, so %s takes no room there", a.Target, w.ID))
 		}
 	}
 	if b.Pending {

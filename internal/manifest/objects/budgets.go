@@ -13,8 +13,8 @@ import (
 	"github.com/berth/berth/openapi"
 )
 
-// unstatedBudget is one that no controller has given a status.
-type unstatedBudget struct {
+// budgetWithoutStatus is one that no controller has given a status.
+type budgetWithoutStatus struct {
 	id   fleet.BudgetID
 	spec policyv1.PodDisruptionBudgetSpec
 }
@@ -27,25 +27,26 @@ func (r *reader) addBudget(d manifest.Document) error {
 	stated, err := openapi.DecodeKubernetes[struct {
 		Status map[string]jsontext.Value `json:"status"`
 	}](d.JSON)
-	if err := cmp.Or(err, r.claimNamespaced(d, &pdb.ObjectMeta), checkBudget(&pdb.Spec)); err != nil {
+	if err := cmp.Or(err, r.registerNamespaced(d, &pdb.ObjectMeta), checkBudget(&pdb.Spec)); err != nil {
 		return err
 	}
 	budget := r.budgets.Add(pdb)
 	r.Budgets[budget.BudgetID] = budget
 	if len(stated.Status) == 0 {
-		r.unstated = append(r.unstated, unstatedBudget{budget.BudgetID, pdb.Spec})
+		r.budgetsWithoutStatus = append(r.budgetsWithoutStatus, budgetWithoutStatus{budget.BudgetID, pdb.Spec})
 	}
 	return nil
 }
 
-// checkBudget refuses a budget that would lapse in silence.
+// checkBudget refuses an invalid budget, which would otherwise protect nothing without a word.
 func checkBudget(spec *policyv1.PodDisruptionBudgetSpec) error {
 	if _, err := metav1.LabelSelectorAsSelector(spec.Selector); err != nil {
 		return invalid("spec.selector", "%v", err)
 	}
 	field, limit := "spec.minAvailable", spec.MinAvailable
 	if spec.MaxUnavailable != nil {
-		if field, limit = "spec.maxUnavailable", spec.MaxUnavailable; spec.MinAvailable != nil {
+		field, limit = "spec.maxUnavailable", spec.MaxUnavailable
+		if spec.MinAvailable != nil {
 			return &openapi.FieldError{Field: field, Reason: "cannot stand beside minAvailable"}
 		}
 	}
@@ -55,8 +56,8 @@ func checkBudget(spec *policyv1.PodDisruptionBudgetSpec) error {
 	return nil
 }
 
-// stateBudgets works out what the unstated budgets allow, taking each pod on a node to be healthy.
-func (r *reader) stateBudgets() {
+// computeBudgetStatuses works out what the budgets without a status allow, taking each pod on a node to be healthy.
+func (r *reader) computeBudgetStatuses() {
 	covered := map[fleet.BudgetID]int{}
 	for _, report := range r.Reports {
 		for _, pod := range report.Running {
@@ -67,7 +68,7 @@ func (r *reader) stateBudgets() {
 			}
 		}
 	}
-	for _, b := range r.unstated {
+	for _, b := range r.budgetsWithoutStatus {
 		limit := cmp.Or(b.spec.MaxUnavailable, b.spec.MinAvailable)
 		allowed, _ := intstr.GetScaledValueFromIntOrPercent(limit, covered[b.id], true) // checkBudget has vetted it
 		if b.spec.MinAvailable != nil {

@@ -35,7 +35,7 @@ func (r *reader) addClass(d manifest.Document) error {
 	if other := r.classes[globalDefault]; class.GlobalDefault && (other == nil || class.Value < other.Value) {
 		r.classes[globalDefault] = class
 	}
-	return r.claim(d, fmt.Sprintf("%s %q", kindClass, class.Name))
+	return r.registerOnce(d, fmt.Sprintf("%s %q", kindClass, class.Name))
 }
 
 func checkPolicy(field string, policy *corev1.PreemptionPolicy) error {
@@ -62,7 +62,7 @@ func (r *reader) setPriority(d manifest.Document, at string, spec *corev1.PodSpe
 		spec.PriorityClassName = cmp.Or(name, class.Name)
 		spec.Priority, spec.PreemptionPolicy = cmp.Or(spec.Priority, &class.Value), cmp.Or(spec.PreemptionPolicy, class.PreemptionPolicy)
 	case name != "" && r.forServer:
-		r.notes.add(missingClasses, d, field, fmt.Sprintf("PriorityClass %.80q is not in the files, so the priority is 0; give it with another -f", name))
+		r.warnings.add(missingClasses, d, field, fmt.Sprintf("PriorityClass %.80q is not in the files, so the priority is 0; give it with another -f", name))
 	case name != "":
 		return invalid(field, "PriorityClass %.80q is not in the files; add what `kubectl get priorityclasses -o yaml` prints", name)
 	}

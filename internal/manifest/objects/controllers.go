@@ -37,7 +37,8 @@ func (r *reader) addDeployment(d manifest.Document) error {
 	if err != nil {
 		return err
 	}
-	if c.selector, err = metav1.LabelSelectorAsSelector(spec.Selector); err != nil {
+	c.selector, err = metav1.LabelSelectorAsSelector(spec.Selector)
+	if err != nil {
 		return invalid("spec.selector", "%v", err)
 	}
 	r.deployments[deployment.Namespace] = append(r.deployments[deployment.Namespace], c)
@@ -79,9 +80,10 @@ func checkCount(field string, n int32) error {
 	return nil
 }
 
-// addController makes the pods that are missing one pending workload. Those in the files stand for themselves.
+// addController adds the pods that a controller has yet to create, as one pending workload.
+// A Deployment of 5 replicas, with 3 of its pods in the files, adds 2.
 func (r *reader) addController(d manifest.Document, meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec, missing func(*controller) int32) (*controller, error) {
-	if err := r.claimNamespaced(d, meta); err != nil {
+	if err := r.registerNamespaced(d, meta); err != nil {
 		return nil, err
 	}
 	c := &controller{}
@@ -89,7 +91,7 @@ func (r *reader) addController(d manifest.Document, meta *metav1.ObjectMeta, tem
 	if meta.DeletionTimestamp == nil {
 		p := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 		p.Namespace, p.Name, p.UID = meta.Namespace, meta.Name, meta.UID
-		r.later(d, func() error { return r.addPending(d, "spec.template.spec", p, missing(c)) })
+		r.resolveLater(d, func() error { return r.addPending(d, "spec.template.spec", p, missing(c)) })
 	}
 	return c, nil
 }

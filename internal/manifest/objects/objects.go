@@ -1,6 +1,6 @@
 // Package objects makes a fleet, and the workloads that wait for it, of the
 // documents in users' files. It does what an API server and its controllers
-// would have done to them, and leaves the translation to the doors.
+// would have done to them, and leaves the translation to the packages kube and karmada.
 package objects
 
 import (
@@ -62,7 +62,7 @@ func Targets(documents []manifest.Document) (*Set, error) {
 			return nil, Locate(d, err)
 		}
 	}
-	r.Warnings = r.notes.lines()
+	r.Warnings = r.warnings.lines()
 	return &r.Set, nil
 }
 
@@ -75,7 +75,7 @@ func Locate(d manifest.Document, err error) error {
 	var field string
 	if fault, ok := errors.AsType[*openapi.FieldError](err); ok {
 		field = fault.Field
-	} else if _, repeated := errors.AsType[*repeatError](err); repeated {
+	} else if _, repeated := errors.AsType[*duplicateError](err); repeated {
 		field = "name"
 	}
 	return fmt.Errorf("%s: %w", d.Place(field), err)

@@ -32,8 +32,8 @@ func (r *reader) addPod(d manifest.Document) error {
 		return err
 	}
 	r.pods = append(r.pods, p)
-	r.later(d, func() error { return r.resolvePod(d, p) })
-	return r.claimNamespaced(d, &p.ObjectMeta)
+	r.resolveLater(d, func() error { return r.resolvePod(d, p) })
+	return r.registerNamespaced(d, &p.ObjectMeta)
 }
 
 func finished(p *corev1.Pod) bool {
@@ -50,10 +50,10 @@ func (r *reader) resolvePod(d manifest.Document, p *corev1.Pod) error {
 	}
 	report := r.reportOf(kindNode, node)
 	if report == nil {
-		r.notes.add(missingTargets, d, "spec.nodeName", fmt.Sprintf("Node %.80q is not in the files, so pod %q takes no room", node, p.Name))
+		r.warnings.add(missingTargets, d, "spec.nodeName", fmt.Sprintf("Node %.80q is not in the files, so pod %q takes no room", node, p.Name))
 		return nil
 	}
-	if err := r.admit(d, "spec", &p.Spec); err != nil {
+	if err := r.applyDefaults(d, "spec", &p.Spec); err != nil {
 		return err
 	}
 	report.Running = append(report.Running, r.budgets.RunningOf(p))
@@ -69,14 +69,14 @@ func (r *reader) addPending(d manifest.Document, at string, p *corev1.Pod, repli
 	case len(p.Spec.Containers) == 0:
 		return &openapi.FieldError{Field: at + ".containers", Reason: "is required"}
 	case len(p.Spec.SchedulingGates) > 0 && !r.forServer:
-		r.notes.add(gatedPods, d, at+".schedulingGates", what+" has scheduling gates, and is left out")
+		r.warnings.add(gatedPods, d, at+".schedulingGates", what+" has scheduling gates, and is left out")
 		return nil
 	case len(p.Spec.SchedulingGates) > 0:
-		r.notes.add(gatedPods, d, at+".schedulingGates", what+" has scheduling gates, and waits until they are lifted, whatever the room")
+		r.warnings.add(gatedPods, d, at+".schedulingGates", what+" has scheduling gates, and waits until they are lifted, whatever the room")
 	case kube.HasPodConstraints(p) || p.Spec.NodeName != "":
-		r.notes.add(schedulerRules, d, at, what+" is placed without regard to its pod affinity, topology spread, host ports, volumes, resource claims or nodeName")
+		r.warnings.add(schedulerRules, d, at, what+" is placed without regard to its pod affinity, topology spread, host ports, volumes, resource claims or nodeName")
 	}
-	if err := r.admit(d, at, &p.Spec); err != nil {
+	if err := r.applyDefaults(d, at, &p.Spec); err != nil {
 		return err
 	}
 	w := kube.WorkloadOf(p)
@@ -98,25 +98,26 @@ func subjectOf(w *fleet.Workload) openapi.Subject {
 	}}
 }
 
-// admit fills in what an API server would have. A pod that has been through one stays as it is.
-func (r *reader) admit(d manifest.Document, at string, spec *corev1.PodSpec) error {
+// applyDefaults fills in what an API server would have. A pod that has been through one stays as it is.
+func (r *reader) applyDefaults(d manifest.Document, at string, spec *corev1.PodSpec) error {
 	var requested []corev1.ResourceName
 	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
 		for i := range containers {
-			requestLimits(&containers[i].Resources, nil)
+			defaultRequestsToLimits(&containers[i].Resources, nil)
 			for name := range containers[i].Resources.Requests {
 				requested = append(requested, name)
 			}
 		}
 	}
 	if spec.Resources != nil {
-		requestLimits(spec.Resources, requested)
+		defaultRequestsToLimits(spec.Resources, requested)
 	}
 	return r.setPriority(d, at, spec)
 }
 
-// requestLimits makes each limit the request too, unless there is one, here or elsewhere.
-func requestLimits(resources *corev1.ResourceRequirements, elsewhere []corev1.ResourceName) {
+// defaultRequestsToLimits uses a limit as the request where there is none, as an API server does.
+// For pod-level resources, elsewhere lists those that a container requests, which are left alone.
+func defaultRequestsToLimits(resources *corev1.ResourceRequirements, elsewhere []corev1.ResourceName) {
 	for name, limit := range resources.Limits {
 		if _, stated := resources.Requests[name]; stated || slices.Contains(elsewhere, name) {
 			continue

@@ -52,10 +52,10 @@ type reader struct {
 	Set
 	// forServer says that the fleet and its priority classes need not be in the files.
 	forServer bool
-	notes     notes
-	// places are keyed by how a message names the object.
-	places map[string]manifest.Document
-	steps  []step
+	warnings  warnings
+	// registered has the document of each object so far, by the name that messages give it, such as `target "a"`.
+	registered map[string]manifest.Document
+	steps      []step
 
 	classes     map[string]*schedulingv1.PriorityClass
 	budgets     kube.Budgets
@@ -63,10 +63,9 @@ type reader struct {
 	controllers map[kube.Owner]*controller
 	// deployments are by namespace.
 	deployments map[string][]*controller
-	// propagated are the resources that a binding stands for.
-	propagated map[kube.Owner]bool
-	// unstated are the budgets without a status.
-	unstated []unstatedBudget
+	// propagated are the resources that have a binding, and so are not pending themselves.
+	propagated           map[kube.Owner]bool
+	budgetsWithoutStatus []budgetWithoutStatus
 }
 
 // step is what remains to be done for a document once all are decoded.
@@ -77,15 +76,15 @@ type step struct {
 
 func newReader() *reader {
 	return &reader{
-		Set:    Set{Reports: map[string]*fleet.Report{}, Budgets: map[fleet.BudgetID]fleet.Budget{}},
-		places: map[string]manifest.Document{}, classes: systemClasses(),
+		Set:        Set{Reports: map[string]*fleet.Report{}, Budgets: map[fleet.BudgetID]fleet.Budget{}},
+		registered: map[string]manifest.Document{}, classes: systemClasses(),
 		controllers: map[kube.Owner]*controller{}, deployments: map[string][]*controller{}, propagated: map[kube.Owner]bool{},
 	}
 }
 
 func (r *reader) read(documents []manifest.Document) (*Set, error) {
 	for _, d := range documents {
-		if err := r.sort(d); err != nil {
+		if err := r.decodeIfKnown(d); err != nil {
 			return nil, Locate(d, err)
 		}
 	}
@@ -96,12 +95,12 @@ func (r *reader) read(documents []manifest.Document) (*Set, error) {
 			return nil, Locate(s.document, err)
 		}
 	}
-	r.stateBudgets()
-	r.Warnings = r.notes.lines()
+	r.computeBudgetStatuses()
+	r.Warnings = r.warnings.lines()
 	return &r.Set, nil
 }
 
-func (r *reader) later(d manifest.Document, resolve func() error) {
+func (r *reader) resolveLater(d manifest.Document, resolve func() error) {
 	r.steps = append(r.steps, step{d, resolve})
 }
 
@@ -114,8 +113,8 @@ type header struct {
 	Components  jsontext.Value `json:"components"`
 }
 
-// sort decodes a document of a known kind, and counts any other.
-func (r *reader) sort(d manifest.Document) error {
+// decodeIfKnown decodes a document of a known kind, and counts any other.
+func (r *reader) decodeIfKnown(d manifest.Document) error {
 	h, err := openapi.DecodeKubernetes[header](d.JSON)
 	switch {
 	case err != nil:
@@ -131,9 +130,9 @@ func (r *reader) sort(d manifest.Document) error {
 	group, _, grouped := strings.Cut(h.APIVersion, "/")
 	switch k, known := kinds[d.Kind]; {
 	case !known:
-		r.notes.unused(d.Kind)
+		r.warnings.addUnusedKind(d.Kind)
 	case grouped && group != k.group:
-		r.notes.unused(d.Kind + "." + group)
+		r.warnings.addUnusedKind(d.Kind + "." + group)
 	default:
 		return r.decode(d)
 	}
@@ -147,51 +146,51 @@ func (r *reader) decode(d manifest.Document) error {
 	return kinds[d.Kind].decode(r, d)
 }
 
-// repeatError is an object that is given twice.
-type repeatError struct {
+// duplicateError is an object that is given twice.
+type duplicateError struct {
 	what  string
 	first manifest.Document
 }
 
-func (e *repeatError) Error() string { return e.what + " is already at " + e.first.Place("name") }
+func (e *duplicateError) Error() string { return e.what + " is already at " + e.first.Place("name") }
 
-// claim refuses an object that was given before.
-func (r *reader) claim(d manifest.Document, what string) error {
-	if first, repeated := r.places[what]; repeated {
-		return &repeatError{what, first}
+// registerOnce records an object, and refuses one that was given before.
+func (r *reader) registerOnce(d manifest.Document, what string) error {
+	if first, repeated := r.registered[what]; repeated {
+		return &duplicateError{what, first}
 	}
-	r.places[what] = d
+	r.registered[what] = d
 	return nil
 }
 
-// claimNamespaced also fills in the namespace, and the name if it is to be generated.
-func (r *reader) claimNamespaced(d manifest.Document, meta *metav1.ObjectMeta) error {
+// registerNamespaced also fills in the namespace, and the name if it is to be generated.
+func (r *reader) registerNamespaced(d manifest.Document, meta *metav1.ObjectMeta) error {
 	meta.Namespace = cmp.Or(meta.Namespace, corev1.NamespaceDefault)
 	if meta.Name == "" && meta.GenerateName != "" {
-		meta.Name = fmt.Sprint(meta.GenerateName, len(r.places))
+		meta.Name = fmt.Sprint(meta.GenerateName, len(r.registered))
 	}
 	id := openapi.ID{Kind: d.Kind, Namespace: meta.Namespace, Name: meta.Name, UID: string(meta.UID)}
 	if err := openapi.Validate(&id); err != nil {
 		return object.Within("metadata", err)
 	}
-	return r.claim(d, id.ToFleet().String())
+	return r.registerOnce(d, id.ToFleet().String())
 }
 
 func checkName(name string) error {
 	return object.Within("metadata", openapi.Validate(&openapi.ID{Name: name}))
 }
 
-// putTarget keeps one name for one target, whatever its kind.
+// putTarget adds a target. A Target, a Node and a Cluster may not share a name.
 func (r *reader) putTarget(d manifest.Document, name string, report *fleet.Report) error {
 	r.Reports[name] = report
-	return r.claim(d, targetNamed(name))
+	return r.registerOnce(d, targetNamed(name))
 }
 
 func targetNamed(name string) string { return fmt.Sprintf("target %q", name) }
 
 // reportOf returns a target's report, provided that it was given as that kind.
 func (r *reader) reportOf(kind, name string) *fleet.Report {
-	if r.places[targetNamed(name)].Kind != kind {
+	if r.registered[targetNamed(name)].Kind != kind {
 		return nil
 	}
 	return r.Reports[name]
@@ -225,9 +224,9 @@ func (r *reader) addWorkload(d manifest.Document) error {
 		return err
 	}
 	w := stated.ToFleet()
-	r.later(d, func() error {
+	r.resolveLater(d, func() error {
 		r.Pending = append(r.Pending, Pending{w, subject})
 		return nil
 	})
-	return r.claim(d, w.String())
+	return r.registerOnce(d, w.String())
 }

@@ -94,7 +94,7 @@ func open(ctx context.Context, cfg Config) (*member, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Left by a first start that was killed, or emptied by one that finished.
+	// The staging folder is left over from the first start, whether that finished or was killed.
 	if err := os.RemoveAll(filepath.Join(cfg.Dir, stagingName)); err != nil {
 		return nil, err
 	}

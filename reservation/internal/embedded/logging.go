@@ -14,8 +14,8 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
-// lifecycle gives etcd's log entries their meaning, which depends on whether
-// etcd is starting, running or stopping.
+// lifecycle tracks whether etcd is starting, running or stopping, which decides what its log entries
+// do. A fatal one fails the start, but ends a running process. Errors that a stop causes are routine.
 type lifecycle struct {
 	// fatal carries the first fatal entry of the start.
 	fatal    chan error
@@ -50,7 +50,7 @@ func (l *lifecycle) started() error {
 	}
 }
 
-// failStart reports whether etcd was still starting, and so whether err was taken.
+// failStart makes err the result of the start. It reports false, and does nothing, if the start is over.
 func (l *lifecycle) failStart(err error) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -52,21 +52,21 @@ const (
 )
 
 func (g *spaceGuard) Put(ctx context.Context, r *pb.PutRequest) (*pb.PutResponse, error) {
-	if err := g.admit(puts); err != nil {
+	if err := g.check(puts); err != nil {
 		return nil, err
 	}
 	return g.KVServer.Put(ctx, r)
 }
 
 func (g *spaceGuard) DeleteRange(ctx context.Context, r *pb.DeleteRangeRequest) (*pb.DeleteRangeResponse, error) {
-	if err := g.admit(deletes); err != nil {
+	if err := g.check(deletes); err != nil {
 		return nil, err
 	}
 	return g.KVServer.DeleteRange(ctx, r)
 }
 
 func (g *spaceGuard) Txn(ctx context.Context, r *pb.TxnRequest) (*pb.TxnResponse, error) {
-	if err := g.admit(effectOf(r)); err != nil {
+	if err := g.check(effectOf(r)); err != nil {
 		return nil, err
 	}
 	return g.KVServer.Txn(ctx, r)
@@ -87,8 +87,8 @@ func effectOf(txn *pb.TxnRequest) effect {
 	return most
 }
 
-// admit says why a request must not reach etcd, and logs when refusals begin and end.
-func (g *spaceGuard) admit(e effect) error {
+// check says why a request must not reach etcd, and logs when refusals begin and end.
+func (g *spaceGuard) check(e effect) error {
 	if e == reads {
 		return nil
 	}

@@ -12,7 +12,7 @@ import (
 func TestBytesBeyondTheLimitAreToldToRetry(t *testing.T) {
 	a := newAPI(t)
 	a.handler = handlers.New(handlers.Config{Engine: a.engine, MaxRequestBytes: 100})
-	for _, lane := range []struct {
+	for _, group := range []struct {
 		request, body string
 		refusal       int
 	}{
@@ -21,18 +21,18 @@ func TestBytesBeyondTheLimitAreToldToRetry(t *testing.T) {
 	} {
 		body, writer := io.Pipe()
 		first := make(chan reply)
-		go func() { first <- a.serve(a.request(lane.request, body)) }()
+		go func() { first <- a.serve(a.request(group.request, body)) }()
 		// The empty write returns once the bytes before it are counted.
-		for _, part := range []string{strings.Repeat(" ", 200) + lane.body, ""} {
+		for _, part := range []string{strings.Repeat(" ", 200) + group.body, ""} {
 			_, err := io.WriteString(writer, part)
 			must(t, err)
 		}
-		refused := a.call(lane.request, lane.body)
-		refused.problem(lane.refusal, "too large together")
+		refused := a.call(group.request, group.body)
+		refused.problem(group.refusal, "too large together")
 		same(t, refused.Header().Get("Retry-After"), "1")
 
 		must(t, writer.Close())
 		(<-first).is(http.StatusOK) // it was alone when it went over the limit
-		a.serve(a.request(lane.request, strings.NewReader(lane.body))).is(http.StatusOK)
+		a.serve(a.request(group.request, strings.NewReader(group.body))).is(http.StatusOK)
 	}
 }

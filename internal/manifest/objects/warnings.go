@@ -1,0 +1,66 @@
+package objects
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/internal/manifest"
+)
+
+// maxWarningsPerTopic keeps the export of a large cluster from burying the result.
+const maxWarningsPerTopic = 5
+
+// A topic groups similar warnings. It starts the line that counts those not shown, as in "workloads with scheduling gates: 12 more".
+type topic string
+
+const (
+	tinyAmounts    topic = "amounts of bytes that end in m"
+	unknownKeys    topic = "unknown keys under resources"
+	missingTargets topic = "workloads on targets that are not in the files"
+	missingClasses topic = "priority classes that are not in the files"
+	gatedPods      topic = "workloads with scheduling gates"
+	schedulerRules topic = "workloads with rules that only kube-scheduler applies"
+)
+
+// warnings gathers the doubts about some files. The zero value has none.
+type warnings struct {
+	listed []string
+	topics map[topic]int
+	kinds  map[string]int
+}
+
+func (w *warnings) add(t topic, d manifest.Document, field, text string) {
+	if w.topics == nil {
+		w.topics = map[topic]int{}
+	}
+	w.topics[t]++
+	if w.topics[t] <= maxWarningsPerTopic {
+		w.listed = append(w.listed, d.Place(field)+": "+text)
+	}
+}
+
+func (w *warnings) addUnusedKind(kind string) {
+	if w.kinds == nil {
+		w.kinds = map[string]int{}
+	}
+	w.kinds[kind]++
+}
+
+func (w *warnings) lines() []string {
+	lines := slices.Clone(w.listed)
+	for _, t := range slices.Sorted(maps.Keys(w.topics)) {
+		if more := w.topics[t] - maxWarningsPerTopic; more > 0 {
+			lines = append(lines, fmt.Sprintf("%s: %d more", t, more))
+		}
+	}
+	var counts []string
+	for _, kind := range slices.Sorted(maps.Keys(w.kinds)) {
+		counts = append(counts, fmt.Sprintf("%d %.80s", w.kinds[kind], kind))
+	}
+	if len(counts) > 0 {
+		lines = append(lines, "kinds that are not used: "+strings.Join(counts, ", "))
+	}
+	return lines
+}
