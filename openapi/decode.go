@@ -8,7 +8,6 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -31,24 +30,6 @@ var (
 	lenient = newDecoderPool(json.MatchCaseInsensitiveNames(true))
 )
 
-// decoder is the options for one body at a time, and the budget that they charge.
-type decoder struct {
-	options json.Options
-	budget  memoryBudget
-}
-
-// newDecoderPool returns a pool of [*decoder]. Options are worth keeping, since they cache what they learn of each type.
-func newDecoderPool(option json.Options) *sync.Pool {
-	return &sync.Pool{New: func() any {
-		d := new(decoder)
-		d.options = json.JoinOptions(option, json.WithUnmarshalers(json.JoinUnmarshalers(
-			json.UnmarshalFromFunc(checkListItem), json.UnmarshalFromFunc(d.budget.charge),
-			json.UnmarshalFromFunc(readResources), json.UnmarshalFromFunc(readQuantity),
-		)))
-		return d
-	}}
-}
-
 // Decode reads one of this package's requests and validates it. Unknown and
 // repeated members are refused. What is wrong with the data is a [*FieldError].
 func Decode[T any](data []byte) (*T, error) {
@@ -67,13 +48,13 @@ func Decode[T any](data []byte) (*T, error) {
 // the data is a [*FieldError].
 func DecodeKubernetes[T any](data []byte) (*T, error) { return decode[T](data, lenient) }
 
-func decode[T any](data []byte, decoders *sync.Pool) (*T, error) {
+func decode[T any](data []byte, decoders decoderPool) (*T, error) {
 	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil, invalid(wholeBody, "is empty, and must be a JSON object")
 	}
-	d := decoders.Get().(*decoder)
-	defer decoders.Put(d)
+	d := decoders.get()
+	defer decoders.put(d)
 	d.budget.reset()
 	var value *T
 	if err := json.Unmarshal(data, &value, d.options); err != nil {
