@@ -96,15 +96,18 @@ func TestAnInterruptedRestoreDoesNotOpenAndCanBeRunAgain(t *testing.T) {
 		t.Cleanup(closeStore)
 		l, sent, direct := &Ledger{client: client, keys: keyspace(config.Prefix)}, 0, client.KV
 		client.KV = interposed{direct, func() {
-			if sent++; sent == step {
+			sent++
+			if sent == step {
 				_, err := direct.Put(t.Context(), l.keys.version(), "") // as any other writer does
 				must(t, err)
 			}
 		}}
 		read, err := readBackup(bytes.NewReader(large), l.keys)
 		must(t, err)
-		if err = restore(t.Context(), l, read); sent < step {
-			if must(t, err); step < 6 || len(open(t, config).Latest().Targets()) != len(lines)-1 {
+		err = restore(t.Context(), l, read)
+		if sent < step {
+			must(t, err)
+			if step < 6 || len(open(t, config).Latest().Targets()) != len(lines)-1 {
 				t.Errorf("a whole restore took %d transactions, or lost targets", sent)
 			}
 			return
@@ -134,7 +137,8 @@ func FuzzBackups(f *testing.F) {
 			var paths []string
 			for _, line := range lines[1:] {
 				rec, err := testKeys.decode(line.Key, nonNil(line.Value))
-				if must(t, err); slices.Contains(paths, rec.path()) {
+				must(t, err)
+				if slices.Contains(paths, rec.path()) {
 					t.Errorf("%s is there twice", rec.path())
 				}
 				paths = append(paths, rec.path())

@@ -30,7 +30,8 @@ func formatOne(tb testing.TB) (lines []backupLine) {
 		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
 		stored := []byte(value)
 		if compressed, is := strings.CutPrefix(value, "base64:"); is {
-			if stored, err = base64.StdEncoding.DecodeString(compressed); err != nil {
+			stored, err = base64.StdEncoding.DecodeString(compressed)
+			if err != nil {
 				tb.Fatal(err)
 			}
 		}

@@ -42,7 +42,7 @@ func (l *Ledger) waitError(cause error) error {
 // for that, since an unready replica gets none. While writes work it sends nothing.
 func (l *Ledger) probeWrites(ctx context.Context) {
 	var last error
-	for sleep(ctx, probeEvery) {
+	for range every(ctx, probeEvery) {
 		err := l.health.check(time.Now())
 		switch {
 		case err != nil && last == nil:

@@ -91,8 +91,9 @@ func TestAWriterHearsOfALoserAndGivesUpOnOneThatWritesNothing(t *testing.T) {
 		return a.turns.attempts[b.turns.self].lost
 	}
 	eventually(t, "the loser is in the winner's turn order", behindB)
-	if apply(t, a, release("first")); behindB() {
-		t.Error("the loser keeps its place")
+	apply(t, a, release("first"))
+	if behindB() {
+		t.Error("the loser stays in the turn order")
 	}
 }
 

@@ -24,7 +24,7 @@ var errLagging = errors.New("the watch lags behind the store")
 // cannot tell a quiet store from a lost one.
 func (l *Ledger) heartbeat(ctx context.Context) {
 	healthy := true
-	for sleep(ctx, heartbeatEvery) {
+	for range every(ctx, heartbeatEvery) {
 		attempt, cancel := context.WithTimeout(ctx, staleAfter-heartbeatEvery)
 		err := l.Sync(attempt)
 		cancel()
@@ -117,17 +117,5 @@ func (l *Ledger) markCurrent(moment time.Time) {
 		if swapped {
 			return
 		}
-	}
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

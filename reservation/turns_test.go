@@ -100,7 +100,9 @@ func TestAWaitEndsThoughOthersKeepLosing(t *testing.T) {
 		defer cancel()
 		l.record("b", attempt{revision: 1, lost: true}, time.Now())
 		go func() {
-			for revision := int64(2); sleep(ctx, time.Millisecond); revision++ {
+			revision := int64(1)
+			for range every(ctx, time.Millisecond) {
+				revision++
 				l.record(fmt.Sprint(revision), attempt{revision: revision, lost: true}, time.Now())
 			}
 		}()
