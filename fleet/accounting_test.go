@@ -334,3 +334,35 @@ func TestAResizedClaimantMayHandBackSlotsThatAreOverQuota(t *testing.T) {
 	s.grant(resized, 1)
 	s.refuse(&fleet.Workload{ID: id("other"), PriorityClassName: "high", Components: slots.Components}, 1, fleet.LimitQuota)
 }
+
+func TestAClaimantCannotGrowBeyondItsSlotsAndItsOwnQuota(t *testing.T) {
+	report := totals("cpu=20", "", running("x", 2, "cpu=1", ""))
+	s := newScene(t, report)
+	s.store(onTarget(s.Ask(workload("slots", "cpu=1"), true), "a", 6))
+	claimant := workload("x", "cpu=1")
+	claimant.Claim = "slots"
+	s.grant(claimant, 2)
+	limited := *report
+	limited.Quotas = []fleet.Quota{{Namespace: "ml", Hard: res("cpu=6")}}
+	s.report(&limited)
+	s.wantAvailable(claimant, 4)
+	s.refuse(claimant, 7, fleet.LimitQuota)
+}
+
+// The count decides which running pod is resized into which component. Here first-fit
+// finds a place for 3 replicas, and none for 2.
+func TestRoomAgreesWithCheckOnTheCountThatIsAskedFor(t *testing.T) {
+	report := nodes("cpu=4,memory=4", "cpu=4,memory=6", "cpu=6,memory=6")
+	report.Running = []*fleet.Running{running("w", 3, "cpu=1,memory=0", "n2")}
+	s, w := newScene(t, report), workload("w", "cpu=3,memory=3")
+	w.Components = append(w.Components, fleet.Component{
+		Replicas: 1, Requests: res("cpu=0,memory=2"), NodeRules: fleet.NodeRules{NodeSelector: map[string]string{"name": "n2"}},
+	})
+	for replicas, granted := range map[int32]bool{2: false, 3: true} {
+		w.Replicas = replicas
+		err := s.Check(onTarget(s.Ask(w, false), "a", replicas))
+		if room := s.room(w); (err == nil) != granted || (room.Total() >= replicas) != granted {
+			t.Errorf("%d replicas: room is %+v, and Check says %v; want granted: %v", replicas, room, err, granted)
+		}
+	}
+}

@@ -152,3 +152,9 @@ func (t *Target) refund(h *hold) {
 func (s *reportState) quotaApplies(quota int, w *Workload) bool {
 	return s.report.Quotas[quota].Applies(w.Namespace, w.PriorityClassName)
 }
+
+// runsAllOf reports whether all of a hold is running already.
+func (t *Target) runsAllOf(h *hold) bool {
+	seen, _ := totalOf(t.state.runningPodsOf(h.reservation, h.spec))
+	return seen.Covers(h.spec.cost.Times(int64(h.Replicas)))
+}

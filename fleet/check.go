@@ -60,9 +60,8 @@ func (s *Snapshot) Check(r *Reservation) error {
 			return &MisfitError{Target: h.Target, Limit: LimitPreempted}
 		}
 		t = t.forNominee(nomination)
-		rest := t.without(standing.reservation)
-		after := rest.with(h)
-		if err := cmp.Or(t.capacityMisfit(after, spec), t.quotaMisfit(rest, after)); err != nil {
+		after := t.without(standing.reservation).with(h)
+		if err := cmp.Or(t.capacityMisfit(after, spec), t.quotaMisfit(after, &r.Workload)); err != nil {
 			return err
 		}
 	}
@@ -85,31 +84,21 @@ func (t *Target) capacityMisfit(after *Target, spec *replicaSpec) *MisfitError {
 	return nil
 }
 
-// quotaMisfit is capacityMisfit for the quotas. rest is t without the hold that is replaced.
-func (t *Target) quotaMisfit(rest, after *Target) *MisfitError {
+// quotaMisfit is capacityMisfit for the quotas that a workload is under.
+//
+// The charge on another quota can rise too, but that is not the workload's growth. Say that
+// slots of 6 CPU count against a quota, and that their claimant, of another priority class,
+// does not. While it uses all the slots, the quota is charged nothing. Resized to 1 CPU, it
+// hands 5 back, which is no more refused than its release would be.
+func (t *Target) quotaMisfit(after *Target, w *Workload) *MisfitError {
 	for i, left := range t.state.quotaLeft {
-		before := t.quotaBaseline(i, rest)
-		growth := after.quotaCharge[i].Sub(before)
-		if missing := growth.Sub(left.Sub(before)).nonZero(); !missing.IsZero() {
+		if !t.state.quotaApplies(i, w) {
+			continue
+		}
+		growth := after.quotaCharge[i].Sub(t.quotaCharge[i])
+		if missing := growth.Sub(left.Sub(t.quotaCharge[i])).nonZero(); !missing.IsZero() {
 			return &MisfitError{t.name, LimitQuota, missing}
 		}
 	}
 	return nil
-}
-
-// quotaBaseline returns the charge on a quota above which a new hold counts as growth:
-// the present charge, or the one that releasing the old hold would leave, if that is more.
-//
-// A release can raise the charge. Say that slots of 6 CPU count against a quota, and that
-// their claimant, of another priority class, does not. While it uses all the slots, the
-// quota is charged nothing. Resized to 1 CPU, it hands 5 back. That is not its growth,
-// and is no more refused than its release would be.
-func (t *Target) quotaBaseline(quota int, rest *Target) Resources {
-	return t.quotaCharge[quota].Max(rest.quotaCharge[quota])
-}
-
-// runsAllOf reports whether all of a hold is running already.
-func (t *Target) runsAllOf(h *hold) bool {
-	seen, _ := totalOf(t.state.runningPodsOf(h.reservation, h.spec))
-	return seen.Covers(h.spec.cost.Times(int64(h.Replicas)))
 }

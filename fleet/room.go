@@ -68,7 +68,7 @@ func (a *Ask) measure(t *Target) Room {
 	if slots != nil && !simpleClaim || old != nil && old.involvesSlots() || claimedAlready {
 		// A claimant's hold changes what its slots are charged, so the count is found by trying.
 		room.Capacity = a.searchCapacity(t, clampReplicas(t.room.Add(t.outstanding).Add(covered).fitCount(a.spec.cost)))
-		room.Quota = a.mostReplicas(t, Unlimited, func(rest, after *Target) bool { return t.quotaMisfit(rest, after) == nil })
+		room.Quota = a.mostReplicas(t, Unlimited, func(after *Target) bool { return t.quotaMisfit(after, &a.proposed.Workload) == nil })
 		return room
 	}
 
@@ -122,7 +122,7 @@ func (a *Ask) capacity(t *Target, own Resources) int32 {
 }
 
 func (a *Ask) searchCapacity(t *Target, limit int32) int32 {
-	return a.mostReplicas(t, limit, func(_, after *Target) bool { return t.capacityMisfit(after, a.spec) == nil })
+	return a.mostReplicas(t, limit, func(after *Target) bool { return t.capacityMisfit(after, a.spec) == nil })
 }
 
 // mostReplicas finds the most replicas, up to limit, that leave the target acceptable.
@@ -131,11 +131,11 @@ func (a *Ask) searchCapacity(t *Target, limit int32) int32 {
 // none for 2: the count decides which running pod is resized into which component, and how
 // the unclaimed slots are split. So it tries the count that the workload asks for first.
 // The result reaches that count exactly if [Snapshot.Check] grants it.
-func (a *Ask) mostReplicas(t *Target, limit int32, accepts func(rest, after *Target) bool) int32 {
+func (a *Ask) mostReplicas(t *Target, limit int32, accepts func(after *Target) bool) int32 {
 	rest, old := t.without(a.standing.reservation), a.standing.holdOn(t.name)
 	fits := func(replicas int32) bool {
 		h := a.holdOn(t.name, replicas)
-		return old.contains(h) || accepts(rest, rest.with(h))
+		return old.contains(h) || accepts(rest.with(h))
 	}
 	var least int32
 	if asked := a.proposed.Workload.Replicas; t.state.spansNodes() && asked > 0 && asked < limit {

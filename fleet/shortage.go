@@ -48,8 +48,11 @@ func (a *Ask) Shortage(t *Target, replicas int32) Shortage {
 	growth := after.outstanding.Sub(t.outstanding)
 	s := Shortage{Total: shortfall(growth, t.room, t.outstanding.Sub(t.state.free).Add(t.state.overCapacity))}
 	for i, left := range t.state.quotaLeft {
-		before := t.quotaBaseline(i, rest)
-		growth := after.quotaCharge[i].Sub(before)
+		var growth Resources
+		before := t.quotaCharge[i]
+		if t.state.quotaApplies(i, h.workload()) {
+			growth = after.quotaCharge[i].Sub(before)
+		}
 		s.Quotas = append(s.Quotas, shortfall(growth, left.Sub(before), before.Sub(left).Add(t.state.quotaOver[i])))
 	}
 	s.Exact = !t.state.modelled
