@@ -69,6 +69,20 @@ linters:
             - github.com/berth/berth/fleet
             - github.com/berth/berth/reservation
           deny: *other-layers
+        planning:
+          list-mode: lax
+          files: ["${base-path}/internal/recheck/**", "${base-path}/internal/searchpool/**", "!$test"]
+          allow:
+            - github.com/berth/berth/fleet
+            - github.com/berth/berth/policy
+          deny: *other-layers
+        events:
+          list-mode: lax
+          files: ["${base-path}/internal/events/**", "!$test"]
+          allow:
+            - github.com/berth/berth/fleet
+            - github.com/berth/berth/internal/waiting
+          deny: *other-layers
         waiting:
           list-mode: lax
           files: ["${base-path}/internal/waiting/**", "!$test"]
@@ -84,6 +98,8 @@ linters:
             - github.com/berth/berth/policy
             - github.com/berth/berth/preemption
             - github.com/berth/berth/reservation
+            - github.com/berth/berth/internal/recheck
+            - github.com/berth/berth/internal/searchpool
             - github.com/berth/berth/internal/waiting
             - github.com/berth/berth/internal/engine
           deny: *other-layers
@@ -96,6 +112,7 @@ linters:
             - github.com/berth/berth/reservation
             - github.com/berth/berth/internal/waiting
             - github.com/berth/berth/internal/engine
+            - github.com/berth/berth/internal/events
             - github.com/berth/berth/internal/feed
             - github.com/berth/berth/internal/kube
           deny: *other-layers
@@ -108,6 +125,7 @@ linters:
             - github.com/berth/berth/reservation
             - github.com/berth/berth/internal/waiting
             - github.com/berth/berth/internal/engine
+            - github.com/berth/berth/internal/events
             - github.com/berth/berth/internal/feed
             - github.com/berth/berth/internal/karmada
             - github.com/berth/berth/internal/kube

@@ -8,6 +8,7 @@ package engine
 
 import (
 	"cmp"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/searchpool"
 	"github.com/berth/berth/policy"
 	"github.com/berth/berth/reservation"
 )
@@ -57,7 +59,7 @@ type Engine struct {
 	queueLimit  int
 	recordLimit int
 	history     history
-	searches    searchPool
+	searches    *searchpool.Pool
 	// replanning is held by the request whose turn it is to plan again. See [Engine.replan].
 	replanning chan struct{}
 	// queueOrder belongs to the committer.
@@ -70,15 +72,16 @@ type Engine struct {
 
 // New returns an engine for pushed reports. See [Engine.Attach] for watched ones.
 func New(config Config) *Engine {
+	searches := searchpool.New(runtime.GOMAXPROCS(0), config.Stopping, time.Now)
 	e := &Engine{
 		ledger:      config.Ledger,
 		profiles:    config.Profiles,
 		log:         cmp.Or(config.Logger, zap.NewNop()),
-		metrics:     newMetrics(config.Metrics, config.Ledger),
+		metrics:     newMetrics(config.Metrics, config.Ledger, searches),
 		now:         config.Now,
 		recordLimit: cmp.Or(config.RecordLimit, DefaultRecordLimit),
 		queueLimit:  cmp.Or(config.QueueLimit, DefaultQueueLimit),
-		searches:    newSearchPool(config.Stopping),
+		searches:    searches,
 		replanning:  make(chan struct{}, 1),
 	}
 	if e.now == nil {

@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 
+	"github.com/berth/berth/internal/searchpool"
 	"github.com/berth/berth/reservation"
 )
 
@@ -20,7 +21,7 @@ var (
 	// ErrSourceDown means that the watched source is down or lags. The call is safe to repeat.
 	ErrSourceDown = errors.New("the source is unavailable")
 	// ErrStopping means that a long search was ended because this replica is shutting down. The call is safe to repeat.
-	ErrStopping = errors.New("this replica is shutting down, and has stopped the search")
+	ErrStopping = searchpool.ErrStopping
 	// ErrTooLarge means that the result would not fit into the store.
 	ErrTooLarge = reservation.ErrTooLarge
 )

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/berth/berth/fleet"
@@ -36,7 +35,7 @@ func (e *Engine) expire(ctx context.Context, view *reservation.View) (next time.
 		}
 		at := r.ExpiresAt
 		if r.State == fleet.Nominated {
-			at, _ = nominationDue(view.Snapshot, r)
+			at, _ = waiting.NominationDue(view.Snapshot, r, lifetimeOf(r.Terms))
 		}
 		if isDue(at) || view.Unsettled(r) {
 			due = append(due, r)
@@ -101,7 +100,7 @@ func (e *Engine) expireOrRenew(ctx context.Context, tx *reservation.Tx, nominati
 		return
 	}
 	// The room may be that from before this transaction's other changes, which at worst renews once more.
-	switch due, renew := nominationDue(tx.Records().Snapshot, nomination); {
+	switch due, renew := waiting.NominationDue(tx.Records().Snapshot, nomination, lifetimeOf(nomination.Terms)); {
 	case e.now().Before(due):
 	case renew:
 		renewed := nomination.Clone()
@@ -111,32 +110,6 @@ func (e *Engine) expireOrRenew(ctx context.Context, tx *reservation.Tx, nominati
 		tx.OnCommit(e.metrics.expiries.Inc)
 		e.end(ctx, tx, nomination, "expired")
 	}
-}
-
-// nominationDue returns when a nomination next needs looking at. While it waits for pods that
-// are terminating, that is halfway, so that the preemptor has time left once they have gone.
-func nominationDue(snapshot *fleet.Snapshot, r *fleet.Reservation) (due time.Time, renew bool) {
-	if awaitsTermination(snapshot, r) {
-		return r.ExpiresAt.Add(-lifetimeOf(r.Terms) / 2), true
-	}
-	return r.ExpiresAt, false
-}
-
-// awaitsTermination also covers a nominee whose own victims are gone, and that counts
-// on the room that those of another leave over.
-func awaitsTermination(snapshot *fleet.Snapshot, r *fleet.Reservation) bool {
-	unevicted := false
-	for i := range r.Victims {
-		remains, terminating := snapshot.Remains(&r.Victims[i])
-		if terminating {
-			return true
-		}
-		unevicted = unevicted || remains
-	}
-	return !unevicted && slices.ContainsFunc(r.Assignments, func(a fleet.Assignment) bool {
-		t := snapshot.Target(a.Target)
-		return t != nil && t.HasTerminating() && snapshot.Ask(&r.Workload, r.Advance).Room(t).Total() < a.Replicas
-	})
 }
 
 // inChunks works through items in transactions that are small enough to store.

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/searchpool"
 	"github.com/berth/berth/policy"
 	"github.com/berth/berth/reservation"
 )
@@ -26,7 +27,7 @@ type metrics struct {
 	hookTimer, pluginTimer timer
 }
 
-func newMetrics(registry prometheus.Registerer, ledger *reservation.Ledger) *metrics {
+func newMetrics(registry prometheus.Registerer, ledger *reservation.Ledger, searches *searchpool.Pool) *metrics {
 	with := promauto.With(registry)
 	counter := func(name, help string) prometheus.CounterOpts { return prometheus.CounterOpts{Name: name, Help: help} }
 
@@ -40,6 +41,8 @@ func newMetrics(registry prometheus.Registerer, ledger *reservation.Ledger) *met
 		func() float64 { return float64(len(ledger.Latest().Targets())) })
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "berth_queue_depth", Help: "Workloads that wait for room."},
 		func() float64 { return float64(len(ledger.Latest().Queue())) })
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "berth_searches", Help: "Plans that this replica is making outside the commit."},
+		func() float64 { return float64(searches.Searches()) })
 	for _, state := range []string{string(fleet.Held), string(fleet.Confirmed), string(fleet.Nominated), "Landed"} {
 		with.NewGaugeFunc(
 			prometheus.GaugeOpts{Name: "berth_reservations", Help: "Reservations by state.", ConstLabels: prometheus.Labels{"state": state}},

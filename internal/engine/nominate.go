@@ -7,6 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/recheck"
 	"github.com/berth/berth/reservation"
 )
 
@@ -34,7 +35,7 @@ func (e *Engine) nominate(ctx context.Context, tx *reservation.Tx, plan *Plan) (
 		return Decision{}, err
 	}
 	// A hook that would veto the grant must say so now, while the victims still run.
-	future, err := e.cycleOn(withoutVictims(view.Snapshot, plan), plan, decision.Assignments)
+	future, err := e.cycleOn(recheck.Future(view.Snapshot, req.Workload.ID, plan.proposal), plan, decision.Assignments)
 	if err != nil {
 		return Decision{}, err
 	}
@@ -105,7 +106,7 @@ func spendBudgets(tx *reservation.Tx, victims []fleet.Victim, now time.Time) {
 // EndNomination withdraws a nomination, unless it has been replaced since the caller saw it.
 func (e *Engine) EndNomination(ctx context.Context, seen *fleet.Reservation, cause string) error {
 	return e.ledger.Update(ctx, func(tx *reservation.Tx) error {
-		if r := tx.Records().Nomination(seen.Workload.ID); sameNomination(r, seen) {
+		if r := tx.Records().Nomination(seen.Workload.ID); recheck.SameNomination(r, seen) {
 			e.end(ctx, tx, r, cause)
 		}
 		return nil

@@ -54,9 +54,9 @@ type Plan struct {
 // Plan places a workload on a snapshot, and searches for victims if it does not fit. It
 // runs on the caller's goroutine, may be slow, and stops when ctx ends.
 func (e *Engine) Plan(ctx context.Context, snapshot *fleet.Snapshot, req Request) (*Plan, error) {
-	search := e.searches.join(ctx)
-	defer search.leave()
-	req.checkpoint = search.checkpoint
+	search := e.searches.Join(ctx)
+	defer search.Leave()
+	req.checkpoint = search.Checkpoint
 	plan, err := e.place(snapshot, req)
 	if err != nil || plan.places() {
 		return plan, err
@@ -71,17 +71,15 @@ func (e *Engine) Place(ctx context.Context, req Request) (Decision, error) {
 	if err != nil {
 		return Decision{}, err
 	}
-	search := e.searches.join(ctx)
-	defer search.leave()
-	req.checkpoint = search.checkpoint
+	search := e.searches.Join(ctx)
+	defer search.Leave()
+	req.checkpoint = search.Checkpoint
 	plan, err := e.place(view.Snapshot, req)
 	if err != nil {
 		return Decision{}, err
 	}
-	decision := plan.decision(Fits, plan.placement.Assignments)
-	if !plan.places() {
-		decision.Outcome, decision.Reason = Unschedulable, plan.placement.Refusal
-	}
+	decision := plan.Decision()
+	decision.Reason = plan.placement.Refusal
 	return decision, nil
 }
 

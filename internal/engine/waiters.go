@@ -74,30 +74,11 @@ func resultOf(decision Decision) (waiting.Result, error) {
 func (e *Engine) queuedWaiter(entry *reservation.Entry) *waiting.Waiter {
 	w := e.Waiter(storedRequest(entry), entry.EnqueuedAt)
 	w.NotBefore = entry.NotBefore
-	w.Paused = func(snapshot *fleet.Snapshot) bool { return isBeingPreempted(snapshot, entry) }
+	w.Paused = func(snapshot *fleet.Snapshot) bool { return waiting.IsBeingPreempted(snapshot, entry) }
 	w.Try = func(ctx context.Context, attempt waiting.Attempt) (waiting.Result, error) {
 		return e.tryQueued(WithCaller(ctx, queueCaller), attempt.Snapshot, entry)
 	}
 	return w
-}
-
-// isBeingPreempted reports whether a queued victim must wait until its preemptor has its room
-// and its own pods are gone, so that it never takes that room back or runs beside its old self.
-func isBeingPreempted(snapshot *fleet.Snapshot, entry *reservation.Entry) bool {
-	id := entry.Workload.ID
-	switch {
-	case len(snapshot.MarksOn(id)) > 0:
-		return true
-	case entry.PreemptedBy == nil:
-		return false
-	case snapshot.Nomination(*entry.PreemptedBy) != nil:
-		return true
-	}
-	r := snapshot.Reservation(id)
-	return r != nil && slices.ContainsFunc(r.Assignments, func(a fleet.Assignment) bool {
-		_, terminating := snapshot.Remains(&fleet.Victim{ID: id, Fate: fleet.Leaving, Target: a.Target})
-		return terminating
-	})
 }
 
 // tryQueued plans first, so that an entry that cannot move costs no transaction.
@@ -111,7 +92,7 @@ func (e *Engine) tryQueued(ctx context.Context, snapshot *fleet.Snapshot, entry 
 		return resultOf(plan.Decision())
 	}
 	stillQueued := func(view *reservation.View, req Request) error {
-		if view.Entry(req.Workload.ID) != entry || isBeingPreempted(view.Snapshot, entry) {
+		if view.Entry(req.Workload.ID) != entry || waiting.IsBeingPreempted(view.Snapshot, entry) {
 			return waiting.ErrStale
 		}
 		return checkReplaceable(view, req)

@@ -12,8 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/events"
 	"github.com/berth/berth/internal/karmada/object"
-	"github.com/berth/berth/internal/kube"
 	"github.com/berth/berth/internal/waiting"
 )
 
@@ -95,26 +95,26 @@ func (s *Source) Announce(ctx context.Context, nomination *fleet.Reservation) {
 	s.record(ctx, eventsOf(nomination, s.engine.Now())...)
 }
 
-func eventsOf(r *fleet.Reservation, now time.Time) (events []*corev1.Event) {
+func eventsOf(r *fleet.Reservation, now time.Time) (all []*corev1.Event) {
 	var names []string
-	w, occasion := &r.Workload, kube.Occasion(r)
+	w, occasion := &r.Workload, events.Occasion(r)
 	for _, v := range r.Victims {
 		if v.Fate == fleet.Evict {
 			names = append(names, fmt.Sprintf("%d of %s/%s on %s", v.Replicas, v.Namespace, v.Name, v.Target))
-			events = append(events, kube.NewEvent(bindingAPI, v.ID, now, occasion+v.Target+v.Node, "Preempted",
+			all = append(all, events.New(bindingAPI, v.ID, now, occasion+v.Target+v.Node, "Preempted",
 				fmt.Sprintf("%d replicas on cluster %s are preempted by %s (priority %d, over %d)", v.Replicas, v.Target, w.ID, w.Priority, v.Priority)))
 		}
 	}
 	if w.Version == 0 {
-		return events
+		return all
 	}
 	how := "where replicas that were leaving, or reservations of lower priority, make room"
 	if len(names) > 0 {
-		how = "by evicting replicas of lower priority: " + kube.Abridge(names)
+		how = "by evicting replicas of lower priority: " + events.Abridge(names)
 	}
 	var clusters []string
 	for _, a := range r.Assignments {
 		clusters = append(clusters, a.Target)
 	}
-	return append(events, kube.NewEvent(bindingAPI, w.ID, now, occasion, "Preempting", fmt.Sprintf("Nominated to %s, %s", kube.Abridge(clusters), how)))
+	return append(all, events.New(bindingAPI, w.ID, now, occasion, "Preempting", fmt.Sprintf("Nominated to %s, %s", events.Abridge(clusters), how)))
 }

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/events"
 	"github.com/berth/berth/internal/karmada/object"
-	"github.com/berth/berth/internal/kube"
 	"github.com/berth/berth/internal/waiting"
 )
 
@@ -75,8 +75,8 @@ func (s *Source) Fence(ctx context.Context, id fleet.ID, resourceVersion uint64,
 }
 
 // record creates Events. A failure holds nothing up.
-func (s *Source) record(ctx context.Context, events ...*corev1.Event) {
-	if err := kube.Record(ctx, s.client, events); err != nil && ctx.Err() == nil {
+func (s *Source) record(ctx context.Context, all ...*corev1.Event) {
+	if err := events.Record(ctx, s.client, all); err != nil && ctx.Err() == nil {
 		s.log.Warn("cannot record an Event", zap.Error(err))
 	}
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/engine"
-	"github.com/berth/berth/internal/kube"
+	"github.com/berth/berth/internal/events"
 	"github.com/berth/berth/policy"
 )
 
@@ -94,7 +94,7 @@ func (e *noRoomError) Error() string {
 		short = slices.Insert(short, 0, r.Target+": "+r.Reason)
 	}
 	if len(short) > 0 {
-		text += " (" + kube.Abridge(short) + ")"
+		text += " (" + events.Abridge(short) + ")"
 	}
 	return text + ". It is tried again when room comes free. To place it sooner, lower its replicas or requests, allow more clusters, or raise its priority"
 }

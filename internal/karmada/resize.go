@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth/berth/fleet"
-	"github.com/berth/berth/internal/kube"
+	"github.com/berth/berth/internal/events"
 )
 
 // resizeWarning says that a binding's pods have grown where they are, or returns "".
@@ -41,7 +41,7 @@ func (s *Source) noteResize(old, b *binding) {
 	if warning == "" {
 		return
 	}
-	event := kube.NewEvent(bindingAPI, b.id(), s.engine.Now(), b.Metadata.ResourceVersion, "Resized", warning)
+	event := events.New(bindingAPI, b.id(), s.engine.Now(), b.Metadata.ResourceVersion, "Resized", warning)
 	event.Type = corev1.EventTypeWarning
 	select {
 	case s.resizes <- event:

@@ -29,6 +29,7 @@ func TestAdmission(t *testing.T) {
 		repeatsAreHarmless,
 		optedOutBindingPassesAndIsCharged,
 		creationIsJudged,
+		admissionDoesNotOvertakeTheQueue,
 		longListsPassTheMatchConditions,
 	)
 }
@@ -310,4 +311,22 @@ func longListsPassTheMatchConditions(t *testing.T, p *plane) {
 	must(t, p.patch(t, long, `{"spec": {"replicas": 1998}}`))
 	shares[199] = strings.Replace(shares[199], "=2", "=1", 1)
 	must(t, p.propose(t, edge, shares[:200]...))
+}
+
+// The waiting loop rests between passes, so in most rounds the admission is the first to see the room.
+func admissionDoesNotOvertakeTheQueue(t *testing.T, p *plane) {
+	p.addCluster(t, "c1", "cpu=2")
+	b, low := p.startBerth(t), p.submit(t, newBinding("low", 2, "cpu=1"))
+	queue := func(i int) {
+		request := fmt.Sprintf(`{"workload": {"name": "team%d", "priority": 100, "requests": {"cpu": 2}}, "advance": true, "wait": true}`, i)
+		b.Call(t, http.MethodPost, "/v1/schedule", request).Want(t, http.StatusOK)
+	}
+	queue(0)
+	for i := range 10 {
+		queue(i + 1)
+		b.Call(t, http.MethodPost, "/v1/unreserve", fmt.Sprintf(`{"name": "team%d"}`, i)).Want(t, http.StatusOK)
+		if denial := b.review(t, low, "c1=2"); !strings.Contains(denial, "cpu") {
+			t.Fatalf("round %d: the admission answered %q, want a lack of cpu", i, denial)
+		}
+	}
 }

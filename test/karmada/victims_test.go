@@ -114,8 +114,11 @@ func duplicatedVictimAndPreemptor(t *testing.T, p *plane) {
 	p.waitPlaced(t, low, "c2=8")
 	b.wantMetric(t, victimsMetric, 8)
 
+	// Only berth knows that the victim wants its cluster back, and must still know after a restart.
+	b.Restart()
 	p.remove(t, urgent)
 	p.waitPlaced(t, low, "c1=8", "c2=8")
+	p.waitFor(t, low, "no longer marked", func(b *binding) bool { return b.Annotations["berth.dev/clusters-before-preemption"] == "" })
 }
 
 // The victim's pods were never created, so no summary will tell of their leaving.

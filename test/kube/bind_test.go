@@ -3,6 +3,7 @@ package kube_test
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"sync"
@@ -270,4 +271,20 @@ func laggingReplicaGivesNoRoomAway(t *testing.T, c *cluster) {
 	resume()
 	lagging.waitFree(t, "n1", "cpu=1")
 	lagging.wantNoRoom(t, other, "n1", "cpu")
+}
+
+// The waiting loop rests between passes, so in most rounds the bind is the first to see the room.
+func bindDoesNotOvertakeTheQueue(t *testing.T, c *cluster) {
+	c.node(t, "n1", "cpu=2")
+	b, pod := c.berth(t), c.pod(t, "low", "cpu=2")
+	b.reserve(t, slotsFor("team0", 1, "cpu=2"))
+	for i := range 10 {
+		next := fmt.Sprintf(`{"workload": {"name": "team%d", "priority": 100, "requests": {"cpu": 2}}, "advance": true, "wait": true}`, i+1)
+		b.Call(t, http.MethodPost, "/v1/schedule", next).Want(t, http.StatusOK)
+		b.unreserve(t, fmt.Sprint("team", i))
+		if text := b.bind(t, pod, "n1"); !strings.Contains(text, "cpu") {
+			t.Fatalf("round %d: the bind answered %q, want a lack of cpu", i, text)
+		}
+		must(t, b.checkHolds(t, advanceHold(fmt.Sprint("team", i+1))))
+	}
 }

@@ -15,6 +15,7 @@ func TestExtender(t *testing.T) {
 		claimantsAreNominatedToDifferentSlots,
 
 		failedBindLeavesNoHold,
+		bindDoesNotOvertakeTheQueue,
 		bindWithLostAnswerStaysCharged,
 		timedOutBindIsFenced,
 		overdueHoldStaysWhileItsBindCanLand,

@@ -23,6 +23,7 @@ func TestPreemption(t *testing.T) {
 		fewestVictimsLeaveAndTheRoomIsKept,
 		remadeVictimWaits,
 		budgetIsSpentOnce,
+		declinedCallOutlastsARestart,
 		berthEvictsWhereOnlyItSeesTheShortage,
 		victimsOfOtherRulesStayInTheSet,
 		noEvictionOnAReservedNode,
@@ -111,6 +112,21 @@ func budgetIsSpentOnce(t *testing.T, c *cluster) {
 	// Nothing that the scheduler watches changes now, so it is berth that tries again.
 	must(t, c.Client.PolicyV1().PodDisruptionBudgets(metav1.NamespaceDefault).Delete(t.Context(), "db", metav1.DeleteOptions{}))
 	c.wantPreemption(t, late, "n2", second)
+}
+
+// The scheduler's own rules reject the pod, so nothing but the stored call says that it waits for berth.
+func declinedCallOutlastsARestart(t *testing.T, c *cluster) {
+	c.node(t, "n1", "cpu=2")
+	victim := c.running(t, "n1", "a", "cpu=2", labeled("app", "db"))
+	c.budget(t, "db", 0)
+	b := c.preemptingBerth(t)
+	pod := c.urgent(t, "urgent", "cpu=2")
+	c.waitUnschedulable(t, pod)
+
+	b.Kill()
+	must(t, c.Client.PolicyV1().PodDisruptionBudgets(metav1.NamespaceDefault).Delete(t.Context(), "db", metav1.DeleteOptions{}))
+	b.Restart()
+	c.wantPreemption(t, pod, "n1", victim)
 }
 
 func berthEvictsWhereOnlyItSeesTheShortage(t *testing.T, c *cluster) {

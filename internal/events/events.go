@@ -1,0 +1,71 @@
+// Package events records Kubernetes Events, for both sources.
+package events
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/waiting"
+)
+
+const (
+	// apiTimeout bounds one call to the API server.
+	apiTimeout = 4 * time.Second
+	// maxEventPrefix leaves room for the digest in a name of 253 characters.
+	maxEventPrefix = 200
+	// maxListed bounds the names in a message.
+	maxListed = 5
+)
+
+// Record creates Events. One that exists already is no fault.
+func Record(ctx context.Context, client kubernetes.Interface, events []*corev1.Event) error {
+	return waiting.InParallel(events, func(event *corev1.Event) error {
+		ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+		defer cancel()
+		if _, err := client.CoreV1().Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+			return err
+		}
+		return nil
+	})
+}
+
+// Abridge lists the first few names, and counts the rest.
+func Abridge(names []string) string {
+	if len(names) <= maxListed {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s, and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
+}
+
+// Occasion tells one nomination from another.
+func Occasion(r *fleet.Reservation) string {
+	return fmt.Sprintf("%q %q %d", r.Workload.ID, r.Workload.UID, r.CreatedAt.UnixNano())
+}
+
+// New names an Event after its object and its occasion, so that a repeat is refused as existing.
+func New(apiVersion string, about fleet.ID, at time.Time, occasion, reason, message string) *corev1.Event {
+	digest := sha256.Sum256(fmt.Appendf(nil, "%s %q", occasion, about.UID))
+	prefix := strings.TrimRight(about.Name[:min(len(about.Name), maxEventPrefix)], ".-")
+	object := corev1.ObjectReference{APIVersion: apiVersion, Kind: about.Kind, Namespace: about.Namespace, Name: about.Name, UID: types.UID(about.UID)}
+	if about.Namespace == fleet.ClusterScope {
+		object.Namespace, about.Namespace = "", corev1.NamespaceDefault
+	}
+	now := metav1.NewTime(at)
+	return &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: about.Namespace, Name: fmt.Sprintf("%s.%x", prefix, digest[:8])},
+		InvolvedObject: object,
+		Type:           corev1.EventTypeNormal, Reason: reason, Message: message,
+		Source:         corev1.EventSource{Component: "berth"},
+		FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}
+}

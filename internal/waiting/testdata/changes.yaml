@@ -1,0 +1,103 @@
+a grant is no reason to try again, and a release is:
+- targets: {a: {allocatable: {cpu: 3}}, b: {allocatable: {cpu: 3}}}
+  hold: [{name: first, targets: [a]}, {name: second, targets: [b]}]
+  wait: [{name: w, replicas: 3}]
+  tried: w
+  states: w=Blocked
+- hold: [{name: third, targets: [b]}]
+  states: w=Blocked
+- release: [first]
+  tried: w
+
+room on a target that it may not use is no reason:
+- targets:
+    a: {allocatable: {cpu: 1}, labels: {gpu: "yes"}}
+    b: {allocatable: {cpu: 2}}
+  hold: [{name: on-a, targets: [a]}, {name: on-b, targets: [b]}]
+  wait: [{name: listed, targets: [a]}, {name: selective, needs: gpu}]
+  tried: listed selective
+  states: listed=Blocked selective=Blocked
+- release: [on-b]
+  states: listed=Blocked selective=Blocked
+- targets: {b: {allocatable: {cpu: 2}, labels: {gpu: "yes"}}}
+  tried: selective
+  states: listed=Blocked
+
+a preemptor is not tried while all lower priorities together are too little:
+- targets:
+    a:
+      allocatable: {cpu: 8}
+      running:
+      - {name: low, priority: 0, replicas: 1, requests: {cpu: 2}}
+      - {name: equal, priority: 10, replicas: 1, requests: {cpu: 2}}
+  hold: [{name: high, priority: 50, cpu: 2, targets: [a]}, {name: higher, priority: 60, cpu: 2, targets: [a]}]
+  wait: [{name: w, priority: 10, cpu: 3, replicas: 2, preempts: true}]
+  states: w=Blocked
+- release: [high]
+  states: w=Blocked
+- release: [higher]
+  tried: w
+  states: w=Blocked
+
+terminating pods count for a preemptor whatever their priority:
+- targets: {a: {allocatable: {cpu: 2}, running: [{name: high, priority: 50, replicas: 1, requests: {cpu: 2}}]}}
+  wait: [{name: preemptor, preempts: true}, {name: patient}]
+  states: preemptor=Blocked patient=Blocked
+- targets: {a: {allocatable: {cpu: 2}, running: [{name: high, priority: 50, replicas: 1, requests: {cpu: 2}, terminating: true}]}}
+  tried: preemptor
+  states: preemptor=Blocked patient=Blocked
+
+once the first has taken the freed room the others are not tried:
+- targets: {a: {allocatable: {cpu: 1}}, b: {allocatable: {cpu: 9}}}
+  hold: [{name: old, targets: [a]}]
+  wait: [{name: w1, targets: [a]}, {name: w2, targets: [a]}, {name: w3, targets: [a]}]
+  tried: w1 w2 w3
+  states: w1=Blocked w2=Blocked w3=Blocked
+- release: [old]
+  tried: w1
+  states: w2=Blocked w3=Blocked
+
+headroom counts as room:
+- targets: {a: {allocatable: {cpu: 0}, headroom: {cpu: 1}}}
+  wait: [{name: w}]
+  tried: w
+
+the time of a retry outlasts a change that does not help:
+- targets: {a: {allocatable: {cpu: 1}, running: [{name: young, replicas: 1, requests: {cpu: 1}}]}}
+  wait: [{name: w, priority: 1, preempts: true, needs: gpu, retryAfter: 1m}]
+  tried: w
+  states: w=Blocked
+  next: 1m0s
+- after: 10s
+  targets: {b: {allocatable: {cpu: 1}}}
+  states: w=Blocked
+  next: 50s
+- after: 50s
+  tried: w
+  states: w=Blocked
+  next: 1m0s
+
+room that it has already counts toward what it asks for:
+- targets: {a: {allocatable: {cpu: 3}}}
+  hold: [{name: w, replicas: 2, targets: [a]}, {name: other, targets: [a]}]
+  wait: [{name: w, replicas: 3}]
+  tried: w
+  states: w=Blocked
+- release: [other]
+  tried: w
+
+a waiter that a report shows running is tried:
+- targets: {a: {allocatable: {cpu: 0}}}
+  wait: [{name: w}]
+  states: w=Blocked
+- targets: {a: {allocatable: {cpu: 1}, running: [{kind: Job, namespace: test, name: w, replicas: 1, requests: {cpu: 1}}]}}
+  tried: w
+
+a claimant is tried when a reservation is made anywhere:
+- targets: {a: {allocatable: {cpu: 0}}, b: {allocatable: {cpu: 1}}}
+  wait: [{name: w, claim: team, targets: [a]}]
+  tried: w
+  states: w=Blocked
+- hold: [{name: team, targets: [b]}]
+  tried: w
+  states: w=Blocked

@@ -1,0 +1,161 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/engine"
+	"github.com/berth/berth/reservation"
+)
+
+// cluster is an engine with one pushed target of many nodes, and a clock that can be put forward.
+type cluster struct {
+	*engine.Engine
+	t      *testing.T
+	nodes  []fleet.Node
+	offset atomic.Int64
+	close  func()
+}
+
+func newCluster(t *testing.T, nodes int) *cluster {
+	t.Helper()
+	ledger := must(reservation.Open(t.Context(), reservation.Config{DataDir: t.TempDir()}))
+	c := &cluster{t: t, close: ledger.Close}
+	c.Engine = engine.New(engine.Config{
+		Ledger: ledger, Profiles: profiles, Now: func() time.Time { return time.Now().Add(time.Duration(c.offset.Load())) },
+	})
+	for _, name := range nodeNames(nodes) {
+		c.nodes = append(c.nodes, fleet.Node{Name: name, Allocatable: resources("cpu=16")})
+	}
+	c.report(nil)
+	return c
+}
+
+func (c *cluster) report(running []*fleet.Running) {
+	must(c.PutTarget(c.t.Context(), "cluster", &fleet.Report{Nodes: c.nodes, Running: running}))
+}
+
+var oneCPU = resources("cpu=1")
+
+func held(i int) *fleet.Workload { return workload(fmt.Sprint("hold-", i), 1, oneCPU) }
+
+func (c *cluster) grant(holds int) {
+	inParallel(holds, func(i int) {
+		must(c.Reserve(c.t.Context(), engine.Request{Workload: held(i)}, []fleet.Assignment{{Target: "cluster", Replicas: 1}}))
+	})
+}
+
+func took(work func()) float64 {
+	started := time.Now()
+	work()
+	return milliseconds(time.Since(started))
+}
+
+// inBackground runs an engine's background work until stop is called.
+func inBackground(t *testing.T, e *engine.Engine) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { e.Run(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+func TestAReportThatLandsHoldsAgainstOneThatLandsNone(t *testing.T) {
+	measurement(t)
+	reportOf := func(firstRunning int) side {
+		return func() float64 {
+			c := newCluster(t, 5000)
+			defer c.close()
+			c.grant(5000)
+			var running []*fleet.Running
+			for i := range 500 {
+				running = append(running, &fleet.Running{ID: held(firstRunning + i).ID, Replicas: 1, Requests: oneCPU, Node: nodeName(i)})
+			}
+			return took(func() { c.report(running) })
+		}
+	}
+	compare("a report of 5000 nodes that lands 500 of 5000 holds, against none", "ms", "≤ 2×", reportOf(0), reportOf(5000))
+}
+
+func TestEndingHoldsInBulkAgainstGrantingThem(t *testing.T) {
+	measurement(t)
+	const holds = 10_000
+	after := func(work func(*cluster)) side {
+		return func() float64 {
+			c := newCluster(t, 1000)
+			defer c.close()
+			c.grant(holds)
+			return took(func() { work(c) })
+		}
+	}
+	expire := func(c *cluster) {
+		c.offset.Store(int64(time.Hour))
+		defer inBackground(t, c.Engine)()
+		for view := c.Latest(); view.ReservationCount() > 0; view = c.Latest() {
+			<-view.Superseded()
+		}
+	}
+	release := func(c *cluster) { inParallel(holds, func(i int) { must(c.Unreserve(t.Context(), held(i).ID, nil)) }) }
+	m := medians(after(expire), after(release), func() float64 {
+		c := newCluster(t, 1000)
+		defer c.close()
+		return took(func() { c.grant(holds) })
+	})
+	report("expiry of 10000 holds on 1000 nodes, against their grants", "ms", "≤ 1×", m[0], m[2])
+	report("their release by 64 callers", "ms", "≤ 2×", m[1], m[2])
+}
+
+// TestAStuckQueueAgainstNone times a release and a small schedule, with the waiting loop running beside them.
+func TestAStuckQueueAgainstNone(t *testing.T) {
+	measurement(t)
+	churn := func(entries int, requests func(i int) fleet.Resources) side {
+		e := newEngine(t, nodeReports(1000, 3, false), 0)
+		inParallel(entries, func(i int) {
+			w := preemptor(fmt.Sprint("stuck-", i), 1+int32(i%2)*100_000, requests(i))
+			w.Priority = 50
+			if decision := must(e.Schedule(t.Context(), engine.Request{Workload: w, Wait: true})); decision.Outcome != engine.Queued {
+				t.Errorf("%s is %s", w.Name, decision.Outcome)
+			}
+		})
+		request := engine.Request{Workload: workload("w", 1, small)}
+		measure := timed(func() {
+			must(e.Schedule(t.Context(), request))
+			must(e.Unreserve(t.Context(), request.Workload.ID, nil))
+		})
+		return func() float64 {
+			defer inBackground(t, e)()
+			return measure()
+		}
+	}
+	// Every other entry is too large for any node, and the rest have too many replicas.
+	size := func(i, extra int) fleet.Resources { return resources("cpu=%dm", []int{100_000, 1000}[i%2]+extra) }
+	m := medians(
+		churn(10_000, func(i int) fleet.Resources { return size(i, i%20) }),
+		churn(10_000, func(i int) fleet.Resources { return size(i, i) }),
+		churn(0, nil))
+	report("schedule + release with 10000 stuck preemptors of 20 sizes, against none", "ms", "≤ 1.5×", m[0], m[2])
+	report("the same, all of different sizes", "ms", "", m[1], m[2])
+}
+
+func TestReserveAfterManyResourceNames(t *testing.T) {
+	measurement(t)
+	on := []fleet.Assignment{{Target: nodeName(0), Replicas: 1}}
+	reserveAfter := func(names int) side {
+		e := newEngine(t, roomyTargets(1), 1)
+		for i := range names {
+			// A hold of none of a resource fits where the resource is not listed.
+			w := workload("passing", 1, resources("cpu=1m,example.com/r%d=0", i))
+			must(e.Reserve(t.Context(), engine.Request{Workload: w}, on))
+			must(e.Unreserve(t.Context(), w.ID, nil))
+		}
+		return timed(func() { must(e.Reserve(t.Context(), engine.Request{Workload: workload("w", 1, small)}, on)) })
+	}
+	compare("reserve after 20000 resource names have come and gone, against none", "ms", "≤ 1.3×", reserveAfter(20_000), reserveAfter(0))
+}
