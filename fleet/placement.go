@@ -15,7 +15,7 @@ type Placement struct {
 	SpreadConstraints  []SpreadConstraint  `json:"spreadConstraints,omitempty"`
 	// ReplicaScheduling defaults to Aggregated.
 	ReplicaScheduling *ReplicaScheduling `json:"replicaScheduling,omitzero"`
-	// WorkloadAffinity names the labels from which a door derives the workload's [Groups].
+	// WorkloadAffinity names the labels from which a caller derives the workload's [Groups].
 	WorkloadAffinity *WorkloadAffinity `json:"workloadAffinity,omitzero"`
 }
 

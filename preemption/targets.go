@@ -115,15 +115,26 @@ func (s *search) onSeveralTargets(empty *plan) *plan {
 		return nil
 	}
 	seen := map[int32]bool{}
+	// most counts the replicas that would fit if every possible victim left, until there are enough.
+	most, replicas := int64(0), int64(s.cycle.Workload.Replicas)
 	for _, c := range s.candidates {
 		if s.stopped() {
 			return nil
 		}
-		for _, m := range s.tenantsOn(s.afterDepartures(c.Target.Name())) {
+		var possible []fleet.Victim
+		t := s.afterDepartures(c.Target.Name())
+		for _, m := range s.tenantsOn(t) {
 			if !s.protected(&m) {
 				seen[m.Priority] = true
+				possible = append(possible, fleet.Victim{ID: m.ID, Fate: m.fate, Target: t.Name(), Replicas: fleet.Unlimited})
 			}
 		}
+		if most < replicas {
+			most += int64(max(c.Room.Has, c.Room.Total(), s.cycle.Ask.Room(t.Without(possible)).Total()))
+		}
+	}
+	if most < replicas {
+		return nil
 	}
 	priorities := slices.Sorted(maps.Keys(seen))
 	defer func() { s.maxPriority = math.MaxInt32 }()

@@ -6,13 +6,13 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/feed"
 	"github.com/berth/berth/internal/karmada/object"
 	"github.com/berth/berth/internal/kube"
+	"github.com/berth/berth/openapi"
 )
 
 const (
@@ -145,16 +145,16 @@ func (b *binding) statusOn(cluster string) clusterStatus {
 	}
 	item := b.Status.AggregatedStatus[i]
 	p := clusterStatus{text: item.Health + string(item.Status), healthy: item.Health == "Healthy"}
-	var status struct {
+	type knownFields struct {
 		Replicas        *int64             `json:"replicas"`
 		UpdatedReplicas *int64             `json:"updatedReplicas"`
 		Active          *int64             `json:"active"`
 		Conditions      []object.Condition `json:"conditions"`
 		Phase           jsontext.Value     `json:"phase"`
 	}
-	// A resource with a status of another shape is judged by its health.
-	if len(item.Status) == 0 || json.Unmarshal(item.Status, &status) != nil {
-		return p
+	status, err := openapi.DecodeKubernetes[knownFields](item.Status)
+	if err != nil {
+		return p // A resource with no status, or one of another shape, is judged by its health.
 	}
 	if count := cmp.Or(status.UpdatedReplicas, status.Replicas, status.Active); count != nil && !b.Spec.InSets() {
 		p.created, p.counted = *count, true

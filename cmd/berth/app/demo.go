@@ -96,12 +96,12 @@ func serveDemo(ctx context.Context, l *listener, dir string, log *zap.Logger) er
 	defer ledger.Close()
 	registry := prometheus.NewRegistry()
 	e := engine.New(engine.Config{Ledger: ledger, Profiles: profiles, Logger: log, Metrics: registry, Stopping: ctx.Done()})
-	d, err := (&serveOptions{source: sourceAPI}).openDoors(e, apiServers{}, log, registry)
+	h, err := (&serveOptions{source: sourceAPI}).newHooks(e, apiServers{}, log, registry)
 	if err != nil {
 		return err
 	}
-	defer inBackground(context.WithoutCancel(ctx), append(d.work, e.Run))()
+	defer inBackground(context.WithoutCancel(ctx), append(h.work, e.Run))()
 	return l.serve(ctx, handlers.New(handlers.Config{
-		Engine: e, Extender: d.extender, Webhook: d.webhook, Logger: log, Metrics: registry, Serving: ctx, LoopbackHosts: true,
+		Engine: e, Extender: h.extender, Webhook: h.webhook, Logger: log, Metrics: registry, Serving: ctx, LoopbackHosts: true,
 	}), log)
 }

@@ -56,15 +56,15 @@ func serve(ctx context.Context, o serveOptions) error {
 	if err := pushTargets(ctx, e, targets, log); err != nil {
 		return fmt.Errorf("--load: %w", err)
 	}
-	d, err := o.openDoors(e, servers, log, registry)
+	h, err := o.newHooks(e, servers, log, registry)
 	if err != nil {
 		return err
 	}
 
 	// The background work outlives the signal, since requests that drain depend on it.
-	defer inBackground(context.WithoutCancel(ctx), append(d.work, e.Run))()
+	defer inBackground(context.WithoutCancel(ctx), append(h.work, e.Run))()
 	return listener.serve(ctx, handlers.New(handlers.Config{
-		Engine: e, Extender: d.extender, Webhook: d.webhook, Logger: log, Metrics: registry, Serving: ctx,
+		Engine: e, Extender: h.extender, Webhook: h.webhook, Logger: log, Metrics: registry, Serving: ctx,
 		Auth: listener.auth, LoopbackHosts: listener.loopbackHosts,
 		MaxRequests: o.maxRequests, MaxRequestBytes: o.maxRequestMiB << 20, Profiling: o.profiling,
 	}), log)

@@ -51,26 +51,26 @@ func readKubeconfig(path string) (*rest.Config, error) {
 	return config, err
 }
 
-// doors are the schedulers' ways in, with the work that the source does in the background.
-type doors struct {
+// hooks are what the schedulers call, with the source's watches, which run in the background.
+type hooks struct {
 	extender *kube.Extender
 	webhook  *karmada.Webhook
 	work     []func(context.Context)
 }
 
-func (o *serveOptions) openDoors(e *engine.Engine, servers apiServers, log *zap.Logger, registry prometheus.Registerer) (d doors, err error) {
+func (o *serveOptions) newHooks(e *engine.Engine, servers apiServers, log *zap.Logger, registry prometheus.Registerer) (h hooks, err error) {
 	var cluster *kube.Source
 	var plane *karmada.Source
 	switch o.source {
 	case sourceKubernetes:
 		cluster, err = kube.NewSource(kube.Config{Engine: e, REST: servers.watched, FenceAfter: o.fenceAfter, Logger: log})
-		d.work = append(d.work, cluster.Run)
+		h.work = append(h.work, cluster.Run)
 	case sourceKarmada:
 		plane, err = karmada.NewSource(karmada.Config{
 			Engine: e, REST: servers.watched, Members: servers.members, FenceAfter: o.fenceAfter, HoldTTL: o.holdTTL, Logger: log, Metrics: registry,
 		})
-		d.work = append(d.work, plane.Run)
+		h.work = append(h.work, plane.Run)
 	}
-	d.extender, d.webhook = kube.NewExtender(e, cluster), karmada.NewWebhook(e, plane, o.alwaysPlace)
-	return d, err
+	h.extender, h.webhook = kube.NewExtender(e, cluster), karmada.NewWebhook(e, plane, o.alwaysPlace)
+	return h, err
 }
