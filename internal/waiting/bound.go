@@ -47,6 +47,8 @@ type bound struct {
 type reclaimable struct {
 	target *fleet.Target
 	free   fleet.Resources
+	// limitsPods is not set where the target lists no pod slots, and so has any number.
+	limitsPods bool
 	// levels is nil until a preemptor asks, since it takes a look at every pod.
 	levels []level
 }
@@ -126,6 +128,7 @@ func (b *bound) roomOf(t *fleet.Target) *reclaimable {
 	known := b.targets[t.Name()]
 	if known == nil || known.target != t {
 		known = &reclaimable{target: t, free: t.Free().Add(t.Report().Headroom)}
+		_, known.limitsPods = t.Allocatable().Lookup(fleet.Pods)
 		b.targets[t.Name()] = known
 	}
 	return known
@@ -134,11 +137,7 @@ func (b *bound) roomOf(t *fleet.Target) *reclaimable {
 func (r *reclaimable) replicasOf(d *demand) int64 {
 	room, replicas := r.below(d.key.priority), int64(fleet.Unlimited)
 	for resource, amount := range d.cost.All() {
-		if amount == 0 {
-			continue
-		}
-		_, listed := r.target.Allocatable().Lookup(resource)
-		if listed || resource != fleet.Pods { // Pod slots are unlimited where a target lists none.
+		if amount > 0 && (resource != fleet.Pods || r.limitsPods) {
 			replicas = min(replicas, room.Get(resource)/amount)
 		}
 	}

@@ -83,14 +83,16 @@ func (c change) helps(s *status) (opened []*fleet.Target, helps bool) {
 	case s.state == Nominated:
 		// Its own targets are for noticeOwnRoom. It leaves its victims only for room that is free.
 		return nil, slices.ContainsFunc(s.among(c.loosened), func(t *fleet.Target) bool { return t.Free().Covers(s.demand.cost.Min(t.Allocatable())) })
-	case s.dependsOnOthers():
+	case s.dependsOnOthers:
 		return nil, true
 	case s.unbounded:
 		return nil, len(s.among(c.loosened)) > 0
-	case s.demand.most < int64(s.Workload.Replicas):
+	case s.demand.most < s.replicas:
 		return nil, false
 	}
-	opened = s.among(s.demand.opened)
+	if len(s.demand.opened) > 0 {
+		opened = s.among(s.demand.opened)
+	}
 	return opened, len(opened) > 0
 }
 

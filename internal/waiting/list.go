@@ -51,7 +51,8 @@ func (l *List) replace(gone, added []*Waiter, now time.Time) {
 }
 
 func (l *List) add(w *Waiter, now time.Time) *status {
-	s, name := &status{Waiter: w, demand: l.bound.share(w)}, nameOf(w.Workload.ID)
+	s := &status{Waiter: w, demand: l.bound.share(w), replicas: int64(w.Workload.Replicas), dependsOnOthers: w.dependsOnOthers()}
+	name := nameOf(w.Workload.ID)
 	if now.Before(w.NotBefore) {
 		s.backOff(w.NotBefore)
 	}

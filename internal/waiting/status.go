@@ -15,6 +15,9 @@ const maxBookedWakes = 4
 type status struct {
 	*Waiter
 	demand *demand
+	// These are copied from the workload, since each change to the fleet reads them for every waiter.
+	replicas        int64
+	dependsOnOthers bool
 
 	state State
 	// until is when time alone ends the state, or zero. A waiter that a change has made

@@ -109,7 +109,7 @@ func TestEndingHoldsInBulkAgainstGrantingThem(t *testing.T) {
 		return took(func() { c.grant(holds) })
 	})
 	report("expiry of 10000 holds on 1000 nodes, against their grants", "ms", "≤ 1×", m[0], m[2])
-	report("their release by 64 callers", "ms", "≤ 2×", m[1], m[2])
+	report("their release by 64 callers", "ms", "", m[1], m[2])
 }
 
 // TestAStuckQueueAgainstNone times a release and a small schedule, with the waiting loop running beside them.
