@@ -34,9 +34,9 @@ func (s *Source) Settle(view *reservation.View, now time.Time) (corrections []en
 			w.track(id, cluster)
 		}
 	}
-	tried := s.checkMembers(now)
+	membersListed := s.checkMembers(now)
 	s.publish(view)
-	if !listed || !tried {
+	if !listed || !membersListed {
 		return nil, next
 	}
 

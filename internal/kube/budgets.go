@@ -65,7 +65,8 @@ func (c *cluster) applyBudgets(change feed.Change[budget]) {
 	}
 	for _, b := range change.Deleted {
 		reselected.Insert(b.Namespace)
-		if delete(c.budgets[b.Namespace], b.Name); len(c.budgets[b.Namespace]) == 0 {
+		delete(c.budgets[b.Namespace], b.Name)
+		if len(c.budgets[b.Namespace]) == 0 {
 			delete(c.budgets, b.Namespace)
 		}
 	}

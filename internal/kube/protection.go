@@ -65,7 +65,7 @@ func parseCount(text string) (n int32, ok bool) {
 
 // parseSeconds reads a number of seconds, or a duration such as "1h30m".
 func parseSeconds(text string) (seconds int32, ok bool) {
-	if seconds, ok = parseCount(text); ok {
+	if seconds, ok := parseCount(text); ok {
 		return seconds, true
 	}
 	d, err := time.ParseDuration(text)

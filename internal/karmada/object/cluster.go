@@ -83,7 +83,8 @@ func (c *Cluster) Report() (*fleet.Report, error) {
 }
 
 func parseHeadroom(text string) (headroom fleet.Resources, err error) {
-	if text = strings.TrimSpace(text); !strings.HasPrefix(text, "{") {
+	text = strings.TrimSpace(text)
+	if !strings.HasPrefix(text, "{") {
 		return fleet.ParseResources(text)
 	}
 	if err := json.Unmarshal([]byte(text), &headroom); err != nil {
