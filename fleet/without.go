@@ -8,7 +8,7 @@ import (
 )
 
 // Without returns the fleet as it will be once victims have left. The result is for
-// reading only: do not call [Snapshot.Edit] on it.
+// reading, and for another Without: a draft of it could not change the victims' reservations.
 func (s *Snapshot) Without(victims []Victim) *Snapshot {
 	future := s.Edit().Snapshot()
 	byTarget := map[string][]Victim{}

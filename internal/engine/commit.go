@@ -26,14 +26,12 @@ const (
 	commitTimeout = 10 * time.Second
 	// placementBudget is how long a placement may take on the committer. A slower one is planned like a preemption.
 	placementBudget = 20 * time.Millisecond
-	// replanTurn is how long a request that plans again keeps the others that do waiting.
-	replanTurn = 250 * time.Millisecond
-	maxReplans = 20
+	// maxReplanLock is how long a request that plans again keeps the others that do waiting.
+	maxReplanLock = 250 * time.Millisecond
+	maxReplans    = 20
 )
 
 var (
-	// errNeedsPlan ends a transaction that has no plan, or one that no longer holds.
-	errNeedsPlan = waiting.ErrStale
 	// errOverBudget stops a placement that takes too long for the committer.
 	errOverBudget = errors.New("the placement takes too long for a transaction")
 	// errDiscard ends the transaction of a dry run, whose answer stands and whose changes do not.
@@ -55,10 +53,10 @@ type operation struct {
 // decide takes an operation through commits and plans until it has an answer.
 func (e *Engine) decide(ctx context.Context, op *operation) (Decision, error) {
 	decision, err := e.commit(ctx, op)
-	if errors.Is(err, errNeedsPlan) {
+	if errors.Is(err, waiting.ErrStale) {
 		decision, err = e.planAndCommit(ctx, op)
 	}
-	for replans := 0; errors.Is(err, errNeedsPlan); replans++ {
+	for replans := 0; errors.Is(err, waiting.ErrStale); replans++ {
 		if replans == maxReplans {
 			return Decision{}, fmt.Errorf("%w: the fleet changed under each of %d plans", ErrBusy, maxReplans)
 		}
@@ -94,16 +92,16 @@ func (e *Engine) replan(ctx context.Context, op *operation) (Decision, error) {
 	case <-ctx.Done():
 		return Decision{}, ctx.Err()
 	}
-	turn, endTurn := context.WithTimeout(ctx, replanTurn)
-	defer endTurn()
-	context.AfterFunc(turn, func() { <-e.replanning })
+	locked, unlock := context.WithTimeout(ctx, maxReplanLock)
+	defer unlock()
+	context.AfterFunc(locked, func() { <-e.replanning })
 	return e.planAndCommit(ctx, op)
 }
 
 // commit stores a placement, or else the operation's plan if it still holds. A dry run
 // goes through the same steps, so that it gets the same answer, and then takes them back.
 func (e *Engine) commit(ctx context.Context, op *operation) (decision Decision, err error) {
-	err = e.updateInTurn(ctx, op.Request, behindOlderEquals, func(tx *reservation.Tx) error {
+	err = e.updateBehindQueue(ctx, op.Request, behindOlderEquals, func(tx *reservation.Tx) error {
 		if err := op.check(tx.View(), op.Request); err != nil {
 			return err
 		}
@@ -127,7 +125,7 @@ func (e *Engine) commit(ctx context.Context, op *operation) (decision Decision, 
 	return decision, err
 }
 
-// currentPlan returns a plan that holds on the transaction's view, or errNeedsPlan. It tries a
+// currentPlan returns a plan that holds on the transaction's view, or [waiting.ErrStale] if it has none. It tries a
 // placement even if it has victims to hand, since room may have come free during their search.
 func (e *Engine) currentPlan(view *reservation.View, op *operation) (*Plan, error) {
 	if !op.slow {
@@ -138,9 +136,9 @@ func (e *Engine) currentPlan(view *reservation.View, op *operation) (*Plan, erro
 		}
 	}
 	if op.plan == nil || !e.stillHolds(op.plan, view.Snapshot) {
-		return nil, errNeedsPlan
+		return nil, waiting.ErrStale
 	}
-	return op.plan, nil
+	return e.withoutNeedlessVictims(op.plan, view.Snapshot), nil
 }
 
 // placeWithin places on the committer, and fails with errOverBudget if that takes too long.

@@ -173,6 +173,35 @@ func TestAPlanIsMadeAgainOnlyIfWhatItReliesOnHasChanged(t *testing.T) {
 	}
 }
 
+func TestVictimsThatBecomeNeedlessDuringTheSearchAreSpared(t *testing.T) {
+	free, ganged := fleet.Protection{}, fleet.Protection{Gang: "g"}
+	job1, job2 := pod("job1", 50, 1, free), pod("job2", 50, 1, free)
+	stopping := pod("job1", 50, 1, free)
+	stopping.Terminating = true
+	elastic := pod("v1", 0, 1, fleet.Protection{MinReplicas: new(int32(1))})
+	elastic.Replicas = 3
+	for name, c := range map[string]struct {
+		victims, others []*fleet.Running
+		want            string
+		replicas        int32
+	}{
+		"a Job ends":           {[]*fleet.Running{pod("v1", 0, 1, free), pod("v2", 1, 1, free)}, []*fleet.Running{job2}, "Preempting a -v1", 1},
+		"a pod begins to stop": {[]*fleet.Running{pod("v1", 0, 1, free), pod("v2", 1, 1, free)}, []*fleet.Running{stopping, job2}, "Preempting a -v1", 1},
+		"a gang stays whole":   {[]*fleet.Running{pod("v1", 0, 1, ganged), pod("v2", 0, 1, ganged)}, []*fleet.Running{job2}, "Preempting a -v1 -v2", 1},
+		"fewer replicas go":    {[]*fleet.Running{elastic}, []*fleet.Running{job2}, "Preempting a -v1", 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f, full := newFixture(t), append([]*fleet.Running{job1, job2}, c.victims...)
+			size := int(fleet.CostOf(full...).Get(fleet.CPU) / 1000)
+			f.report("a", size, full...)
+			f.afterSearch = func() { f.report("a", size, append(c.others, c.victims...)...) }
+			if decision := f.expect(c.want, job("urgent", 10, 2)); decision.Victims[0].Replicas != c.replicas {
+				t.Errorf("the victim loses %d replicas, want %d", decision.Victims[0].Replicas, c.replicas)
+			}
+		})
+	}
+}
+
 func TestABurstOfPreemptorsEachGetsItsOwnVictim(t *testing.T) {
 	const size = 40
 	f := newFixture(t)

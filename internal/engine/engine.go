@@ -60,7 +60,7 @@ type Engine struct {
 	recordLimit int
 	history     history
 	searches    *searchpool.Pool
-	// replanning is held by the request whose turn it is to plan again. See [Engine.replan].
+	// replanning is held by the one request that is planning again. See [Engine.replan].
 	replanning chan struct{}
 	// queueOrder belongs to the committer.
 	queueOrder queueList

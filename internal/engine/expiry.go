@@ -99,7 +99,7 @@ func (e *Engine) expireOrRenew(ctx context.Context, tx *reservation.Tx, nominati
 	if nomination == nil {
 		return
 	}
-	// The room may be that from before this transaction's other changes, which at worst renews once more.
+	// Records may not show the room that this transaction has just freed. At worst the nomination is renewed once too often.
 	switch due, renew := waiting.NominationDue(tx.Records().Snapshot, nomination, lifetimeOf(nomination.Terms)); {
 	case e.now().Before(due):
 	case renew:

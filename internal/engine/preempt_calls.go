@@ -26,6 +26,9 @@ func (e *Engine) RememberPreemptCall(ctx context.Context, pod fleet.ID, call *re
 	if stored != nil && call != nil && call.AskedAt.Sub(stored.AskedAt) < preemptCallRefresh && maps.EqualFunc(stored.Victims, call.Victims, slices.Equal) {
 		return nil
 	}
+	// The scheduler waits for this, and the call matters all the more if it has hung up.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
 	return e.ledger.Update(ctx, func(tx *reservation.Tx) error {
 		tx.PutPreemptCall(pod, call)
 		return nil

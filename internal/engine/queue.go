@@ -75,7 +75,8 @@ func requestOf(snapshot *fleet.Snapshot, entry *reservation.Entry) Request {
 // Withdraw takes a workload out of the queue, and ends its nomination.
 func (e *Engine) Withdraw(ctx context.Context, id fleet.ID) error {
 	return e.ledger.Update(ctx, func(tx *reservation.Tx) error {
-		if !tx.Dequeue(id) {
+		wasQueued := tx.Dequeue(id)
+		if !wasQueued {
 			return fmt.Errorf("%w: %s is not in the queue", ErrNotFound, id)
 		}
 		if r := tx.Records().Nomination(id); r != nil {

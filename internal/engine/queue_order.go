@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/waiting"
 	"github.com/berth/berth/reservation"
 )
@@ -16,12 +15,15 @@ import (
 // the queued workloads ahead of it that fit now. The request then gets what is left.
 //
 // The committer keeps a waiting list of its own for this, so it tries an entry only
-// after a change that could help it. A queue that is stuck costs a request no try at all.
+// after a change that could help it. A queue that lacks room costs a request no try at all.
 
 const (
 	queueCaller = "queue"
 	// maxServedAhead bounds the queued workloads that one transaction grants for a request's sake.
 	maxServedAhead = 32
+	// maxFruitlessLooks bounds the transactions that a request spends on entries which turn out not to fit.
+	// Changes to the fleet could otherwise make them worth a look faster than it gets through them.
+	maxFruitlessLooks = 4
 	// queuedPlacementBudget is generous, since an entry that exceeds it can be overtaken.
 	queuedPlacementBudget = 10 * placementBudget
 )
@@ -42,30 +44,32 @@ type queueList struct {
 	entries waiting.Follower[*reservation.Entry]
 }
 
-// updateInTurn is update for a write that must not overtake the queue.
-func (e *Engine) updateInTurn(ctx context.Context, req Request, rule queueRule, write func(*reservation.Tx) error) error {
-	for {
-		yielded := false
+// updateBehindQueue is update for a write that must not overtake the queue.
+func (e *Engine) updateBehindQueue(ctx context.Context, req Request, rule queueRule, write func(*reservation.Tx) error) error {
+	for fruitless := 0; fruitless < maxFruitlessLooks; {
+		var served int
+		var finished bool
 		err := e.update(ctx, func(tx *reservation.Tx) error {
-			// What is granted to the queue gets a transaction of its own, since the request may be refused.
-			yielded = e.serveAhead(ctx, tx, req, rule)
-			if yielded {
-				return nil
+			served, finished = e.serveAhead(ctx, tx, req, rule)
+			if served > 0 || !finished {
+				return nil // The queue's grants get a transaction of their own, since the request may be refused.
 			}
 			return write(tx)
 		})
 		switch {
-		case yielded && errors.Is(err, ErrTooLarge):
+		case served > 0 && (errors.Is(err, ErrTooLarge) || errors.Is(err, reservation.ErrStoreFull)):
 			return e.update(ctx, write) // An entry that cannot be stored must not hold up all that is behind it.
-		case !yielded || err != nil:
+		case err != nil || served == 0 && finished:
 			return err
+		case served == 0:
+			fruitless++
 		}
 	}
+	return e.update(ctx, write)
 }
 
-// serveAhead grants entries that are ahead of a request. It reports whether the request has
-// to come again, because some were granted or there was no time to look at all.
-func (e *Engine) serveAhead(ctx context.Context, tx *reservation.Tx, req Request, rule queueRule) (yielded bool) {
+// serveAhead grants entries that are ahead of a request. finished says that it had time to look at all of them.
+func (e *Engine) serveAhead(ctx context.Context, tx *reservation.Tx, req Request, rule queueRule) (served int, finished bool) {
 	list, now := &e.queueOrder, e.now()
 	list.entries.Follow(&list.List, tx.Records().Queue(), now, func(entry *reservation.Entry) *waiting.Waiter {
 		w := e.queuedWaiter(entry)
@@ -77,28 +81,30 @@ func (e *Engine) serveAhead(ctx context.Context, tx *reservation.Tx, req Request
 		place.Since = e.entryOf(tx.Records(), req).EnqueuedAt
 	}
 	if !list.AnyAhead(place) {
-		return false
+		return 0, true
 	}
 	// The list keeps the snapshot, and a transaction's own changes with each write.
 	observe := func() { list.Observe(tx.View().Edit().Snapshot(), now) }
 	observe()
 
-	started, served := time.Now(), 0
-	for w := range list.Ahead(place, func() *fleet.Snapshot { return tx.View().Snapshot }) {
+	started := time.Now()
+	for w := range list.Ahead(place) {
+		if served == maxServedAhead || time.Since(started) > placementBudget {
+			return served, false
+		}
 		if w.Workload.Matches(req.Workload.ID) || !overlap(w.Targets, req.Targets) {
 			continue
 		}
-		if e.grantQueued(WithCaller(ctx, queueCaller), tx, tx.Records().Entry(w.Workload.ID)) {
-			served++
-			observe() // If the transaction is not stored, the list must see this room come free again.
-		} else {
-			list.Block(w)
-		}
-		if served == maxServedAhead || time.Since(started) > placementBudget {
-			return true
-		}
+		list.TryNow(w, tx.View().Snapshot, func() (fits bool) {
+			fits = e.grantQueued(WithCaller(ctx, queueCaller), tx, tx.Records().Entry(w.Workload.ID))
+			if fits {
+				served++
+				observe() // If the transaction is not stored, the list must see this room come free again.
+			}
+			return fits
+		})
 	}
-	return served > 0
+	return served, true
 }
 
 // overlap reports whether two lists of targets share one. The first is sorted, and nil means all.
@@ -113,8 +119,11 @@ func overlap(sorted, other []string) bool {
 func (e *Engine) grantQueued(ctx context.Context, tx *reservation.Tx, entry *reservation.Entry) (granted bool) {
 	view := tx.View()
 	req := requestOf(view.Snapshot, entry)
+	if checkReplaceable(view, req) != nil {
+		return false
+	}
 	plan, err := e.placeWithin(queuedPlacementBudget, view, req)
-	if err != nil || !plan.places() || checkReplaceable(view, req) != nil {
+	if err != nil || !plan.places() {
 		return false
 	}
 	decision, err := e.grantOrNominate(ctx, tx, plan)

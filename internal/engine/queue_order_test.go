@@ -1,13 +1,17 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/policy"
 	"github.com/berth/berth/reservation"
 )
 
@@ -55,7 +59,7 @@ func TestRoomOfATransactionThatWasNotStoredStillGoesToTheQueue(t *testing.T) {
 	f.unreserve("old")
 	lost := errors.New("another replica wrote first")
 	err := f.ledger.Update(t.Context(), func(tx *reservation.Tx) error {
-		f.serveAhead(t.Context(), tx, job("low", 0, 2), behindHigherPriorities)
+		_, _ = f.serveAhead(t.Context(), tx, job("low", 0, 2), behindHigherPriorities)
 		return lost
 	})
 	if !errors.Is(err, lost) {
@@ -90,4 +94,32 @@ func TestAStuckQueueIsNotTriedForWhatCannotHelpIt(t *testing.T) {
 	if cycles := f.cycles.Load() - before; cycles != 1 {
 		t.Errorf("a release and a small schedule ran %d cycles, want only the schedule's own", cycles)
 	}
+}
+
+// restless is a filter that rejects one workload slowly, while a report arrives that makes it worth another try.
+type restless struct{ f **fixture }
+
+func (restless) Name() string { return "restless" }
+
+func (r restless) Filter(c *policy.Cycle, _ *policy.Candidate) (policy.Verdict, error) {
+	if c.Workload.Priority == 0 {
+		return policy.Verdict{}, nil
+	}
+	(*r.f).Observe(reservation.Observation{Reports: map[string]*fleet.Report{"a": {Allocatable: cpus(8)}}})
+	for started := time.Now(); time.Since(started) <= placementBudget; {
+		runtime.Gosched()
+	}
+	return policy.Verdict{Reason: "never"}, nil
+}
+
+func TestEntriesThatKeepLookingHopefulDoNotStarveARequest(t *testing.T) {
+	var f *fixture
+	f = newFixture(t, restless{&f})
+	f.report("a", 8)
+	f.expect("Queued", queued(job("first", 100, 1)))
+	f.expect("Queued", queued(job("second", 100, 1)))
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	_, err := f.Reserve(ctx, job("small", 0, 1), on("a"))
+	must(t, err)
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"reflect"
 	"slices"
 
 	"github.com/berth/berth/fleet"
@@ -26,6 +27,20 @@ func (e *Engine) stillHolds(plan *Plan, now *fleet.Snapshot) bool {
 	}
 	return recheck.Victims(then, now, plan.proposal.Victims) &&
 		e.roomRemains(plan, now, recheck.Future(now, id, plan.proposal), plan.proposal.Assignments)
+}
+
+// withoutNeedlessVictims gives back the victims of a plan that room which has come free since makes needless.
+func (e *Engine) withoutNeedlessVictims(plan *Plan, now *fleet.Snapshot) *Plan {
+	if !plan.preempts() || plan.proposal.Stands {
+		return plan
+	}
+	spared := *plan
+	spared.proposal.Victims, spared.proposal.Optimal = recheck.Spare(plan.cycle, now, plan.request.Advance, plan.proposal), false
+	// A victim may also have been chosen for a filter's sake.
+	if reflect.DeepEqual(spared.proposal.Victims, plan.proposal.Victims) || !e.stillHolds(&spared, now) {
+		return plan
+	}
+	return &spared
 }
 
 // roomRemains reports whether the assignments pass the filters in future, which is now without

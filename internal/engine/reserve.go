@@ -35,7 +35,7 @@ func Rejection(err error) (policy.Rejection, bool) {
 func (e *Engine) Reserve(ctx context.Context, req Request, assignments []fleet.Assignment) (*fleet.Reservation, error) {
 	req.Targets = targetsOf(assignments)
 	var granted *fleet.Reservation
-	err := e.updateInTurn(ctx, req, behindHigherPriorities, func(tx *reservation.Tx) error {
+	err := e.updateBehindQueue(ctx, req, behindHigherPriorities, func(tx *reservation.Tx) error {
 		view := tx.View()
 		profile, cycle, err := e.begin(view.Snapshot, req, "assignments[%d].target")
 		if err != nil {

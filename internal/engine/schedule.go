@@ -51,10 +51,11 @@ func (e *Engine) grantOrNominate(ctx context.Context, tx *reservation.Tx, plan *
 			return e.grantPlacement(ctx, tx, plan)
 		}
 		decision, err := e.nominate(ctx, tx, plan)
-		if err != nil || !plan.ChangesNomination() || !plan.preempts() || len(decision.Reservation.Victims) > 0 {
+		newlyNominated := err == nil && plan.preempts() && !plan.proposal.Stands
+		if !newlyNominated || len(decision.Reservation.Victims) > 0 {
 			return decision, err
 		}
-		// Every victim was a reservation and is cancelled by now, so the room may be free already.
+		// Nobody has to be evicted, as when the victims were reservations, so the room may be free already.
 		again, err := e.placeWithin(placementBudget, tx.View(), plan.request)
 		switch {
 		case errors.Is(err, errOverBudget), err == nil && !again.places():

@@ -19,7 +19,9 @@ func (e *Engine) Waiter(req Request, since time.Time) *waiting.Waiter {
 	w := &waiting.Waiter{
 		Workload: req.Workload, Advance: req.Advance, Since: since,
 		Preempts: req.Workload.PreemptionPolicy == corev1.PreemptLowerPriority,
-		Allows:   func(snapshot *fleet.Snapshot, targets []*fleet.Target) bool { return e.allows(snapshot, req, targets) },
+	}
+	w.Allows = func(snapshot *fleet.Snapshot, targets []*fleet.Target) bool {
+		return e.allows(snapshot, req, targets, w.Preempts)
 	}
 	if req.Targets != nil {
 		w.Targets = slices.Clone(req.Targets)
@@ -30,7 +32,7 @@ func (e *Engine) Waiter(req Request, since time.Time) *waiting.Waiter {
 
 // allows reports whether one of the targets passes the filters, or could after evictions.
 // A fault counts as yes, so that the try reports it.
-func (e *Engine) allows(snapshot *fleet.Snapshot, req Request, targets []*fleet.Target) bool {
+func (e *Engine) allows(snapshot *fleet.Snapshot, req Request, targets []*fleet.Target, preempts bool) bool {
 	profile, err := e.profile(req.Profile)
 	if err != nil {
 		return true
@@ -43,7 +45,7 @@ func (e *Engine) allows(snapshot *fleet.Snapshot, req Request, targets []*fleet.
 	cycle := e.newCycle(snapshot, req, targets)
 	return profile.Filter(cycle) != nil || slices.ContainsFunc(cycle.Candidates, func(c policy.Candidate) bool {
 		rejection, rejected := c.Rejection()
-		return !rejected || rejection.Resolvable
+		return !rejected || preempts && rejection.Resolvable
 	})
 }
 
@@ -62,7 +64,7 @@ func (e *Engine) Nominate(ctx context.Context, plan *Plan) (waiting.Result, erro
 
 func resultOf(decision Decision) (waiting.Result, error) {
 	switch decision.Outcome {
-	case Fits: // Room has come free since the plan, or is left to a woken waiter for now.
+	case Fits: // Room has come free since the plan, or is set aside for a woken waiter for now.
 		return waiting.Result{}, waiting.ErrStale
 	case Preempting:
 		return waiting.Result{State: waiting.Nominated}, nil

@@ -49,7 +49,7 @@ type Write struct {
 // those that are there already are charged at the new requests, whether or not they fit.
 func (e *Engine) HoldWrite(ctx context.Context, w Write) error {
 	w.Targets = targetsOf(w.After)
-	err := e.updateInTurn(ctx, w.Request, behindHigherPriorities, func(tx *reservation.Tx) error {
+	err := e.updateBehindQueue(ctx, w.Request, behindHigherPriorities, func(tx *reservation.Tx) error {
 		if err := e.holdWrite(ctx, tx, w); err != nil || !w.DryRun {
 			return err
 		}

@@ -11,17 +11,18 @@ import (
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/engine"
 	"github.com/berth/berth/internal/waiting"
+	"github.com/berth/berth/policy"
 	"github.com/berth/berth/reservation"
 )
 
 const (
-	// bindingTurn is how long the scheduler has to act on a wake.
-	bindingTurn = 2 * time.Second
+	// bindingWakeTimeout is how long the scheduler has to act on a wake.
+	bindingWakeTimeout = 2 * time.Second
 	// nominationPatience is how long a nomination stands although its room does not seem to come.
 	// Summaries lag, and planning again on them would evict twice.
 	nominationPatience = leavingTimeout
-	// doubtDelay is how long a preemption is put off while a cluster's report is in doubt.
-	doubtDelay = 2 * time.Second
+	// recountDelay is how long a preemption is put off while a cluster's pods may be miscounted.
+	recountDelay = 2 * time.Second
 )
 
 // waitingBinding is a binding as it was when it began to wait. A change of the priority classes makes it a new waiter.
@@ -35,14 +36,12 @@ func (w *watchedState) noteWaiting(old, b *binding) {
 	id := b.id()
 	progressed := old != nil && (len(added(old.placed(), b.placed())) > 0 || old.unscheduled() && !b.unscheduled())
 	asksAnew := old == nil || old.workload.Fingerprint() != b.workload.Fingerprint() || len(added(b.placed(), old.placed())) > 0
-	switch waits := w.waiting[id] != nil; {
-	case !b.schedulable():
+	waits, wantsClustersBack := w.waiting[id] != nil, b.clustersBeforePreemption() > 0
+	hasClustersBack := old.clustersBeforePreemption() > 0 && !wantsClustersBack && !b.unscheduled()
+	switch {
+	case !b.schedulable(), hasClustersBack, progressed && !wantsClustersBack:
 		delete(w.waiting, id)
-	case b.clustersBeforePreemption() > 0 && (progressed || !waits):
-		w.waiting[id] = b
-	case progressed, old.clustersBeforePreemption() > 0 && b.clustersBeforePreemption() == 0 && !b.unscheduled():
-		delete(w.waiting, id)
-	case waits && asksAnew, !waits && b.unscheduled():
+	case waits && (asksAnew || progressed), !waits && (b.unscheduled() || wantsClustersBack):
 		w.waiting[id] = b
 	}
 }
@@ -77,7 +76,7 @@ func (s *Source) FollowWaiters(list *waiting.List, _ *reservation.View, leading 
 	s.follower.Follow(list, all, now, func(b waitingBinding) *waiting.Waiter {
 		w := s.engine.Waiter(engine.Request{Workload: b.workload, Profile: engine.KarmadaProfile}, b.Metadata.CreationTimestamp)
 		// Whether it preempts is known only from its propagation policy, which a try reads.
-		w.Preempts, w.Turn = true, bindingTurn
+		w.Preempts, w.WakeTimeout = true, bindingWakeTimeout
 		w.Try = func(ctx context.Context, attempt waiting.Attempt) (waiting.Result, error) {
 			return s.retry(ctx, b.id(), attempt)
 		}
@@ -92,21 +91,23 @@ func (s *Source) retry(ctx context.Context, id fleet.ID, attempt waiting.Attempt
 	if b == nil {
 		return blocked, nil
 	}
-	if had := b.clustersBeforePreemption(); had > 0 && len(b.placed()) >= had {
-		return blocked, s.patch(ctx, b, bindingPatch{annotations: map[string]*string{clustersBeforeAnnotation: nil}})
-	}
 	plan, err := s.engine.Plan(ctx, attempt.Snapshot, engine.Request{Workload: b.workload, Profile: engine.KarmadaProfile})
 	if err != nil {
 		return blocked, err
 	}
-	switch decision := plan.Decision(); {
+	decision, had := plan.Decision(), b.clustersBeforePreemption()
+	complete := decision.Outcome == engine.Fits && len(added(b.placed(), decision.Assignments)) == 0
+	lacksRoom := slices.ContainsFunc(decision.Rejected, policy.Rejection.AboutRoom)
+	switch {
+	case had > 0 && (len(b.placed()) >= had || complete && !lacksRoom):
+		// It has its clusters back, or they are no longer to be had.
+		return blocked, s.patch(ctx, b, bindingPatch{annotations: map[string]*string{clustersBeforeAnnotation: nil}})
+	case complete:
+		return blocked, nil
 	case decision.Outcome != engine.Fits:
 		return s.preempt(ctx, b, attempt)
-	case len(added(b.placed(), decision.Assignments)) == 0:
-		return blocked, nil // It has all the room that it can get.
-	default:
-		return waiting.Result{State: waiting.Woken, Room: decision.Assignments, Wake: func(ctx context.Context) error { return s.wake(ctx, b) }}, nil
 	}
+	return waiting.Result{State: waiting.Woken, Room: decision.Assignments, Wake: func(ctx context.Context) error { return s.wake(ctx, b) }}, nil
 }
 
 func (s *Source) preempt(ctx context.Context, b *binding, attempt waiting.Attempt) (waiting.Result, error) {
@@ -125,12 +126,12 @@ func (s *Source) preempt(ctx context.Context, b *binding, attempt waiting.Attemp
 		return waiting.Result{}, err
 	}
 	// A cluster that is counting pods twice, or whose watch lags, would lose more victims than it has to.
-	inDoubt := func(v fleet.Victim) bool {
+	mayBeMiscounted := func(v fleet.Victim) bool {
 		t := view.Target(v.Target)
 		return s.watched.mayCountTwice(v.Target) || t != nil && view.Behind(t.Report().Watch)
 	}
-	if plan.ChangesNomination() && slices.ContainsFunc(plan.Decision().Victims, inDoubt) {
-		return waiting.Result{State: waiting.Blocked, RetryAt: attempt.Now.Add(doubtDelay)}, nil
+	if plan.ChangesNomination() && slices.ContainsFunc(plan.Decision().Victims, mayBeMiscounted) {
+		return waiting.Result{State: waiting.Blocked, RetryAt: attempt.Now.Add(recountDelay)}, nil
 	}
 	result, err := s.engine.Nominate(ctx, plan)
 	if result.State == waiting.Nominated {

@@ -114,7 +114,7 @@ func (x *Extender) Filter(ctx context.Context, o *Offer) *extenderv1.ExtenderFil
 	switch w := o.cycle.Workload; {
 	case x.source == nil:
 	case len(passed) > 0:
-		x.source.pending.forget(w.ID)
+		x.source.notePassed(ctx, w.ID)
 	default:
 		x.source.noteRejected(w, o.names)
 	}

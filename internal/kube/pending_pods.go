@@ -18,8 +18,8 @@ const (
 	sampleSize = 100
 	// firstTryDelay lets the scheduler record its failure first, since that clears nominatedNodeName.
 	firstTryDelay = 100 * time.Millisecond
-	// podTurn is how long the scheduler has to act on a wake.
-	podTurn = time.Second
+	// podWakeTimeout is how long the scheduler has to act on a wake.
+	podWakeTimeout = time.Second
 	// adoptEvery is how often a replica looks for pods that another rejected, and that may have died since.
 	adoptEvery = 10 * time.Second
 )
@@ -33,24 +33,30 @@ type pendingPod struct {
 	// sampled says that nodes which were not offered may suit the scheduler too.
 	sampled bool
 	// call is the preempt call that berth declined, or nil.
-	call      *preemptCall
-	notBefore time.Time
+	call *preemptCall
+	// callIsStored says that the ledger has had the call, and so can tell when another replica has found it outdated.
+	callIsStored bool
+	// notedAt is when the scheduler said this. It is zero if that is not known.
+	notedAt time.Time
 }
 
-// lessons is what a pod's earlier cycles mean for its next preemption.
-type lessons struct {
+// podHistory is what a pod's earlier cycles mean for its next preemption.
+type podHistory struct {
 	// disagreements counts the wakes for a shortage that only the scheduler saw.
 	disagreements int
 	// refusedNodes are those that the scheduler would not use although they had room.
 	refusedNodes []string
+	// nominationWakes counts the wakes for the room of the nomination that was made at nominatedAt.
+	nominationWakes int
+	nominatedAt     time.Time
 }
 
 // pendingPods is the pods that this replica answers for. kube-scheduler cannot know that a
 // hold has ended, so without a wake they would wait five minutes for room that is there.
 type pendingPods struct {
-	mu      sync.Mutex
-	byID    map[fleet.ID]*pendingPod
-	lessons map[fleet.ID]lessons
+	mu        sync.Mutex
+	byID      map[fleet.ID]*pendingPod
+	histories map[fleet.ID]podHistory
 
 	// These belong to the waiting loop.
 	follower  waiting.Follower[*pendingPod]
@@ -67,47 +73,63 @@ func (s *Source) noteRejected(w *fleet.Workload, offered []string) {
 }
 
 // notePreemptCall records a call that berth has declined, or with nil one that it has answered with victims.
-func (s *Source) notePreemptCall(w *fleet.Workload, declined *preemptCall) {
+func (s *Source) notePreemptCall(w *fleet.Workload, declined *preemptCall, stored bool) {
 	s.pending.mu.Lock()
 	defer s.pending.mu.Unlock()
-	earlier, next := s.pending.byID[w.ID], &pendingPod{workload: w, offered: []string{}, call: declined}
+	earlier, next := s.pending.byID[w.ID], &pendingPod{workload: w, offered: []string{}, call: declined, callIsStored: stored}
 	if earlier == nil && declined == nil {
 		return // The scheduler tries the pod again by itself when its victims leave.
 	}
-	if earlier != nil && earlier.workload.Version == w.Version && earlier.offered != nil {
-		next.offered, next.sampled = earlier.offered, earlier.sampled // They are from the filter call of the same cycle.
-	}
+	next.keepOffer(earlier)
 	s.putPending(next)
+}
+
+// keepOffer takes over the offered nodes from the filter call of the same cycle, if earlier has them.
+func (p *pendingPod) keepOffer(earlier *pendingPod) {
+	if earlier != nil && earlier.workload.Version == p.workload.Version && earlier.offered != nil {
+		p.offered, p.sampled = earlier.offered, earlier.sampled
+	}
 }
 
 // putPending is called with the lock held.
 func (s *Source) putPending(p *pendingPod) {
-	p.notBefore = s.engine.Now().Add(firstTryDelay)
+	p.notedAt = s.engine.Now()
 	s.pending.byID[p.workload.ID] = p
 	s.engine.Notify()
 }
 
-// forget is for a pod that the scheduler goes on with by itself.
-func (p *pendingPods) forget(id fleet.ID) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	delete(p.byID, id)
-	delete(p.lessons, id)
+// notePassed records that a node passed, so that the scheduler goes on with the pod by itself.
+func (s *Source) notePassed(ctx context.Context, id fleet.ID) {
+	s.pending.mu.Lock()
+	delete(s.pending.byID, id)
+	delete(s.pending.histories, id)
+	s.pending.mu.Unlock()
+	s.storePreemptCall(ctx, id, nil)
 }
 
-func (p *pendingPods) lessonsOf(id fleet.ID) lessons {
+// forget drops a pod, unless the scheduler has asked about it again. If it is still rejected, it will be adopted.
+func (p *pendingPods) forget(pending *pendingPod) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.lessons[id]
+	if id := pending.workload.ID; p.byID[id] == pending {
+		delete(p.byID, id)
+		delete(p.histories, id)
+	}
 }
 
-func (p *pendingPods) learn(id fleet.ID, change func(*lessons)) {
+func (p *pendingPods) historyOf(id fleet.ID) podHistory {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.histories[id]
+}
+
+func (p *pendingPods) amendHistory(id fleet.ID, change func(*podHistory)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.byID[id] != nil {
-		learnt := p.lessons[id]
-		change(&learnt)
-		p.lessons[id] = learnt
+		history := p.histories[id]
+		change(&history)
+		p.histories[id] = history
 	}
 }
 
@@ -135,12 +157,13 @@ func (s *Source) adopt(view *reservation.View) {
 		if found[id] == nil {
 			found[id] = &pendingPod{workload: p.pending, offered: []string{}}
 		}
-		found[id].call = restorePreemptCall(stored)
+		found[id].call, found[id].callIsStored, found[id].notedAt = restorePreemptCall(stored), true, stored.AskedAt
 	}
 	s.pending.mu.Lock()
 	defer s.pending.mu.Unlock()
 	for id, adopted := range found {
-		if s.pending.byID[id] == nil {
+		if known := s.pending.byID[id]; known == nil || adopted.notedAt.After(known.notedAt) {
+			adopted.keepOffer(known)
 			s.pending.byID[id] = adopted
 		}
 	}
@@ -153,7 +176,7 @@ func (s *Source) stillPending() (pending []*pendingPod) {
 	for id, known := range s.pending.byID {
 		if p, read := s.cluster.pod(id); p == nil && read >= known.workload.Version || p != nil && !p.waits() {
 			delete(s.pending.byID, id)
-			delete(s.pending.lessons, id)
+			delete(s.pending.histories, id)
 		} else if p != nil { // Otherwise the watch has yet to show it.
 			pending = append(pending, known)
 		}
@@ -170,13 +193,19 @@ func (s *Source) waiterOf(pending *pendingPod) *waiting.Waiter {
 		created = p.running.StartTime
 	}
 	w := s.engine.Waiter(req, created)
-	w.NotBefore, w.Turn = pending.notBefore, podTurn
+	w.NotBefore, w.WakeTimeout = pending.notedAt.Add(firstTryDelay), podWakeTimeout
 	w.Try = func(ctx context.Context, attempt waiting.Attempt) (waiting.Result, error) {
-		p, _ := s.cluster.pod(pending.workload.ID)
-		if p == nil || !p.waits() {
+		id := pending.workload.ID
+		p, _ := s.cluster.pod(id)
+		switch {
+		case p == nil || !p.waits():
 			return waiting.Result{}, waiting.ErrStale
+		case pending.callIsStored && s.engine.Latest().PreemptCalls()[id] == nil:
+			// The scheduler has since found the pod a node or victims, and has told another replica.
+			s.pending.forget(pending)
+			return blocked, nil
 		}
-		return (&retry{s, pending, attempt, p, s.pending.lessonsOf(p.running.ID)}).run(ctx)
+		return (&retry{s, pending, attempt, p, s.pending.historyOf(id)}).run(ctx)
 	}
 	return w
 }

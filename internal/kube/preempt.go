@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"go.uber.org/zap"
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
@@ -29,7 +28,7 @@ func (x *Extender) Preempt(ctx context.Context, args *extenderv1.ExtenderPreempt
 	case err != nil:
 	case x.source != nil:
 		p.pods = x.source.cluster
-		p.lessons = x.source.pending.lessonsOf(w.ID)
+		p.podHistory = x.source.pending.historyOf(w.ID)
 		answer, err = x.choose(ctx, view.Snapshot, p)
 	case len(objects) > 0 && !namesTarget(call, view.Snapshot):
 		answer = call.victims // as in filter, nodes that nobody has pushed hold no reservations
@@ -37,12 +36,14 @@ func (x *Extender) Preempt(ctx context.Context, args *extenderv1.ExtenderPreempt
 		p.pods = pushedPods{view.Snapshot, objects}
 		answer, err = x.choose(ctx, view.Snapshot, p)
 	}
+	var declined *preemptCall
 	if len(answer) == 0 {
-		answer = map[string]*extenderv1.MetaVictims{}
+		answer, declined = map[string]*extenderv1.MetaVictims{}, call
 	}
 	if x.source != nil {
 		// After an error too, the scheduler leaves the pod until the cluster changes.
-		x.source.answered(ctx, w, call, len(answer) == 0)
+		stored := x.source.storePreemptCall(ctx, w.ID, declined)
+		x.source.notePreemptCall(w, declined, stored)
 	}
 	if err != nil {
 		return nil, err
@@ -50,17 +51,13 @@ func (x *Extender) Preempt(ctx context.Context, args *extenderv1.ExtenderPreempt
 	return &extenderv1.ExtenderPreemptionResult{NodeNameToMetaVictims: answer}, nil
 }
 
-// answered has a declined pod wait, here and in the ledger. The scheduler's answer does not depend on the ledger taking it.
-func (s *Source) answered(ctx context.Context, w *fleet.Workload, call *preemptCall, declined bool) {
-	if !declined {
-		call = nil
+// storePreemptCall stores a declined call, or with nil forgets it. The scheduler's answer does not depend on that.
+func (s *Source) storePreemptCall(ctx context.Context, pod fleet.ID, call *preemptCall) (stored bool) {
+	err := s.engine.RememberPreemptCall(ctx, pod, call.stored())
+	if err != nil {
+		s.log.Warn("cannot update a pod's preempt call in the store", zap.Stringer("pod", pod), zap.Error(err))
 	}
-	s.notePreemptCall(w, call)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-	defer cancel()
-	if err := s.engine.RememberPreemptCall(ctx, w.ID, call.stored()); err != nil {
-		s.log.Warn("cannot store a preempt call, which will not outlast this replica", zap.Stringer("pod", w.ID), zap.Error(err))
-	}
+	return call != nil && err == nil
 }
 
 func namesTarget(call *preemptCall, snapshot *fleet.Snapshot) bool {
@@ -87,17 +84,17 @@ func (x *Extender) choose(ctx context.Context, snapshot *fleet.Snapshot, p *pree
 	}
 	node := decision.Assignments[0].Target
 	if p.call.victims[node] != nil && snapshot.Target(node) != nil {
-		if victims := p.schedulersShare(node, decision.Victims); len(victims.Pods) > 0 {
+		if victims := p.victimsForScheduler(node, decision.Victims); len(victims.Pods) > 0 {
 			answer = map[string]*extenderv1.MetaVictims{node: victims}
 		}
 	}
 	return answer, nil
 }
 
-// schedulersShare returns the victims that are bound to a node, by falling priority.
+// victimsForScheduler returns the victims that are bound to a node, by falling priority.
 // One that the scheduler does not find there would abort its whole preemption.
-func (p *preemptor) schedulersShare(node string, victims []fleet.Victim) *extenderv1.MetaVictims {
-	share, bound := &extenderv1.MetaVictims{}, p.pods.podsOn(node)
+func (p *preemptor) victimsForScheduler(node string, victims []fleet.Victim) *extenderv1.MetaVictims {
+	answer, bound := &extenderv1.MetaVictims{}, p.pods.podsOn(node)
 	victims = slices.Clone(victims)
 	slices.SortStableFunc(victims, func(a, b fleet.Victim) int { return cmp.Compare(b.Priority, a.Priority) })
 	for _, v := range victims {
@@ -105,10 +102,10 @@ func (p *preemptor) schedulersShare(node string, victims []fleet.Victim) *extend
 			!slices.ContainsFunc(bound, func(other *pod) bool { return other.running.UID == v.UID }) {
 			continue
 		}
-		share.Pods = append(share.Pods, &extenderv1.MetaPod{UID: v.UID})
+		answer.Pods = append(answer.Pods, &extenderv1.MetaPod{UID: v.UID})
 		if v.OverBudget {
-			share.NumPDBViolations++
+			answer.NumPDBViolations++
 		}
 	}
-	return share
+	return answer
 }

@@ -116,7 +116,7 @@ type preemptor struct {
 	offered []string
 	// call is nil unless the scheduler has named nodes that pass them without some victims.
 	call *preemptCall
-	lessons
+	podHistory
 }
 
 // reliableVictims returns the scheduler's victims on the nodes where its word can be relied

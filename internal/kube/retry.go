@@ -16,8 +16,8 @@ import (
 // The scheduler has rules that berth does not know, such as those for ports and volumes, and
 // does not say why it refuses a node. These bound how long berth insists on its own view.
 const (
-	// maxDetours is how often a pod is sent to free room outside its sample before it may preempt.
-	maxDetours = 3
+	// maxWakesElsewhere is how often a pod is sent to free room outside its sample before it may preempt.
+	maxWakesElsewhere = 3
 	// maxDisagreements is how often a pod is woken before berth believes in a shortage that it does not see.
 	maxDisagreements = 2
 	// maxRefusals is how often the scheduler may refuse the free room of a nomination.
@@ -30,7 +30,7 @@ type retry struct {
 	*pendingPod
 	waiting.Attempt
 	pod *pod
-	lessons
+	podHistory
 }
 
 var blocked = waiting.Result{State: waiting.Blocked}
@@ -55,7 +55,7 @@ func (r *retry) run(ctx context.Context) (waiting.Result, error) {
 	if err != nil {
 		return waiting.Result{}, err
 	}
-	if len(room) == 0 || r.sampled && r.Refusals >= maxDetours {
+	if len(room) == 0 || r.sampled && r.Refusals >= maxWakesElsewhere {
 		result, err := r.preempt(ctx)
 		if err != nil || len(room) == 0 || result.State != waiting.Blocked {
 			return result, err
@@ -78,20 +78,27 @@ func (r *retry) feasible(targets []*fleet.Target) ([]*policy.Candidate, error) {
 // useNomination is for a nominee whose node has room for it.
 func (r *retry) useNomination(ctx context.Context, nomination *fleet.Reservation) (waiting.Result, error) {
 	node := nodeOf(nomination)
-	if r.Refusals >= maxRefusals {
-		r.pending.learn(r.workload.ID, func(l *lessons) { l.refusedNodes = append(slices.Clip(l.refusedNodes), node) })
+	if !r.nominatedAt.Equal(nomination.CreatedAt) {
+		r.nominatedAt, r.nominationWakes = nomination.CreatedAt, 0
+	}
+	// Refusals may also count wakes for free room, from before the nomination.
+	if min(r.Refusals, r.nominationWakes) >= maxRefusals {
+		r.pending.amendHistory(r.workload.ID, func(h *podHistory) { h.refusedNodes = append(slices.Clip(h.refusedNodes), node) })
 		return waiting.Result{State: waiting.Blocked, RetryAt: r.Now}, r.engine.EndNomination(ctx, nomination, "the scheduler refuses the node")
 	}
-	if !r.call.names(node) {
-		return r.wake(node, true), nil
+	if r.call.names(node) {
+		// The scheduler wants victims there for more than room. They may be leaving, or have yet to be chosen.
+		result, err := r.preempt(ctx)
+		latest := r.engine.Latest()
+		current := latest.Nomination(r.workload.ID)
+		if err != nil || current == nil || nodeOf(current) != node {
+			return result, err
+		}
+		if result.State != waiting.Woken && awaitsVictims(latest.Snapshot, current) {
+			return result, nil
+		}
 	}
-	// The scheduler wants victims there for more than room. They may be leaving, or have yet to be chosen.
-	result, err := r.preempt(ctx)
-	latest := r.engine.Latest()
-	current := latest.Nomination(r.workload.ID)
-	if err != nil || current == nil || nodeOf(current) != node || awaitsVictims(latest.Snapshot, current) && result.State != waiting.Woken {
-		return result, err
-	}
+	r.pending.amendHistory(r.workload.ID, func(h *podHistory) { h.nominatedAt, h.nominationWakes = r.nominatedAt, r.nominationWakes+1 })
 	return r.wake(node, true), nil
 }
 
@@ -107,26 +114,28 @@ func (r *retry) preempt(ctx context.Context) (waiting.Result, error) {
 	if r.workload.PreemptionPolicy == corev1.PreemptNever {
 		return blocked, nil
 	}
-	asker := &preemptor{workload: r.workload, constraints: r.pod.constraints, pods: r.cluster, offered: r.offered, call: r.call, lessons: r.lessons}
+	p := &preemptor{workload: r.workload, constraints: r.pod.constraints, pods: r.cluster, offered: r.offered, call: r.call, podHistory: r.podHistory}
 	if !r.engine.Preempts() {
-		return r.letSchedulerPreempt(asker)
+		return r.letSchedulerPreempt(p)
 	}
 	nomination := r.Snapshot.Nomination(r.workload.ID)
-	// Nobody has told this replica which nodes suit an adopted pod. If any could, it is woken, so that the scheduler says.
-	uninformed := r.offered == nil && nomination == nil
-	if uninformed {
+	// Nobody is evicted for a pod that was adopted, or whose wake the scheduler has not answered, since
+	// nobody knows which nodes suit it now. If any could, it is woken, so that the scheduler says.
+	nodesUnknown := nomination == nil && (r.offered == nil || r.Unanswered && r.call == nil)
+	if nodesUnknown {
+		p.offered = nil
 		for _, t := range r.Snapshot.Targets() {
-			asker.offered = append(asker.offered, t.Name())
+			p.offered = append(p.offered, t.Name())
 		}
 	}
-	plan, err := r.engine.Plan(ctx, r.Snapshot, asker.request(r.Snapshot))
+	plan, err := r.engine.Plan(ctx, r.Snapshot, p.request(r.Snapshot))
 	if err != nil {
 		return waiting.Result{}, err
 	}
 	switch decision := plan.Decision(); {
 	case decision.Outcome == engine.Fits:
 		return r.wake(decision.Assignments[0].Target, false), nil
-	case decision.Outcome == engine.Preempting && uninformed:
+	case decision.Outcome == engine.Preempting && nodesUnknown:
 		return r.wake("", false), nil
 	case plan.ChangesNomination() && nomination != nil && nomination.Delegated && r.call == nil && !slices.Contains(r.offered, nodeOf(nomination)):
 		// Only the scheduler can say who else must leave that node.
@@ -136,11 +145,11 @@ func (r *retry) preempt(ctx context.Context) (waiting.Result, error) {
 }
 
 // letSchedulerPreempt wakes a declined pod once berth, which is set not to preempt, would accept the scheduler's own victims.
-func (r *retry) letSchedulerPreempt(asker *preemptor) (waiting.Result, error) {
+func (r *retry) letSchedulerPreempt(p *preemptor) (waiting.Result, error) {
 	if r.call == nil {
 		return blocked, nil
 	}
-	acceptable, err := asker.acceptableVictims(r.engine, r.Snapshot)
+	acceptable, err := p.acceptableVictims(r.engine, r.Snapshot)
 	if len(acceptable) == 0 {
 		return blocked, err
 	}
@@ -167,7 +176,7 @@ func (r *retry) wake(node string, nominate bool) waiting.Result {
 			return waiting.ErrStale
 		}
 		if err == nil && disagrees {
-			r.pending.learn(r.workload.ID, func(l *lessons) { l.disagreements++ })
+			r.pending.amendHistory(r.workload.ID, func(h *podHistory) { h.disagreements++ })
 		}
 		return err
 	}

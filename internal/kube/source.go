@@ -50,7 +50,7 @@ func NewSource(config Config) (*Source, error) {
 	s := &Source{engine: config.Engine, client: client, fenceAfter: config.FenceAfter, log: config.Logger}
 	s.cluster = newCluster(client, config.Logger, s.publish)
 	s.cluster.watchBudgets(client, config.Logger)
-	s.pending.byID, s.pending.lessons = map[fleet.ID]*pendingPod{}, map[fleet.ID]lessons{}
+	s.pending.byID, s.pending.histories = map[fleet.ID]*pendingPod{}, map[fleet.ID]podHistory{}
 	return s, config.Engine.Attach(s)
 }
 

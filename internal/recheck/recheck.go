@@ -91,7 +91,7 @@ func affectedBy(snapshot *fleet.Snapshot, victims []fleet.Victim) affected {
 			if tenant.Gang != "" {
 				a.gangs.Insert(fleet.ID{Namespace: tenant.Namespace, Name: tenant.Gang})
 			}
-			if tenant.Reservation != nil && tenant.Reservation.Advance {
+			if tenant.Reservation != nil && tenant.Reservation == snapshot.Advance(tenant.Namespace, tenant.Name) {
 				a.advances.Insert(fleet.ID{Namespace: tenant.Namespace, Name: tenant.Name})
 			}
 		}

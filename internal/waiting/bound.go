@@ -28,8 +28,8 @@ type demand struct {
 	waiters int
 	// most is never less than the replicas that fit in the whole fleet.
 	most int64
-	// opened are the targets that loosened in the latest change, and may take a replica.
-	opened []*fleet.Target
+	// promising are the targets that loosened in the latest change, and may take a replica.
+	promising []*fleet.Target
 }
 
 type demandKey struct {
@@ -59,8 +59,8 @@ type level struct {
 	room     fleet.Resources
 }
 
-// share returns a waiter's demand, which release gives back.
-func (b *bound) share(w *Waiter) *demand {
+// add counts a waiter, and returns its demand.
+func (b *bound) add(w *Waiter) *demand {
 	var cost fleet.Resources
 	for _, pods := range w.Workload.Shares(1) {
 		cost = cost.Add(pods.Cost.Times(pods.Replicas))
@@ -79,7 +79,7 @@ func (b *bound) share(w *Waiter) *demand {
 	return b.demands[key]
 }
 
-func (b *bound) release(d *demand) {
+func (b *bound) remove(d *demand) {
 	d.waiters--
 	if d.waiters == 0 {
 		delete(b.demands, d.key)
@@ -97,10 +97,10 @@ func (b *bound) loosen(targets []*fleet.Target) {
 		rooms[i] = b.roomOf(t)
 	}
 	for _, d := range b.demands {
-		d.opened = nil
+		d.promising = nil
 		for _, room := range rooms {
 			if replicas := room.replicasOf(d); replicas > 0 {
-				d.opened = append(d.opened, room.target)
+				d.promising = append(d.promising, room.target)
 				d.most = min(d.most+replicas, fleet.Unlimited)
 			}
 		}

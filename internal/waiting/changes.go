@@ -1,18 +1,28 @@
 package waiting
 
 import (
+	"maps"
+	"reflect"
 	"slices"
+	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth/berth/fleet"
 )
 
 // change is what has happened to the fleet between two calls of Observe.
 type change struct {
+	earlier, now *fleet.Snapshot
 	// loosened are the targets that may have more room to give, sorted by name.
 	loosened []*fleet.Target
-	// changed also has those that have only gained holds.
+	// changed also has those that have only gained holds, and the earlier state of all these and of those that have gone.
 	changed []*fleet.Target
+	// eligibilityChanged says that a target has gone, or may now pass or fail other filters.
+	eligibilityChanged bool
+	// peerGroups returns the affinity groups with a member on one of the changed targets.
+	peerGroups func() sets.Set[string]
 }
 
 // Observe makes Ready the waiters whose time has come, and those that the changes since
@@ -20,29 +30,32 @@ type change struct {
 func (l *List) Observe(snapshot *fleet.Snapshot, now time.Time) {
 	for _, s := range l.inOrder {
 		if !s.until.IsZero() && !now.Before(s.until) {
-			l.unbook(s)
+			l.putRoomBack(s)
 			s.timeOut(now)
 		}
 		if s.state == Nominated && nominationHasFailed(snapshot, s.Workload.ID) {
 			s.reconsider(nil)
 		}
 	}
-	earlier, unbooked := l.seen, l.unbooked
-	l.seen, l.unbooked = snapshot, nil
+	earlier, putBack := l.seen, l.putBack
+	l.seen, l.putBack = snapshot, nil
 	if earlier == nil || len(l.inOrder) == 0 {
 		return
 	}
-	c := l.changeSince(earlier, unbooked)
+	c := l.changeSince(earlier, putBack)
 	if len(c.changed)+len(c.loosened) == 0 {
 		return
 	}
+	if c.eligibilityChanged {
+		clear(l.bound.targets) // Otherwise it would keep the targets that have gone.
+	}
 	l.bound.loosen(c.loosened)
 	for _, s := range l.inOrder {
-		if opened, helps := c.helps(s); helps {
-			s.reconsider(opened)
+		if promising, helps := c.helps(s); helps {
+			s.reconsider(promising)
 		}
 	}
-	l.noticeOwnRoom(earlier, c)
+	l.noticeOwnRoom(c)
 }
 
 // nominationHasFailed reports whether a nomination has ended, or one of its targets has gone.
@@ -51,55 +64,86 @@ func nominationHasFailed(snapshot *fleet.Snapshot, nominee fleet.ID) bool {
 	return r == nil || slices.ContainsFunc(r.Assignments, func(a fleet.Assignment) bool { return snapshot.Target(a.Target) == nil })
 }
 
-func (l *List) changeSince(earlier *fleet.Snapshot, unbooked []string) change {
-	snapshot := l.seen
-	c := change{changed: snapshot.ChangedSince(earlier)}
-	if slices.ContainsFunc(earlier.ChangedSince(snapshot), func(t *fleet.Target) bool { return snapshot.Target(t.Name()) == nil }) {
-		// When a target goes, weights and spreads are shared out anew among the others.
-		clear(l.bound.targets)
-		c.loosened = snapshot.Targets()
-		return c
-	}
-	names := unbooked
-	for _, t := range snapshot.LoosenedSince(earlier) {
+func (l *List) changeSince(earlier *fleet.Snapshot, names []string) change {
+	now := l.seen
+	before := earlier.ChangedSince(now)
+	c := change{earlier: earlier, now: now, changed: append(now.ChangedSince(earlier), before...)}
+	c.peerGroups = sync.OnceValue(func() sets.Set[string] { return affinityGroupsOn(c.changed) })
+	for _, t := range now.LoosenedSince(earlier) {
 		names = append(names, t.Name())
 	}
-	for _, t := range c.changed {
+	for _, was := range before {
+		is := now.Target(was.Name())
+		c.eligibilityChanged = c.eligibilityChanged || is == nil || !sameEligibility(was.Report(), is.Report())
 		// The holds of a transaction that was not stored vanish without having been released.
-		if was := earlier.Target(t.Name()); was != nil && !was.Free().Covers(t.Free()) {
-			names = append(names, t.Name())
+		if is != nil && !was.Free().Covers(is.Free()) {
+			names = append(names, is.Name())
 		}
 	}
 	if len(names) > 0 {
-		c.loosened, _ = snapshot.Select(names)
+		c.loosened, _ = now.Select(names)
 	}
 	return c
 }
 
-// helps reports whether the change is a reason to try a waiter again. opened is nil
+func sameEligibility(a, b *fleet.Report) bool {
+	return a == b || a.Deleting == b.Deleting && maps.Equal(a.Labels, b.Labels) && reflect.DeepEqual(a.Taints, b.Taints) && reflect.DeepEqual(a.APIs, b.APIs)
+}
+
+func affinityGroupsOn(targets []*fleet.Target) sets.Set[string] {
+	groups := sets.New[string]()
+	for _, t := range targets {
+		for r := range t.Reservations() {
+			groups.Insert(r.Workload.Groups.Affinity)
+		}
+		for _, running := range t.Report().Running {
+			groups.Insert(running.Groups.Affinity)
+		}
+	}
+	return groups
+}
+
+// helps reports whether the change is a reason to try a waiter again. promising is nil
 // unless only room on those targets could be what it needs.
-func (c change) helps(s *status) (opened []*fleet.Target, helps bool) {
+func (c change) helps(s *status) (promising []*fleet.Target, helps bool) {
 	switch {
 	case s.state == Nominated:
-		// Its own targets are for noticeOwnRoom. It leaves its victims only for room that is free.
+		// Only free room is a reason to give up its victims. noticeOwnRoom covers the targets of its nomination.
 		return nil, slices.ContainsFunc(s.among(c.loosened), func(t *fleet.Target) bool { return t.Free().Covers(s.demand.cost.Min(t.Allocatable())) })
-	case s.dependsOnOthers:
+	case s.dependsOnOthers && c.opensOtherTargets(s.Workload):
 		return nil, true
 	case s.unbounded:
 		return nil, len(s.among(c.loosened)) > 0
 	case s.demand.most < s.replicas:
 		return nil, false
 	}
-	if len(s.demand.opened) > 0 {
-		opened = s.among(s.demand.opened)
+	if len(s.demand.promising) > 0 {
+		promising = s.among(s.demand.promising)
 	}
-	return opened, len(opened) > 0
+	return promising, len(promising) > 0
 }
 
-// dependsOnOthers reports whether a change on one target can open another to the waiter:
-// a peer that it must be near comes or goes, or the reservation that it claims does.
+// dependsOnOthers reports whether a change on one target can open another to the waiter.
 func (w *Waiter) dependsOnOthers() bool {
-	return w.Workload.Groups.Affinity != "" || w.Workload.Claim != ""
+	return w.Workload.Groups.Affinity != "" || w.Workload.Claim != "" || dividesByRule(w.Workload)
+}
+
+// dividesByRule reports whether a workload's placement depends on which targets are eligible, as with weights or a spread.
+func dividesByRule(w *fleet.Workload) bool {
+	return w.Placement.ReplicaScheduling != nil || len(w.Placement.SpreadConstraints) > 0 || len(w.Placement.ClusterAffinities) > 0
+}
+
+// opensOtherTargets covers a target that drops out of a workload's division, a peer that it
+// must be near and that comes or goes, and a change to the reservation that it claims.
+func (c change) opensOtherTargets(w *fleet.Workload) bool {
+	if c.eligibilityChanged || w.Groups.Affinity != "" && c.peerGroups().Has(w.Groups.Affinity) {
+		return true
+	}
+	if w.Claim == "" {
+		return false
+	}
+	claimed := c.now.Advance(w.Namespace, w.Claim)
+	return claimed != c.earlier.Advance(w.Namespace, w.Claim) || slices.ContainsFunc(c.changed, func(t *fleet.Target) bool { return claimed.On(t.Name()) != nil })
 }
 
 // among returns those of the targets that the waiter may use.
@@ -117,7 +161,7 @@ func (w *Waiter) among(targets []*fleet.Target) (usable []*fleet.Target) {
 
 // noticeOwnRoom covers the room that is a waiter's own, and so does not show as free: that
 // of its nomination, and that of its pods where a report now names them.
-func (l *List) noticeOwnRoom(earlier *fleet.Snapshot, c change) {
+func (l *List) noticeOwnRoom(c change) {
 	reconsider := func(id fleet.ID) {
 		for _, s := range l.byName[nameOf(id)] {
 			s.reconsider(nil)
@@ -126,7 +170,7 @@ func (l *List) noticeOwnRoom(earlier *fleet.Snapshot, c change) {
 	loosened := make(map[string]bool, len(c.loosened))
 	for _, t := range c.loosened {
 		loosened[t.Name()] = true
-		if was := earlier.Target(t.Name()); was == nil || was.Report() != t.Report() {
+		if was := c.earlier.Target(t.Name()); was == nil || was.Report() != t.Report() {
 			for _, running := range t.Report().Running {
 				reconsider(running.ID)
 			}

@@ -33,7 +33,7 @@ type Progress struct {
 	RetryAt time.Time
 }
 
-// Evictions carries out the nominations. All that is left to do is read from the ledger and
+// Evictions carries out the nominations. All that is set aside for do is read from the ledger and
 // the watch, so another replica, or the next start, can take over at any point.
 type Evictions struct {
 	Evictor Evictor

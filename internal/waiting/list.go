@@ -17,8 +17,8 @@ type List struct {
 	bound  bound
 	// seen is the fleet at the last call of Observe.
 	seen *fleet.Snapshot
-	// unbooked names the targets where room has been left to a woken waiter, and no longer is.
-	unbooked []string
+	// putBack names the targets where room has been set aside for a woken waiter, and no longer is.
+	putBack []string
 }
 
 func nameOf(id fleet.ID) fleet.ID {
@@ -51,7 +51,7 @@ func (l *List) replace(gone, added []*Waiter, now time.Time) {
 }
 
 func (l *List) add(w *Waiter, now time.Time) *status {
-	s := &status{Waiter: w, demand: l.bound.share(w), replicas: int64(w.Workload.Replicas), dependsOnOthers: w.dependsOnOthers()}
+	s := &status{Waiter: w, demand: l.bound.add(w), replicas: int64(w.Workload.Replicas), dependsOnOthers: w.dependsOnOthers()}
 	name := nameOf(w.Workload.ID)
 	if now.Before(w.NotBefore) {
 		s.backOff(w.NotBefore)
@@ -65,8 +65,8 @@ func (l *List) remove(s *status) {
 	if s.state == Trying {
 		s.cancel()
 	}
-	l.unbook(s)
-	l.bound.release(s.demand)
+	l.putRoomBack(s)
+	l.bound.remove(s.demand)
 	at := l.position(s.Waiter)
 	at += slices.Index(l.inOrder[at:], s)
 	l.inOrder = slices.Delete(l.inOrder, at, at+1)
@@ -83,33 +83,38 @@ func (l *List) position(w *Waiter) int {
 	return at
 }
 
-func (l *List) unbook(s *status) {
-	for _, a := range s.booked {
-		l.unbooked = append(l.unbooked, a.Target)
+func (l *List) putRoomBack(s *status) {
+	for _, a := range s.setAside {
+		l.putBack = append(l.putBack, a.Target)
 	}
 }
 
 // AnyAhead reports whether any waiter comes before a place in the list.
 func (l *List) AnyAhead(place *Waiter) bool { return l.position(place) > 0 }
 
-// Ahead yields, in order, the waiters before a place in the list that are worth a try on
-// the fleet as current returns it. Each stays Ready unless the caller blocks it.
-func (l *List) Ahead(place *Waiter, current func() *fleet.Snapshot) iter.Seq[*Waiter] {
+// Ahead yields, in order, the Ready waiters before a place in the list.
+func (l *List) Ahead(place *Waiter) iter.Seq[*Waiter] {
 	return func(yield func(*Waiter) bool) {
 		for _, s := range l.inOrder[:l.position(place)] {
-			if s.state != Ready {
-				continue
-			}
-			snapshot := current()
-			if l.screen(s, snapshot, snapshot) && !yield(s.Waiter) {
+			if s.state == Ready && !yield(s.Waiter) {
 				return
 			}
 		}
 	}
 }
 
-// Block records that a waiter which [List.Ahead] yielded does not fit.
-func (l *List) Block(w *Waiter) { l.find(w).enter(Blocked, time.Time{}) }
+// TryNow calls try for a Ready waiter, unless it is paused or the bound rules it out, and blocks
+// it if it does not fit. One that fits stays Ready, in case its grant is not stored.
+func (l *List) TryNow(w *Waiter, snapshot *fleet.Snapshot, try func() (fits bool)) {
+	s := l.find(w)
+	worthTrying := l.screen(s, snapshot, snapshot)
+	if !worthTrying {
+		return
+	}
+	if fits := try(); !fits {
+		s.enter(Blocked, time.Time{})
+	}
+}
 
 // next returns when time alone gives the list work, or zero.
 func (l *List) next() (next time.Time) {

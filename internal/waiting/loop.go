@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/berth/berth/fleet"
 )
@@ -38,29 +39,50 @@ type try struct {
 	err    error
 }
 
-// Pass tries the waiters that are worth it, in order, and then wakes those that fit. It
+// Pass tries the waiters that are worth it, in order, and wakes those that fit. It
 // returns when it next has work even if nothing changes, or zero.
 func (l *Loop) Pass(ctx context.Context, snapshot *fleet.Snapshot) (next time.Time) {
-	woken := l.collectSlowTries()
+	// A wake is sent at once, since the tries behind it may take seconds.
+	var woken []*try
+	var wakes errgroup.Group
+	wakes.SetLimit(maxParallelCalls)
+	wakeIfItFits := func(t *try) {
+		if t != nil && t.state == Woken {
+			woken = append(woken, t)
+			wakes.Go(func() error {
+				t.err = t.result.Wake(ctx)
+				return nil
+			})
+		}
+	}
+	for _, t := range l.collectSlowTries() {
+		wakeIfItFits(t)
+	}
 	l.Observe(snapshot, l.Now())
-	var booked bookings
+	var setAside roomSetAside
 	for _, s := range l.inOrder {
 		if s.state == Ready && ctx.Err() == nil {
-			if t := l.tryIfWorthIt(ctx, s, &booked); t != nil && s.state == Woken {
-				woken = append(woken, t)
-			}
+			wakeIfItFits(l.tryIfWorthIt(ctx, s, &setAside))
 		}
-		booked.add(s)
+		setAside.add(s)
 	}
-	l.wake(ctx, woken)
+	_ = wakes.Wait() // Each error is in its try.
+	for _, t := range woken {
+		if t.err == nil {
+			t.wakeSent(l.Now())
+		} else if ctx.Err() == nil {
+			l.fail(t.status, t.err)
+		}
+	}
 	return l.next()
 }
 
 // tryIfWorthIt returns the try, if there was one and it has ended.
-func (l *Loop) tryIfWorthIt(ctx context.Context, s *status, booked *bookings) *try {
+func (l *Loop) tryIfWorthIt(ctx context.Context, s *status, setAside *roomSetAside) *try {
 	latest, now := l.Latest(), l.Now()
-	offered := booked.takenFrom(latest, now)
-	if !l.screen(s, latest, offered) {
+	offered := setAside.takenFrom(latest, now)
+	worthTrying := l.screen(s, latest, offered)
+	if !worthTrying {
 		return nil
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -90,22 +112,20 @@ func (l *Loop) tryIfWorthIt(ctx context.Context, s *status, booked *bookings) *t
 	}
 }
 
-// collectSlowTries records those that have ended, and returns the ones whose waiters are to be woken.
-func (l *Loop) collectSlowTries() (woken []*try) {
+// collectSlowTries records and returns those that have ended.
+func (l *Loop) collectSlowTries() (ended []*try) {
 	var running []*try
 	for _, t := range l.slow {
 		select {
 		case <-t.done:
 			l.record(t)
+			ended = append(ended, t)
 		default:
 			running = append(running, t)
 		}
-		if t.state == Woken {
-			woken = append(woken, t)
-		}
 	}
 	l.slow = running
-	return woken
+	return ended
 }
 
 func (l *Loop) record(t *try) {
@@ -119,48 +139,34 @@ func (l *Loop) record(t *try) {
 	}
 }
 
-func (l *Loop) wake(ctx context.Context, woken []*try) {
-	_ = InParallel(woken, func(t *try) error {
-		t.err = t.result.Wake(ctx)
-		return nil
-	})
-	for _, t := range woken {
-		if t.err == nil {
-			t.wakeSent()
-		} else if ctx.Err() == nil {
-			l.fail(t.status, t.err)
-		}
-	}
-}
-
 // fail backs one waiter off, so that its fault does not slow the others down.
 func (l *Loop) fail(s *status, err error) {
 	if !s.logged && !errors.Is(err, ErrStale) {
 		s.logged = true
 		l.Log.Warn("cannot serve a waiting workload, and will keep trying", zap.Stringer("workload", s.Workload.ID), zap.Error(err))
 	}
-	l.unbook(s)
+	l.putRoomBack(s)
 	s.fail(l.Now())
 }
 
-// bookings is the room that is left to the woken waiters that a pass has come by.
+// roomSetAside is the room that is set aside for the woken waiters that a pass has come by.
 //
 // It exists only in the pass, not in the ledger. If 5 CPU come free and three bindings of
-// 4 CPU wait, the first is woken, and the other two see 1 CPU until its turn is over.
-type bookings struct {
+// 4 CPU wait, the first is woken, and the other two see 1 CPU until its scheduler has not answered in time.
+type roomSetAside struct {
 	woken []*status
-	// result is base with the first applied of them.
+	// result is the fleet base, less the room of woken[:applied]. It saves taking that out again for each try.
 	base, result *fleet.Snapshot
 	applied      int
 }
 
-func (b *bookings) add(s *status) {
-	if len(s.booked) > 0 {
+func (b *roomSetAside) add(s *status) {
+	if len(s.setAside) > 0 {
 		b.woken = append(b.woken, s)
 	}
 }
 
-func (b *bookings) takenFrom(latest *fleet.Snapshot, now time.Time) *fleet.Snapshot {
+func (b *roomSetAside) takenFrom(latest *fleet.Snapshot, now time.Time) *fleet.Snapshot {
 	if latest != b.base {
 		b.base, b.result, b.applied = latest, latest, 0
 	}
@@ -170,7 +176,7 @@ func (b *bookings) takenFrom(latest *fleet.Snapshot, now time.Time) *fleet.Snaps
 	draft := b.result.Edit()
 	for _, s := range b.woken[b.applied:] {
 		if latest.Nomination(s.Workload.ID) == nil { // A nomination keeps its room already.
-			draft.Put(b.result.Ask(s.Workload, s.Advance).Reserve(s.booked, now, s.until))
+			draft.Put(b.result.Ask(s.Workload, s.Advance).Reserve(s.setAside, now, s.until))
 		}
 	}
 	b.result, b.applied = draft.Snapshot(), len(b.woken)

@@ -52,6 +52,10 @@ type actor struct {
 	Targets  []string `json:"targets"`
 	Preempts bool     `json:"preempts"`
 	Claim    string   `json:"claim"`
+	Advance  bool     `json:"advance"`
+	// Near is its affinity group. Spread gives it a rule that divides it over targets.
+	Near   string `json:"near"`
+	Spread bool   `json:"spread"`
 	// Needs is a label that a target must have.
 	Needs string `json:"needs"`
 	// PausedBy names a hold that keeps it from being tried.
@@ -73,10 +77,14 @@ func (a actor) workload() *fleet.Workload {
 	if err != nil {
 		panic(err)
 	}
-	return &fleet.Workload{
-		ID: idOf(a.Name), Priority: a.Priority, Replicas: cmp.Or(a.Replicas, 1), Claim: a.Claim,
+	w := &fleet.Workload{
+		ID: idOf(a.Name), Groups: fleet.Groups{Affinity: a.Near}, Priority: a.Priority, Replicas: cmp.Or(a.Replicas, 1), Claim: a.Claim,
 		Components: []fleet.Component{{Replicas: 1, Requests: requests}},
 	}
+	if a.Spread {
+		w.Placement.SpreadConstraints = []fleet.SpreadConstraint{{SpreadByField: fleet.FieldZone}}
+	}
+	return w
 }
 
 type world struct {
@@ -104,10 +112,11 @@ func (w *world) edit(change func(*fleet.Draft)) {
 	w.snapshot = draft.Snapshot()
 }
 
-func (w *world) hold(workload *fleet.Workload, on []fleet.Assignment) {
+func (w *world) hold(a actor, on []fleet.Assignment) {
+	workload := a.workload()
 	w.edit(func(d *fleet.Draft) {
 		d.DeleteNomination(workload.ID)
-		d.Put(w.snapshot.Ask(workload, false).Reserve(on, w.now, time.Time{}))
+		d.Put(w.snapshot.Ask(workload, a.Advance).Reserve(on, w.now, time.Time{}))
 	})
 }
 
@@ -120,7 +129,7 @@ func (w *world) waiterOf(a actor) *Waiter {
 		w.since[a.Name] = w.now.Add(time.Duration(len(w.since)))
 	}
 	return &Waiter{
-		Workload: a.workload(), Preempts: a.Preempts, Targets: a.Targets, Since: w.since[a.Name], NotBefore: w.now.Add(a.Delay.Duration), Turn: 2 * time.Second,
+		Workload: a.workload(), Preempts: a.Preempts, Targets: a.Targets, Since: w.since[a.Name], NotBefore: w.now.Add(a.Delay.Duration), WakeTimeout: 2 * time.Second,
 		Allows: func(_ *fleet.Snapshot, targets []*fleet.Target) bool { return slices.ContainsFunc(targets, a.accepts) },
 		Paused: func(s *fleet.Snapshot) bool { return s.Reservation(idOf(a.PausedBy)) != nil },
 		Try:    func(_ context.Context, attempt Attempt) (Result, error) { return w.try(a, attempt) },
@@ -153,7 +162,7 @@ func (w *world) try(a actor, attempt Attempt) (Result, error) {
 		if a.Scheduled {
 			return Result{State: Woken, Room: room, Wake: func(context.Context) error { return a.failure("wake") }}, nil
 		}
-		w.hold(workload, room)
+		w.hold(a, room)
 		delete(w.waiters, a.Name)
 		return Result{State: Blocked}, nil
 	}
@@ -189,7 +198,7 @@ func (w *world) run(ctx context.Context, s step) step {
 		}
 	})
 	for _, a := range s.Hold {
-		w.hold(a.workload(), []fleet.Assignment{{Target: a.Targets[0], Replicas: cmp.Or(a.Replicas, 1)}})
+		w.hold(a, []fleet.Assignment{{Target: a.Targets[0], Replicas: cmp.Or(a.Replicas, 1)}})
 	}
 	for _, a := range s.Wait {
 		w.waiters[a.Name] = w.waiterOf(a)

@@ -8,10 +8,13 @@ import (
 )
 
 // screen reports whether a Ready waiter is worth a try, and blocks it if the bound rules
-// one out. offered is the fleet less the room that is left to those ahead of it.
+// one out. offered is the fleet less the room that is set aside for those ahead of it.
 func (l *List) screen(s *status, snapshot, offered *fleet.Snapshot) (worthTrying bool) {
 	if s.Paused != nil && s.Paused(snapshot) {
 		return false
+	}
+	if s.promising == nil {
+		s.unbounded = hasRoomOfItsOwn(snapshot, s.Waiter)
 	}
 	if l.hopeless(s, snapshot, offered) {
 		s.endTry(Result{State: Blocked, RetryAt: s.until}, time.Time{})
@@ -23,20 +26,24 @@ func (l *List) screen(s *status, snapshot, offered *fleet.Snapshot) (worthTrying
 // hopeless runs the cheapest tests first, since one release can make thousands of waiters
 // Ready, of which the first takes the room.
 func (l *List) hopeless(s *status, snapshot, offered *fleet.Snapshot) bool {
-	if s.opened != nil {
-		stillOpen := l.stillOpen(s, offered)
-		return len(stillOpen) == 0 || !l.bound.couldFit(snapshot, s.demand, s.Workload.Replicas) || !s.Allows(offered, stillOpen)
+	if s.promising == nil {
+		return !s.unbounded && !l.bound.couldFit(snapshot, s.demand, s.Workload.Replicas)
 	}
-	w := s.Workload
-	s.unbounded = w.Replicas == 0 || w.HasNoReplicas() || w.Claim != "" || snapshot.Nomination(w.ID) != nil ||
-		len(snapshot.Ask(w, s.Advance).Current()) > 0 || s.Advance && hasClaimants(snapshot, w)
-	return !s.unbounded && !l.bound.couldFit(snapshot, s.demand, w.Replicas)
+	stillPromising := l.stillPromising(s, offered)
+	return len(stillPromising) == 0 || !l.bound.couldFit(snapshot, s.demand, s.Workload.Replicas) || !s.Allows(offered, stillPromising)
 }
 
-// stillOpen returns those of the targets that made a waiter Ready which may still take a replica.
-func (l *List) stillOpen(s *status, snapshot *fleet.Snapshot) (open []*fleet.Target) {
-	for _, opened := range s.opened {
-		if t := snapshot.Target(opened.Name()); t != nil && l.bound.roomOf(t).replicasOf(s.demand) > 0 {
+// hasRoomOfItsOwn reports whether a waiter needs less free room than its replicas cost, so that the bound does not apply.
+func hasRoomOfItsOwn(snapshot *fleet.Snapshot, waiter *Waiter) bool {
+	w := waiter.Workload
+	return w.Replicas == 0 || w.HasNoReplicas() || w.Claim != "" || snapshot.Nomination(w.ID) != nil ||
+		len(snapshot.Ask(w, waiter.Advance).Current()) > 0 || waiter.Advance && hasClaimants(snapshot, w)
+}
+
+// stillPromising returns those of the targets that made a waiter Ready which may still take a replica.
+func (l *List) stillPromising(s *status, snapshot *fleet.Snapshot) (open []*fleet.Target) {
+	for _, promising := range s.promising {
+		if t := snapshot.Target(promising.Name()); t != nil && l.bound.roomOf(t).replicasOf(s.demand) > 0 {
 			open = append(open, t)
 		}
 	}

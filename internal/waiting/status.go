@@ -7,9 +7,9 @@ import (
 	"github.com/berth/berth/fleet"
 )
 
-// maxBookedWakes is how many wakes in a row get room left to them. A waiter that its
-// scheduler never places would otherwise keep that room from the others turn after turn.
-const maxBookedWakes = 4
+// maxWakesWithRoom is how many wakes in a row get room set aside for them. A waiter that its
+// scheduler never places would otherwise keep that room from the others again and again.
+const maxWakesWithRoom = 4
 
 // status is a waiter with its state. Only the methods in this file change the state.
 type status struct {
@@ -23,10 +23,10 @@ type status struct {
 	// until is when time alone ends the state, or zero. A waiter that a change has made
 	// Ready keeps it, since the bound may block it again without a try.
 	until time.Time
-	// opened is set where only some targets have made it Ready. If they are full again by its turn, it is not tried.
-	opened []*fleet.Target
-	// booked is the room that is left to it. It is set only in Woken.
-	booked []fleet.Assignment
+	// promising is set where only some targets have made it Ready. If they are full again when a pass reaches it, it is not tried.
+	promising []*fleet.Target
+	// setAside is the room that is set aside for it. It is set only in Woken.
+	setAside []fleet.Assignment
 	// cancel ends its try. It is set only in Trying.
 	cancel context.CancelFunc
 	// outdated says that the fleet has changed in its favour since its try began.
@@ -63,24 +63,24 @@ func (s *status) wakeDelay() time.Duration { return Backoff(firstDelay, s.wakes,
 
 func (s *status) enter(state State, until time.Time) {
 	s.state, s.until = state, until
-	s.opened, s.booked, s.cancel, s.outdated = nil, nil, nil, false
+	s.promising, s.setAside, s.cancel, s.outdated = nil, nil, nil, false
 }
 
 func (s *status) backOff(until time.Time) { s.enter(BackingOff, until) }
 
-// reconsider follows a change that may help. opened is nil unless the change is confined to those targets.
-func (s *status) reconsider(opened []*fleet.Target) {
+// reconsider follows a change that may help. promising is nil unless the change is confined to those targets.
+func (s *status) reconsider(promising []*fleet.Target) {
 	// Past this many, remembering the targets costs more than the try that it might save.
-	const maxOpened = 64
+	const maxPromising = 64
 	switch s.state {
 	case Blocked, Nominated:
 		s.enter(Ready, s.until)
-		s.opened = opened
+		s.promising = promising
 	case Ready:
-		if s.opened == nil || opened == nil || len(s.opened)+len(opened) > maxOpened {
-			s.opened = nil
+		if s.promising == nil || promising == nil || len(s.promising)+len(promising) > maxPromising {
+			s.promising = nil
 		} else {
-			s.opened = append(s.opened[:len(s.opened):len(s.opened)], opened...)
+			s.promising = append(s.promising[:len(s.promising):len(s.promising)], promising...)
 		}
 	case Trying:
 		s.outdated = true
@@ -105,22 +105,25 @@ func (s *status) beginTry(cancel context.CancelFunc) {
 // endTry takes in a result. The wake of a Woken one is still to be sent.
 func (s *status) endTry(result Result, now time.Time) {
 	if result.State == Woken {
-		s.enter(Woken, now.Add(s.Turn))
-		if s.wakes < maxBookedWakes {
-			s.booked = result.Room
+		s.enter(Woken, now.Add(s.WakeTimeout))
+		if s.wakes < maxWakesWithRoom {
+			s.setAside = result.Room
 		}
 		return
 	}
 	outdated := s.outdated
 	s.enter(result.State, result.RetryAt)
-	// The next room is new room, so it is woken at once. A nominee is owed a wake even if it ignored the last.
+	// It has no room now, so the wakes so far say nothing of the room that comes next, and the back-off
+	// starts over. Once it is nominated it must also be woken again, although it ignored the last wake.
 	s.history = history{unanswered: s.unanswered && result.State == Blocked}
 	if outdated {
 		s.reconsider(nil)
 	}
 }
 
-func (s *status) wakeSent() {
+// wakeSent starts the time that the scheduler has to answer.
+func (s *status) wakeSent(now time.Time) {
+	s.until = now.Add(s.WakeTimeout)
 	s.wakes++
 	s.unanswered, s.failures, s.logged = true, 0, false
 }

@@ -24,7 +24,7 @@ import (
 //	Trying     → BackingOff  the try failed
 //	Blocked    → Ready       a target that could help has loosened, or its RetryAt has come
 //	Nominated  → Ready       the same, or its nomination has ended
-//	Woken      → BackingOff  its turn is over, or the wake could not be sent
+//	Woken      → BackingOff  its scheduler has not answered in time, or the wake could not be sent
 //	BackingOff → Ready       its time has come
 //
 // A waiter in any state leaves the list when its source no longer names it.
@@ -40,7 +40,7 @@ const (
 	Blocked
 	// Nominated waits for its victims to leave.
 	Nominated
-	// Woken has been sent back to its scheduler, and room is left to it for one turn.
+	// Woken has been sent back to its scheduler, and room is set aside for it meanwhile.
 	Woken
 	// BackingOff waits for time alone.
 	BackingOff
@@ -64,8 +64,8 @@ type Waiter struct {
 	NotBefore time.Time
 	// Targets are the names of those that it may use, sorted. Nil means all.
 	Targets []string
-	// Turn is how long its scheduler has to act on a wake.
-	Turn time.Duration
+	// WakeTimeout is how long its scheduler has to act on a wake.
+	WakeTimeout time.Duration
 
 	// Allows reports whether its rules, such as selectors and tolerations, accept any of the targets.
 	Allows func(*fleet.Snapshot, []*fleet.Target) bool
@@ -85,7 +85,7 @@ func (w *Waiter) compare(o *Waiter) int {
 
 // Attempt is what a try starts from.
 type Attempt struct {
-	// Snapshot is the fleet, less the room that is left to the woken waiters ahead of this one.
+	// Snapshot is the fleet, less the room that is set aside for the woken waiters ahead of this one.
 	Snapshot *fleet.Snapshot
 	Now      time.Time
 	// Refusals counts how often in a row it was woken and its scheduler sent it back.

@@ -144,6 +144,29 @@ func TestAStuckQueueAgainstNone(t *testing.T) {
 	report("the same, all of different sizes", "ms", "", m[1], m[2])
 }
 
+// TestAQueueBehindAQuota has entries that the bound does not rule out, since the fleet has room for them.
+func TestAQueueBehindAQuota(t *testing.T) {
+	measurement(t)
+	churn := func(entries int) side {
+		reports := roomyTargets(200)
+		for _, report := range reports {
+			report.Quotas = []fleet.Quota{{Namespace: "limited", Hard: oneCPU, Used: oneCPU}}
+		}
+		e := newEngine(t, reports, 0)
+		inParallel(entries, func(i int) {
+			w := held(i)
+			w.Namespace, w.Priority = "limited", 100
+			must(e.Schedule(t.Context(), engine.Request{Workload: w, Wait: true}))
+		})
+		request := engine.Request{Workload: workload("w", 1, small)}
+		return timed(func() {
+			must(e.Schedule(t.Context(), request))
+			must(e.Unreserve(t.Context(), request.Workload.ID, nil))
+		})
+	}
+	compare("schedule + release with 2000 entries that a quota blocks, against none", "ms", "", churn(2000), churn(0))
+}
+
 func TestReserveAfterManyResourceNames(t *testing.T) {
 	measurement(t)
 	on := []fleet.Assignment{{Target: nodeName(0), Replicas: 1}}

@@ -67,7 +67,8 @@ func (s *BindingSpec) check() error {
 		for j, component := range c.Components {
 			err = cmp.Or(err, checkPods(fmt.Sprintf("%s.components[%d]", path, j), component.Replicas, nil))
 		}
-		if err = cmp.Or(err, Within(path, openapi.Validate(&openapi.ID{Name: c.Name})), checkPods(path, c.Replicas, nil)); err == nil && seen[c.Name] {
+		err = cmp.Or(err, Within(path, openapi.Validate(&openapi.ID{Name: c.Name})), checkPods(path, c.Replicas, nil))
+		if err == nil && seen[c.Name] {
 			err = &openapi.FieldError{Field: path + ".name", Reason: fmt.Sprintf("%.80q is repeated", c.Name)}
 		}
 		seen[c.Name] = true

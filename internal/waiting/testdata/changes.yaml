@@ -93,11 +93,36 @@ a waiter that a report shows running is tried:
 - targets: {a: {allocatable: {cpu: 1}, running: [{kind: Job, namespace: test, name: w, replicas: 1, requests: {cpu: 1}}]}}
   tried: w
 
-a claimant is tried when a reservation is made anywhere:
-- targets: {a: {allocatable: {cpu: 0}}, b: {allocatable: {cpu: 1}}}
+a claimant is tried when its reservation changes, wherever that is:
+- targets: {a: {allocatable: {cpu: 0}}, b: {allocatable: {cpu: 2}}}
   wait: [{name: w, claim: team, targets: [a]}]
   tried: w
   states: w=Blocked
-- hold: [{name: team, targets: [b]}]
+- hold: [{name: stranger, targets: [b]}]
+  states: w=Blocked
+- hold: [{name: team, advance: true, targets: [b]}]
   tried: w
   states: w=Blocked
+
+a workload is tried when a peer of its affinity group is placed:
+- targets: {a: {allocatable: {cpu: 9}}}
+  wait: [{name: w, near: db, needs: gpu}]
+  tried: w
+  states: w=Blocked
+- hold: [{name: stranger, targets: [a]}]
+  states: w=Blocked
+- hold: [{name: peer, near: db, targets: [a]}]
+  tried: w
+  states: w=Blocked
+
+a workload that is divided by a rule is tried when a target drops out:
+- targets: {a: {allocatable: {cpu: 0}}, b: {allocatable: {cpu: 9}}}
+  wait: [{name: spread, spread: true, needs: gpu}, {name: plain, needs: gpu}]
+  tried: spread plain
+  states: spread=Blocked plain=Blocked
+- targets: {a: {allocatable: {cpu: 0}, taints: [{key: down, effect: NoSchedule}]}}
+  tried: spread
+  states: spread=Blocked plain=Blocked
+- targets: {a: null}
+  tried: spread
+  states: spread=Blocked plain=Blocked

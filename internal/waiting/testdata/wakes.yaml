@@ -9,7 +9,7 @@ no more are woken than fit, and the room passes on when one leaves:
   states: second=Woken small=Woken
   next: 2s
 
-the room passes on when a turn is over:
+the room passes on when the scheduler does not answer:
 - targets: {a: {allocatable: {cpu: 1}}}
   wait: [{name: deaf, scheduled: true}, {name: next, scheduled: true}]
   tried: deaf next
@@ -24,7 +24,7 @@ the room passes on when a turn is over:
   states: deaf=Woken next=Woken
   next: 1.75s
 
-a higher priority is woken for room that is left to a lower one:
+a higher priority is woken for room that is set aside for a lower one:
 - targets: {a: {allocatable: {cpu: 1}}}
   wait: [{name: low, scheduled: true}]
   tried: low

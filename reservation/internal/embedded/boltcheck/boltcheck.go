@@ -18,6 +18,7 @@ import (
 	"os/exec"
 	"runtime/debug"
 	"strings"
+	"syscall"
 )
 
 var (
@@ -50,6 +51,9 @@ func InChild(ctx context.Context, path string) error {
 		return fmt.Errorf("its check was interrupted: %w", err)
 	}
 	cause, _, _ := strings.Cut(strings.TrimSpace(report), "\n")
+	if strings.Contains(cause, syscall.ENOMEM.Error()) || strings.Contains(cause, syscall.EAGAIN.Error()) || strings.Contains(cause, "failed to create new OS thread") {
+		return fmt.Errorf("its check lacked memory or threads: %.300s", cause)
+	}
 	return fmt.Errorf("%w: it fails bbolt's check: %.300s", ErrDamaged, strings.TrimPrefix(cause, "panic: "))
 }
 
