@@ -31,7 +31,10 @@ func (s *server) score(ctx context.Context, in *openapi.Question) (*openapi.Scor
 	if err != nil {
 		return nil, err
 	}
-	cycle, err := s.engine.Score(ctx, req)
+	cycle, err := s.engine.Filter(ctx, req)
+	if err == nil {
+		err = s.engine.Score(req.Profile, cycle)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -55,15 +55,6 @@ func (e *Engine) newCycle(snapshot *fleet.Snapshot, req Request, targets []*flee
 
 // Filter runs the filters on the mirror.
 func (e *Engine) Filter(ctx context.Context, req Request) (*policy.Cycle, error) {
-	return e.evaluate(ctx, req, false)
-}
-
-// Score runs the filters, and scores the targets that pass.
-func (e *Engine) Score(ctx context.Context, req Request) (*policy.Cycle, error) {
-	return e.evaluate(ctx, req, true)
-}
-
-func (e *Engine) evaluate(ctx context.Context, req Request, score bool) (*policy.Cycle, error) {
 	view, err := e.View(ctx)
 	if err != nil {
 		return nil, err
@@ -72,28 +63,16 @@ func (e *Engine) evaluate(ctx context.Context, req Request, score bool) (*policy
 	if err != nil {
 		return nil, err
 	}
-	return cycle, filterAndScore(profile, cycle, score)
+	return cycle, profile.Filter(cycle)
 }
 
-// Evaluate filters, and optionally scores, some targets of a snapshot that the
-// caller has from [Engine.View]. They must be sorted by name.
-func (e *Engine) Evaluate(snapshot *fleet.Snapshot, w *fleet.Workload, targets []*fleet.Target, score bool) (*policy.Cycle, error) {
-	profile, err := e.profile(DefaultProfile)
-	if err != nil {
-		return nil, err
-	}
+// FilterAmong runs the default profile's filters on some targets of a snapshot. They must be sorted by name.
+func (e *Engine) FilterAmong(snapshot *fleet.Snapshot, w *fleet.Workload, targets []*fleet.Target) (*policy.Cycle, error) {
 	cycle := e.newCycle(snapshot, Request{Workload: w}, targets)
-	return cycle, filterAndScore(profile, cycle, score)
+	return cycle, e.profiles[DefaultProfile].Filter(cycle)
 }
 
-// ScoreEvaluated scores a cycle that [Engine.Evaluate] has only filtered.
-func (e *Engine) ScoreEvaluated(cycle *policy.Cycle) error {
-	return e.profiles[DefaultProfile].Score(cycle)
-}
-
-func filterAndScore(profile *policy.Profile, cycle *policy.Cycle, score bool) error {
-	if err := profile.Filter(cycle); err != nil || !score {
-		return err
-	}
-	return profile.Score(cycle)
+// Score scores a cycle that a profile has filtered.
+func (e *Engine) Score(profile string, cycle *policy.Cycle) error {
+	return e.profiles[cmp.Or(profile, DefaultProfile)].Score(cycle)
 }

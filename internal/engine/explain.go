@@ -61,7 +61,10 @@ func (e *Engine) Explain(ctx context.Context, req Request) (*Explanation, error)
 	if err != nil {
 		return nil, err
 	}
-	if err := filterAndScore(profile, cycle, true); err != nil {
+	if err := profile.Filter(cycle); err != nil {
+		return nil, err
+	}
+	if err := profile.Score(cycle); err != nil {
 		return nil, err
 	}
 	x := &Explanation{Decision: plan.Decision(), Cycle: cycle, Preemption: plan.whyPreempt(), Term: plan.placement.Term}

@@ -1,4 +1,4 @@
-// Package events records Kubernetes Events, for both sources.
+// Package events words and records Kubernetes Events, for both sources.
 package events
 
 import (
@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,20 +24,31 @@ const (
 	apiTimeout = 4 * time.Second
 	// maxEventPrefix leaves room for the digest in a name of 253 characters.
 	maxEventPrefix = 200
+	// BindingAPI is the apiVersion of Karmada's bindings.
+	BindingAPI = "work.karmada.io/v1alpha2"
 	// maxListed bounds the names in a message.
 	maxListed = 5
 )
 
-// Record creates Events. One that exists already is no fault.
-func Record(ctx context.Context, client kubernetes.Interface, events []*corev1.Event) error {
-	return waiting.InParallel(events, func(event *corev1.Event) error {
+// Recorder creates Events on one API server.
+type Recorder struct {
+	Client kubernetes.Interface
+	Log    *zap.Logger
+}
+
+// Record creates Events. One that exists already is no fault, and a failure holds nothing up.
+func (r Recorder) Record(ctx context.Context, events ...*corev1.Event) {
+	err := waiting.InParallel(events, func(event *corev1.Event) error {
 		ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 		defer cancel()
-		if _, err := client.CoreV1().Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+		if _, err := r.Client.CoreV1().Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
 			return err
 		}
 		return nil
 	})
+	if err != nil && ctx.Err() == nil {
+		r.Log.Warn("cannot record an Event", zap.Error(err))
+	}
 }
 
 // Abridge lists the first few names, and counts the rest.
@@ -45,11 +57,6 @@ func Abridge(names []string) string {
 		return strings.Join(names, ", ")
 	}
 	return fmt.Sprintf("%s, and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
-}
-
-// Occasion tells one nomination from another.
-func Occasion(r *fleet.Reservation) string {
-	return fmt.Sprintf("%q %q %d", r.Workload.ID, r.Workload.UID, r.CreatedAt.UnixNano())
 }
 
 // New names an Event after its object and its occasion, so that a repeat is refused as existing.

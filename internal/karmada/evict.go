@@ -4,12 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/events"
@@ -92,29 +89,5 @@ func (b *binding) shrunkFor(by *fleet.Reservation) (patch bindingPatch, needed b
 
 // Announce implements [waiting.Evictor].
 func (s *Source) Announce(ctx context.Context, nomination *fleet.Reservation) {
-	s.record(ctx, eventsOf(nomination, s.engine.Now())...)
-}
-
-func eventsOf(r *fleet.Reservation, now time.Time) (all []*corev1.Event) {
-	var names []string
-	w, occasion := &r.Workload, events.Occasion(r)
-	for _, v := range r.Victims {
-		if v.Fate == fleet.Evict {
-			names = append(names, fmt.Sprintf("%d of %s/%s on %s", v.Replicas, v.Namespace, v.Name, v.Target))
-			all = append(all, events.New(bindingAPI, v.ID, now, occasion+v.Target+v.Node, "Preempted",
-				fmt.Sprintf("%d replicas on cluster %s are preempted by %s (priority %d, over %d)", v.Replicas, v.Target, w.ID, w.Priority, v.Priority)))
-		}
-	}
-	if w.Version == 0 {
-		return all
-	}
-	how := "where replicas that were leaving, or reservations of lower priority, make room"
-	if len(names) > 0 {
-		how = "by evicting replicas of lower priority: " + events.Abridge(names)
-	}
-	var clusters []string
-	for _, a := range r.Assignments {
-		clusters = append(clusters, a.Target)
-	}
-	return append(all, events.New(bindingAPI, w.ID, now, occasion, "Preempting", fmt.Sprintf("Nominated to %s, %s", events.Abridge(clusters), how)))
+	s.events.Record(ctx, events.OfBindingPreemption(nomination, s.engine.Now())...)
 }

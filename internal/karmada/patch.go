@@ -6,14 +6,11 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"go.uber.org/zap"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth/berth/fleet"
-	"github.com/berth/berth/internal/events"
 	"github.com/berth/berth/internal/karmada/object"
 	"github.com/berth/berth/internal/waiting"
 )
@@ -72,11 +69,4 @@ func (s *Source) Fence(ctx context.Context, id fleet.ID, resourceVersion uint64,
 		return nil
 	}
 	return err
-}
-
-// record creates Events. A failure holds nothing up.
-func (s *Source) record(ctx context.Context, all ...*corev1.Event) {
-	if err := events.Record(ctx, s.client, all); err != nil && ctx.Err() == nil {
-		s.log.Warn("cannot record an Event", zap.Error(err))
-	}
 }

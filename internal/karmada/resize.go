@@ -29,7 +29,7 @@ func (s *Source) reportResizes(ctx context.Context) {
 		select {
 		case event := <-s.resizes:
 			s.metrics.resizes.Inc()
-			s.record(ctx, event)
+			s.events.Record(ctx, event)
 		case <-ctx.Done():
 			return
 		}
@@ -41,7 +41,7 @@ func (s *Source) noteResize(old, b *binding) {
 	if warning == "" {
 		return
 	}
-	event := events.New(bindingAPI, b.id(), s.engine.Now(), b.Metadata.ResourceVersion, "Resized", warning)
+	event := events.New(events.BindingAPI, b.id(), s.engine.Now(), b.Metadata.ResourceVersion, "Resized", warning)
 	event.Type = corev1.EventTypeWarning
 	select {
 	case s.resizes <- event:

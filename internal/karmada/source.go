@@ -23,14 +23,13 @@ import (
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/engine"
+	"github.com/berth/berth/internal/events"
 	"github.com/berth/berth/internal/feed"
 	"github.com/berth/berth/internal/karmada/object"
 	"github.com/berth/berth/internal/kube"
 	"github.com/berth/berth/internal/waiting"
 	"github.com/berth/berth/openapi"
 )
-
-const bindingAPI = "work.karmada.io/v1alpha2"
 
 var (
 	clusterResource  = schema.GroupVersionResource{Group: "cluster.karmada.io", Version: "v1alpha1", Resource: "clusters"}
@@ -59,6 +58,7 @@ type Source struct {
 	engine     *engine.Engine
 	client     kubernetes.Interface
 	dynamic    dynamic.Interface
+	events     events.Recorder
 	feeds      []*feed.Feed
 	watched    *watchedState
 	members    map[string]*member
@@ -100,7 +100,7 @@ func NewSource(config Config) (*Source, error) {
 		s.members[name] = m
 	}
 	s.watched = newWatchedState(config.HoldTTL, s.engine.Now, s.engine.Latest, s.engine.Notify)
-	s.classes = newClasses(s)
+	s.classes, s.events = newClasses(s), events.Recorder{Client: s.client, Log: s.log}
 	s.metrics = newMetrics(config.Metrics, s.members)
 	s.watch()
 	return s, config.Engine.Attach(s)

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/events"
 	"github.com/berth/berth/internal/waiting"
 )
 
@@ -58,6 +59,11 @@ func (s *Source) Progress(snapshot *fleet.Snapshot, r *fleet.Reservation, now ti
 		progress.Evict = func(ctx context.Context) (bool, error) { return s.evictAll(ctx, staying, begun) }
 	}
 	return progress
+}
+
+// Announce implements [waiting.Evictor].
+func (s *Source) Announce(ctx context.Context, nomination *fleet.Reservation) {
+	events.Recorder{Client: s.client, Log: s.log}.Record(ctx, events.OfPodPreemption(nomination, s.engine.Now())...)
 }
 
 // victimsOf returns the victims that run on, those under a budget first. begun says that one has left or is leaving, so

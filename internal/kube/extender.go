@@ -73,7 +73,7 @@ func (x *Extender) filter(ctx context.Context, o *Offer) error {
 		snapshot = withNodes(snapshot, o.args.Nodes.Items)
 	}
 	targets, unknown := snapshot.Select(o.names)
-	cycle, err := x.engine.Evaluate(snapshot, WorkloadOf(o.args.Pod), targets, false)
+	cycle, err := x.engine.FilterAmong(snapshot, WorkloadOf(o.args.Pod), targets)
 	if err == nil {
 		o.cycle, o.unknown = cycle, unknown
 	}
@@ -144,7 +144,7 @@ func (x *Extender) Prioritize(ctx context.Context, o *Offer) (extenderv1.HostPri
 	if err := x.filter(ctx, o); err != nil {
 		return nil, err
 	}
-	if err := x.engine.ScoreEvaluated(o.cycle); err != nil {
+	if err := x.engine.Score(engine.DefaultProfile, o.cycle); err != nil {
 		return nil, err
 	}
 	feasible, floor := o.cycle.Feasible(), int64(0)

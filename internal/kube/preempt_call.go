@@ -210,7 +210,7 @@ func (p *preemptor) acceptableVictims(e *engine.Engine, snapshot *fleet.Snapshot
 	}
 	future := draft.Snapshot()
 	targets, _ := future.Select(nodes)
-	cycle, err := e.Evaluate(future, p.workload, targets, false)
+	cycle, err := e.FilterAmong(future, p.workload, targets)
 	if err != nil {
 		return nil, err
 	}

@@ -68,11 +68,11 @@ func (r *retry) run(ctx context.Context) (waiting.Result, error) {
 
 // feasible returns the targets that would take the pod, best first.
 func (r *retry) feasible(targets []*fleet.Target) ([]*policy.Candidate, error) {
-	cycle, err := r.engine.Evaluate(r.Snapshot, r.workload, targets, true)
-	if err != nil {
-		return nil, err
+	cycle, err := r.engine.FilterAmong(r.Snapshot, r.workload, targets)
+	if err == nil {
+		err = r.engine.Score(engine.DefaultProfile, cycle)
 	}
-	return cycle.Ranked(), nil
+	return cycle.Ranked(), err
 }
 
 // useNomination is for a nominee whose node has room for it.

@@ -10,7 +10,8 @@ import (
 
 // The bound says how many replicas could fit at the very most, so that a hopeless try is
 // never started. It adds to a target's free room all that has a lower priority or is
-// terminating, and ignores nodes, quotas, protections and budgets, which only lower the count.
+// terminating, and ignores nodes, protections and budgets, which only lower the count. Quotas
+// count only for a waiter that does not preempt, since evictions can free them too.
 //
 // Take a target of 8 CPU on which 2 are free, 2 run at priority 0 and 4 at priority 50.
 // A waiter that asks for 3 CPU a replica gets at most 0 replicas there if it does not
@@ -19,11 +20,15 @@ import (
 // neverPreempts is the priority of a demand that can use only free room.
 const neverPreempts = math.MinInt32
 
+var emptyFleet = fleet.NewSnapshot()
+
 // demand is what one replica asks for. Waiters that ask for the same share one, so that
 // ten thousand like waiters cost a change to the fleet as much as one.
 type demand struct {
 	key  demandKey
 	cost fleet.Resources
+	// newcomer asks for the same, and has nothing anywhere. It measures quotas.
+	newcomer *fleet.Ask
 	// waiters counts those that share it.
 	waiters int
 	// most is never less than the replicas that fit in the whole fleet.
@@ -33,8 +38,8 @@ type demand struct {
 }
 
 type demandKey struct {
-	cost     string
-	priority int32
+	cost, namespace, priorityClass string
+	priority                       int32
 }
 
 // bound keeps the demands, and what it has worked out about each target.
@@ -65,7 +70,7 @@ func (b *bound) add(w *Waiter) *demand {
 	for _, pods := range w.Workload.Shares(1) {
 		cost = cost.Add(pods.Cost.Times(pods.Replicas))
 	}
-	key := demandKey{cost.String(), neverPreempts}
+	key := demandKey{cost.String(), w.Workload.Namespace, w.Workload.PriorityClassName, neverPreempts}
 	if w.Preempts {
 		key.priority = w.Workload.Priority
 	}
@@ -73,7 +78,8 @@ func (b *bound) add(w *Waiter) *demand {
 		b.demands, b.targets = map[demandKey]*demand{}, map[string]*reclaimable{}
 	}
 	if b.demands[key] == nil {
-		b.demands[key] = &demand{key: key, cost: cost, most: fleet.Unlimited}
+		nameless := &fleet.Workload{ID: fleet.ID{Namespace: key.namespace}, PriorityClassName: key.priorityClass, Components: w.Workload.Components}
+		b.demands[key] = &demand{key: key, cost: cost, newcomer: emptyFleet.Ask(nameless, false), most: fleet.Unlimited}
 	}
 	b.demands[key].waiters++
 	return b.demands[key]
@@ -140,6 +146,9 @@ func (r *reclaimable) replicasOf(d *demand) int64 {
 		if amount > 0 && (resource != fleet.Pods || r.limitsPods) {
 			replicas = min(replicas, room.Get(resource)/amount)
 		}
+	}
+	if replicas > 0 && d.key.priority == neverPreempts && len(r.target.Report().Quotas) > 0 {
+		return min(replicas, int64(d.newcomer.Room(r.target).Quota))
 	}
 	return replicas
 }

@@ -144,7 +144,6 @@ func TestAStuckQueueAgainstNone(t *testing.T) {
 	report("the same, all of different sizes", "ms", "", m[1], m[2])
 }
 
-// TestAQueueBehindAQuota has entries that the bound does not rule out, since the fleet has room for them.
 func TestAQueueBehindAQuota(t *testing.T) {
 	measurement(t)
 	churn := func(entries int) side {
@@ -164,7 +163,7 @@ func TestAQueueBehindAQuota(t *testing.T) {
 			must(e.Unreserve(t.Context(), request.Workload.ID, nil))
 		})
 	}
-	compare("schedule + release with 2000 entries that a quota blocks, against none", "ms", "", churn(2000), churn(0))
+	compare("schedule + release with 2000 entries that a quota blocks, against none", "ms", "≤ 1.5×", churn(2000), churn(0))
 }
 
 func TestReserveAfterManyResourceNames(t *testing.T) {

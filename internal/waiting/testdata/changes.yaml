@@ -126,3 +126,13 @@ a workload that is divided by a rule is tried when a target drops out:
 - targets: {a: null}
   tried: spread
   states: spread=Blocked plain=Blocked
+
+a spent quota rules out all but a preemptor:
+- targets: {a: {allocatable: {cpu: 9}, quotas: [{namespace: test, hard: {cpu: 1}}]}}
+  hold: [{name: first, targets: [a]}]
+  wait: [{name: preemptor, priority: 1, preempts: true}, {name: patient}]
+  tried: preemptor
+  states: preemptor=Blocked patient=Blocked
+- leave: [preemptor]
+  release: [first]
+  tried: patient
