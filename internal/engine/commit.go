@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -81,7 +82,21 @@ func (e *Engine) planAndCommit(ctx context.Context, op *operation) (Decision, er
 		// There is nothing to store, and the first commit has shown that the mirror is current.
 		return op.plan.refusal(), nil
 	}
-	return e.commit(ctx, op)
+	return e.commitPlan(ctx, op)
+}
+
+// commitPlan commits the operation's plan, and repairs it if it is stale and was slow to make.
+func (e *Engine) commitPlan(ctx context.Context, op *operation) (Decision, error) {
+	for repairs := 0; ; repairs++ {
+		decision, err := e.commit(ctx, op)
+		if !errors.Is(err, waiting.ErrStale) || !op.plan.slow || !op.plan.preempts() || repairs == maxReplans {
+			return decision, err
+		}
+		op.plan, err = e.repair(ctx, op.plan)
+		if op.plan == nil || err != nil {
+			return Decision{}, cmp.Or(err, waiting.ErrStale)
+		}
+	}
 }
 
 // replan has the requests whose plans were stale plan again one at a time. Fifty preemptors that

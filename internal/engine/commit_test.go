@@ -202,6 +202,49 @@ func TestVictimsThatBecomeNeedlessDuringTheSearchAreSpared(t *testing.T) {
 	}
 }
 
+// dawdling makes a search slow if it starts from nothing.
+type dawdling struct{}
+
+func (dawdling) Name() string { return "dawdling" }
+
+func (dawdling) PreFilter(c *policy.Cycle) error {
+	for started := time.Now(); c.Ask.Nomination() == nil && len(c.Candidates) > 6 && time.Since(started) < time.Second; {
+		if err := c.Checkpoint(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func TestASlowPlanIsRepairedAndKeepsNoNeedlessVictim(t *testing.T) {
+	f, free := newFixture(t, dawdling{}), fleet.Protection{}
+	for i := range 8 {
+		f.report(fmt.Sprint("n", i), 2, pod(fmt.Sprint("a", i), int32(i), 1, free), pod(fmt.Sprint("b", i), int32(i), 1, free))
+	}
+	f.afterSearch = func() {
+		f.report("n0", 2, pod("a0", 0, 1, free), pod("replacement", 0, 1, free))
+		f.report("n1", 2, pod("a1", 1, 1, free), pod("critical", 99, 1, free))
+		// A search from nothing would now choose this node before n2.
+		f.report("n7", 2, pod("a7", 0, 2, free))
+		f.report("n6", 2, pod("a6", 0, 2, free))
+	}
+	urgent := job("urgent", 50, 2)
+	urgent.Workload.Replicas = 3
+	decision, err := f.Schedule(t.Context(), urgent)
+	must(t, err)
+	nominated := targetsOf(decision.Assignments)
+	idle := slices.ContainsFunc(decision.Victims, func(v fleet.Victim) bool { return !slices.Contains(nominated, v.Target) })
+	if decision.Outcome != Preempting || !slices.Contains(nominated, "n2") || slices.Contains(nominated, "n1") || idle || decision.Optimal {
+		t.Errorf("got %s on %v with %+v", decision.Outcome, nominated, decision.Victims)
+	}
+	future := f.Latest().Without(decision.Victims)
+	for _, name := range nominated {
+		if running := future.Target(name).Report().Running; len(running) > 0 {
+			t.Errorf("%s stays on %s", running[0].Name, name)
+		}
+	}
+}
+
 func TestABurstOfPreemptorsEachGetsItsOwnVictim(t *testing.T) {
 	const size = 40
 	f := newFixture(t)

@@ -43,7 +43,10 @@ type Decision struct {
 type Plan struct {
 	request Request
 	profile *policy.Profile
-	// cycle has the snapshot that the plan relies on.
+	// basis is the snapshot that the plan relies on. It is the cycle's, unless the plan is a repair.
+	basis *fleet.Snapshot
+	// slow says that the search took so long that a repair is better than another.
+	slow      bool
 	cycle     *policy.Cycle
 	placement policy.Placement
 	proposal  policy.Proposal
@@ -62,6 +65,7 @@ func (e *Engine) Plan(ctx context.Context, snapshot *fleet.Snapshot, req Request
 		return plan, err
 	}
 	plan.proposal, err = plan.profile.PostFilter(plan.cycle)
+	plan.slow = search.Slow()
 	return plan, err
 }
 
@@ -93,7 +97,7 @@ func (e *Engine) place(snapshot *fleet.Snapshot, req Request) (*Plan, error) {
 		return nil, err
 	}
 	req.checkpoint = nil
-	plan := &Plan{request: req, profile: profile, cycle: cycle}
+	plan := &Plan{request: req, profile: profile, basis: snapshot, cycle: cycle}
 	plan.unchanged = plan.findsNothingChanged()
 	if plan.unchanged {
 		plan.placement.Assignments = cycle.Ask.Standing().Assignments

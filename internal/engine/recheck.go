@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"reflect"
 	"slices"
 
@@ -16,7 +17,7 @@ import (
 // if a grant takes the room on a that it counted on, if one of the two has gained a protection or
 // been chosen by another preemptor, or if their disruption budget has been spent.
 func (e *Engine) stillHolds(plan *Plan, now *fleet.Snapshot) bool {
-	then, id := plan.cycle.Snapshot, plan.request.Workload.ID
+	then, id := plan.basis, plan.request.Workload.ID
 	switch {
 	case then.Reservation(id) != now.Reservation(id), !recheck.SameNomination(then.Nomination(id), now.Nomination(id)):
 		return false
@@ -35,12 +36,37 @@ func (e *Engine) withoutNeedlessVictims(plan *Plan, now *fleet.Snapshot) *Plan {
 		return plan
 	}
 	spared := *plan
-	spared.proposal.Victims, spared.proposal.Optimal = recheck.Spare(plan.cycle, now, plan.request.Advance, plan.proposal), false
+	spared.proposal.Victims, spared.proposal.Optimal = plan.preemption().SpareWhereRoomGrew(now), false
 	// A victim may also have been chosen for a filter's sake.
 	if reflect.DeepEqual(spared.proposal.Victims, plan.proposal.Victims) || !e.stillHolds(&spared, now) {
 		return plan
 	}
 	return &spared
+}
+
+func (p *Plan) preemption() recheck.Preemption {
+	return recheck.Preemption{Proposal: p.proposal, Then: p.basis, Workload: p.request.Workload, Advance: p.request.Advance, Required: p.request.Eviction.Required}
+}
+
+// repair returns a stale plan with new victims in the place of those that have changed, or nil if that fails.
+//
+// A search for 300 victims takes seconds, and in a busy cluster one of them ends meanwhile every
+// time. Searching again from nothing would never succeed, while a repair takes milliseconds.
+func (e *Engine) repair(ctx context.Context, stale *Plan) (*Plan, error) {
+	now := e.Latest().Snapshot
+	plan, err := e.Plan(ctx, stale.preemption().HeadStart(now), stale.request)
+	if err != nil || !plan.preempts() {
+		return nil, err
+	}
+	plan.basis, plan.slow, plan.proposal.Optimal = now, true, false
+	search := e.searches.Join(ctx)
+	defer search.Leave()
+	spared := *plan
+	spared.proposal.Victims = plan.preemption().SpareAll(search.Checkpoint)
+	if e.stillHolds(&spared, now) {
+		plan = &spared
+	}
+	return plan, search.Checkpoint()
 }
 
 // roomRemains reports whether the assignments pass the filters in future, which is now without
@@ -51,7 +77,7 @@ func (e *Engine) roomRemains(plan *Plan, now, future *fleet.Snapshot, assignment
 		return false
 	}
 	return !slices.ContainsFunc(assignments, func(a fleet.Assignment) bool {
-		changed := now.Target(a.Target) != plan.cycle.Snapshot.Target(a.Target)
+		changed := now.Target(a.Target) != plan.basis.Target(a.Target)
 		return changed && a.Replicas > cycle.Candidate(a.Target).Room.Total()
 	})
 }

@@ -54,7 +54,7 @@ func (e *Engine) Nominate(ctx context.Context, plan *Plan) (waiting.Result, erro
 	if !plan.ChangesNomination() {
 		return resultOf(plan.Decision())
 	}
-	decision, err := e.commit(ctx, &operation{Request: plan.request, plan: plan, check: checkNameFree, store: e.storePostFiltered})
+	decision, err := e.commitPlan(ctx, &operation{Request: plan.request, plan: plan, check: checkNameFree, store: e.storePostFiltered})
 	if err != nil {
 		return waiting.Result{}, err
 	}
@@ -99,7 +99,7 @@ func (e *Engine) tryQueued(ctx context.Context, snapshot *fleet.Snapshot, entry 
 		}
 		return checkReplaceable(view, req)
 	}
-	decision, err := e.commit(ctx, &operation{Request: req, plan: plan, check: stillQueued, store: e.grantOrNominate})
+	decision, err := e.commitPlan(ctx, &operation{Request: req, plan: plan, check: stillQueued, store: e.grantOrNominate})
 	if _, targetGone := errors.AsType[*InvalidError](err); targetGone {
 		err = waiting.ErrStale
 	}

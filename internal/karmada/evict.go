@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strconv"
 	"time"
 
@@ -67,10 +66,15 @@ func (s *Source) obsolete(r *fleet.Reservation) (cause string, known bool) {
 func (b *binding) shrunkFor(by *fleet.Reservation) (patch bindingPatch, needed bool) {
 	var left []object.TargetCluster
 	for _, c := range b.Spec.Clusters {
-		i := slices.IndexFunc(by.Victims, func(v fleet.Victim) bool { return v.ID == b.id() && v.Target == c.Name && v.Fate == fleet.Evict })
-		shrinks := i >= 0 && replicasOn(b.placed(), c.Name) > by.Victims[i].Keep
+		keep := int32(fleet.Unlimited)
+		for _, v := range by.Victims {
+			if v.ID == b.id() && v.Target == c.Name && v.Fate == fleet.Evict {
+				keep = min(keep, v.Keep)
+			}
+		}
+		shrinks := replicasOn(b.placed(), c.Name) > keep
 		if shrinks {
-			c.Replicas, needed = by.Victims[i].Keep, true
+			c.Replicas, needed = keep, true
 		}
 		if !shrinks || c.Replicas > 0 {
 			left = append(left, c)

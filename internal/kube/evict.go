@@ -43,6 +43,9 @@ func (s *Source) Progress(snapshot *fleet.Snapshot, r *fleet.Reservation, now ti
 		case p == nil && r.Workload.Version > 0, p != nil && !p.waits():
 			progress.Abandon = "the pod no longer waits for a node"
 			return progress
+		case snapshot.Target(nodeOf(r)) == nil:
+			progress.Abandon = "the node has gone"
+			return progress
 		}
 	}
 	if !begun && slices.ContainsFunc(staying, func(v victim) bool { return now.Unix() < v.pod.sparedUntil }) {

@@ -126,3 +126,15 @@ func TestADeclinedCallIsVoidOnceThePodHasPassedTheFilter(t *testing.T) {
 	}
 	o.wantTry(onAnotherReplica, waiting.Attempt{}, waiting.Blocked, false)
 }
+
+func TestANominationEndsWithItsNode(t *testing.T) {
+	o := newOffline(t, "a")
+	o.put("victim", "a", 0, nil)
+	p := o.put("p", "", 10, nil)
+	o.preempt(p, "a", "victim")
+	o.cluster.applyNodes(feed.Change[fleet.Node]{Deleted: []fleet.Node{{Name: "a"}}})
+	view := o.engine.Latest()
+	if progress := o.Progress(view.Snapshot, view.Nomination(WorkloadOf(p).ID), time.Now()); progress.Abandon != "the node has gone" {
+		t.Errorf("got %+v", progress)
+	}
+}

@@ -15,7 +15,7 @@ import (
 // Victims reports whether victims that were chosen then may still be taken now: they, and whatever
 // would have to go with them, are as the search saw them, and their disruption budgets still allow it.
 func Victims(then, now *fleet.Snapshot, victims []fleet.Victim) bool {
-	return sameVictims(then, now, victims) && budgetsRemain(then, now, victims)
+	return len(changedUnits(then, now, victims)) == 0 && budgetsRemain(then, now, victims)
 }
 
 // SameNomination reports whether two nominations, which may be nil, are one. A renewal stores a copy.
@@ -51,66 +51,56 @@ func Future(snapshot *fleet.Snapshot, preemptor fleet.ID, proposal policy.Propos
 	return snapshot.Without(leaving).Without(proposal.Victims)
 }
 
-func sameVictims(then, now *fleet.Snapshot, victims []fleet.Victim) bool {
-	affected := affectedBy(then, victims)
+// unchanged returns those victims that are to be evicted, and are as the search saw them, with all that goes with them.
+func unchanged(then, now *fleet.Snapshot, victims []fleet.Victim) []fleet.Victim {
+	units, changed := unitsOf(then, victims), changedUnits(then, now, victims)
+	for _, v := range victims {
+		if v.Fate != fleet.Evict || len(now.MarksOn(v.ID)) > 0 {
+			changed.Insert(units[v.ID])
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(victims), func(v fleet.Victim) bool { return changed.Has(units[v.ID]) })
+}
+
+// HeadStart returns the fleet as if a preemptor were nominated already, with those of a stale
+// plan's victims that are unchanged. A search on it counts them as leaving, takes them over, and
+// looks only for what is missing.
+func (p Preemption) HeadStart(now *fleet.Snapshot) *fleet.Snapshot {
+	nomination := &fleet.Reservation{Workload: *p.Workload, State: fleet.Nominated, Victims: unchanged(p.Then, now, p.Victims)}
+	nomination.Workload.Replicas = 0 // Otherwise the search would take it for a nomination that is still good.
+	draft := now.Edit()
+	if own := now.Nomination(p.Workload.ID); own != nil {
+		nomination.Victims = append(nomination.Victims, own.Victims...)
+		draft.DeleteNomination(own.Workload.ID)
+	}
+	draft.Put(nomination)
+	return draft.Snapshot()
+}
+
+// changedUnits returns the units, as [unitsOf] names them, that have a member who is gone, new, marked anew or otherwise different.
+func changedUnits(then, now *fleet.Snapshot, victims []fleet.Victim) sets.Set[fleet.ID] {
+	affected, units, changed := affectedBy(then, victims), unitsOf(then, victims), sets.New[fleet.ID]()
 	for _, v := range victims {
 		sameMark := func(a, b fleet.Mark) bool {
 			return SameNomination(a.By, b.By) && a.Target == b.Target && a.Keep == b.Keep
 		}
 		if now.Target(v.Target) == nil || !slices.EqualFunc(then.MarksOn(v.ID), now.MarksOn(v.ID), sameMark) {
-			return false
+			changed.Insert(units[v.ID])
 		}
 	}
 	for _, t := range now.ChangedSince(then) {
 		// A gang, or the claimants of a reservation, can gain a member on any target.
-		if affected.targets.Has(t.Name()) || len(affected.gangs)+len(affected.advances) > 0 {
-			if !reflect.DeepEqual(affected.on(then.Target(t.Name())), affected.on(t)) {
-				return false
+		if !affected.targets.Has(t.Name()) && len(affected.gangs)+len(affected.advances) == 0 {
+			continue
+		}
+		was, is := affected.byUnit(then, then.Target(t.Name())), affected.byUnit(then, t)
+		for unit := range sets.KeySet(was).Union(sets.KeySet(is)) {
+			if !reflect.DeepEqual(was[unit], is[unit]) {
+				changed.Insert(unit)
 			}
 		}
 	}
-	return true
-}
-
-// affected is the workloads that a preemption touches. Gangs and advance reservations go by namespace and name.
-type affected struct {
-	targets                    sets.Set[string]
-	workloads, gangs, advances sets.Set[fleet.ID]
-}
-
-func affectedBy(snapshot *fleet.Snapshot, victims []fleet.Victim) affected {
-	a := affected{sets.New[string](), sets.New[fleet.ID](), sets.New[fleet.ID](), sets.New[fleet.ID]()}
-	for _, v := range victims {
-		if v.Fate != fleet.Leaving {
-			a.targets.Insert(v.Target)
-			a.workloads.Insert(v.ID)
-		}
-	}
-	for name := range a.targets {
-		for _, tenant := range a.on(snapshot.Target(name)) {
-			if tenant.Gang != "" {
-				a.gangs.Insert(fleet.ID{Namespace: tenant.Namespace, Name: tenant.Gang})
-			}
-			if tenant.Reservation != nil && tenant.Reservation == snapshot.Advance(tenant.Namespace, tenant.Name) {
-				a.advances.Insert(fleet.ID{Namespace: tenant.Namespace, Name: tenant.Name})
-			}
-		}
-	}
-	return a
-}
-
-// on returns the affected tenants of a target, which may be nil.
-func (a affected) on(t *fleet.Target) (tenants []fleet.Tenant) {
-	if t == nil {
-		return nil
-	}
-	for _, tenant := range t.Tenants() {
-		if a.workloads.Has(tenant.ID) || a.gangs.Has(fleet.ID{Namespace: tenant.Namespace, Name: tenant.Gang}) ||
-			a.advances.Has(fleet.ID{Namespace: tenant.Namespace, Name: tenant.Claim}) {
-			tenants = append(tenants, tenant)
-		}
-	}
-	return tenants
+	return changed
 }
 
 // budgetsRemain reports whether each disruption budget still allows what the plan takes from it.

@@ -3,34 +3,55 @@ package recheck
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/policy"
 )
 
-// maxSparingWork bounds the pods that [Spare] looks at, since it runs on the committer.
+// maxSparingWork bounds the pods that [Preemption.SpareWhereRoomGrew] looks at, since it runs on the committer.
 const maxSparingWork = 200_000
 
-// Spare returns a proposal's victims without those that are no longer needed, because
-// room has come free on its targets since cycle began.
+// Preemption is a proposal, with what it was made for.
+type Preemption struct {
+	policy.Proposal
+	// Then is the snapshot that it was made on.
+	Then     *fleet.Snapshot
+	Workload *fleet.Workload
+	Advance  bool
+	// Required is that of [policy.Eviction].
+	Required map[string][]fleet.ID
+}
+
+// SpareWhereRoomGrew returns the victims without those that room which has come free makes needless.
 //
 // Say a plan evicts two pods of 2 CPU for one of 4, and a Job with 2 CPU on that node ends
 // during the search. The victim of the higher priority is then given back.
-func Spare(cycle *policy.Cycle, now *fleet.Snapshot, advance bool, proposal policy.Proposal) []fleet.Victim {
-	s := sparing{cycle: cycle, proposal: proposal, victims: proposal.Victims}
-	var grown []string
-	for _, a := range proposal.Assignments {
-		if was, is := cycle.Snapshot.Target(a.Target), now.Target(a.Target); was != is && (is.HasTerminating() || !was.Free().Covers(is.Free())) {
-			grown = append(grown, a.Target)
+func (p Preemption) SpareWhereRoomGrew(now *fleet.Snapshot) []fleet.Victim {
+	grown := sets.New[string]()
+	for _, a := range p.Assignments {
+		if was, is := p.Then.Target(a.Target), now.Target(a.Target); was != is && (is.HasTerminating() || !was.Free().Covers(is.Free())) {
+			grown.Insert(a.Target)
 		}
 	}
 	if len(grown) == 0 {
-		return s.victims
+		return p.Victims
 	}
-	s.base = Future(now, cycle.Workload.ID, policy.Proposal{Assignments: proposal.Assignments})
-	s.ask = s.base.Ask(cycle.Workload, advance)
-	units := unitsOf(cycle.Snapshot, proposal.Victims)
-	for _, v := range proposal.Victims { // They are listed by falling priority.
-		if slices.Contains(grown, v.Target) && s.work < maxSparingWork {
+	return p.spare(now, grown.Has, func(work int) bool { return work < maxSparingWork })
+}
+
+// SpareAll gives back every needless victim. It may be slow, and ends early once checkpoint fails.
+func (p Preemption) SpareAll(checkpoint func() error) []fleet.Victim {
+	return p.spare(p.Then, func(string) bool { return true }, func(int) bool { return checkpoint() == nil })
+}
+
+func (p Preemption) spare(now *fleet.Snapshot, onTarget func(string) bool, mayGoOn func(work int) bool) []fleet.Victim {
+	s := sparing{Preemption: p, victims: p.Victims, mayGoOn: mayGoOn}
+	s.base = Future(now, p.Workload.ID, policy.Proposal{Assignments: p.Assignments})
+	s.ask = s.base.Ask(p.Workload, p.Advance)
+	units := unitsOf(p.Then, p.Victims)
+	for _, v := range p.Victims { // They are listed by falling priority.
+		if onTarget(v.Target) && mayGoOn(s.work) {
 			s.giveBack(func(o fleet.Victim) bool { return units[o.ID] == units[v.ID] })
 		}
 	}
@@ -38,13 +59,14 @@ func Spare(cycle *policy.Cycle, now *fleet.Snapshot, advance bool, proposal poli
 }
 
 type sparing struct {
-	cycle    *policy.Cycle
-	proposal policy.Proposal
+	Preemption
 	// base is the fleet without what is leaving anyway, and ask the preemptor there.
-	base    *fleet.Snapshot
-	ask     *fleet.Ask
+	base *fleet.Snapshot
+	ask  *fleet.Ask
+	// victims are those that are left so far.
 	victims []fleet.Victim
 	work    int
+	mayGoOn func(work int) bool
 }
 
 // giveBack spares victims that go together, or else as many pods as it can of one that is being shrunk.
@@ -64,7 +86,7 @@ func (s *sparing) giveBack(inUnit func(fleet.Victim) bool) {
 		s.victims = rest
 		return
 	}
-	for len(unit) == 1 && unit[0].Keep > 0 && s.work < maxSparingWork {
+	for len(unit) == 1 && unit[0].Keep > 0 && s.mayGoOn(s.work) {
 		fewer := slices.Clone(s.victims)
 		shrunk := &fewer[slices.IndexFunc(fewer, inUnit)]
 		shrunk.Replicas, shrunk.Keep = shrunk.Replicas-1, shrunk.Keep+1
@@ -77,13 +99,13 @@ func (s *sparing) giveBack(inUnit func(fleet.Victim) bool) {
 
 // mustGo covers the victims that the caller requires, and those that the plan has only taken over.
 func (s *sparing) mustGo(v fleet.Victim) bool {
-	return v.Fate == fleet.Leaving || v.Fate == fleet.CancelNomination || len(s.cycle.Snapshot.MarksOn(v.ID)) > 0 ||
-		slices.ContainsFunc(s.cycle.Eviction.Required[v.Target], v.Matches)
+	return v.Fate == fleet.Leaving || v.Fate == fleet.CancelNomination || len(s.Then.MarksOn(v.ID)) > 0 ||
+		slices.ContainsFunc(s.Required[v.Target], v.Matches)
 }
 
 // fitsWithout reports whether victims make enough room on the assigned targets where some of spared stay.
 func (s *sparing) fitsWithout(victims, spared []fleet.Victim) bool {
-	for _, a := range s.proposal.Assignments {
+	for _, a := range s.Assignments {
 		if !slices.ContainsFunc(spared, func(v fleet.Victim) bool { return v.Target == a.Target }) {
 			continue
 		}
@@ -94,23 +116,4 @@ func (s *sparing) fitsWithout(victims, spared []fleet.Victim) bool {
 		}
 	}
 	return true
-}
-
-// unitsOf names what each victim goes together with: its gang, the advance reservation whose slots it has, or only itself.
-func unitsOf(snapshot *fleet.Snapshot, victims []fleet.Victim) map[fleet.ID]fleet.ID {
-	units, affected := map[fleet.ID]fleet.ID{}, affectedBy(snapshot, victims)
-	for _, v := range victims {
-		units[v.ID] = v.ID
-	}
-	for name := range affected.targets {
-		for _, tenant := range affected.on(snapshot.Target(name)) {
-			switch {
-			case affected.advances.Has(fleet.ID{Namespace: tenant.Namespace, Name: tenant.Claim}):
-				units[tenant.ID] = snapshot.Advance(tenant.Namespace, tenant.Claim).Workload.ID
-			case tenant.Gang != "" && (tenant.Reservation == nil || !tenant.Reservation.Advance):
-				units[tenant.ID] = fleet.ID{Namespace: tenant.Namespace, Name: tenant.Gang}
-			}
-		}
-	}
-	return units
 }

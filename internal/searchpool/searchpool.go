@@ -17,6 +17,7 @@ import (
 const (
 	// timeSlice is how long a search runs before it lets the next in line have the core.
 	timeSlice = 10 * time.Millisecond
+	slowAfter = 10
 	// shutdownGrace is how long a search may take once the process is shutting down.
 	shutdownGrace = 500 * time.Millisecond
 )
@@ -46,6 +47,7 @@ type Search struct {
 	ctx                 context.Context //nolint:containedctx // Plugins reach it through a checkpoint that takes none.
 	started, sliceBegan time.Time
 	hasCore, left       bool
+	slices              int
 }
 
 // Join begins a search that stops when ctx ends. The caller must call [Search.Leave].
@@ -62,6 +64,7 @@ func (s *Search) Checkpoint() error {
 		return nil
 	}
 	s.releaseCore()
+	s.slices++
 	select {
 	case <-s.ctx.Done():
 		return s.abandoned()
@@ -80,6 +83,9 @@ func (s *Search) Checkpoint() error {
 	}
 }
 
+// Slow reports whether the search has needed more than a few time slices.
+func (s *Search) Slow() bool { return s.slices > slowAfter }
+
 // Leave ends the search. Later checkpoints do nothing.
 func (s *Search) Leave() {
 	s.releaseCore()
@@ -88,7 +94,7 @@ func (s *Search) Leave() {
 }
 
 func (s *Search) abandoned() error {
-	return fmt.Errorf("the search was stopped after %s: %w", s.pool.now().Sub(s.started).Round(time.Second), s.ctx.Err())
+	return fmt.Errorf("the search was stopped, since its caller has gone or its time is up: %w", s.ctx.Err())
 }
 
 func (s *Search) releaseCore() {

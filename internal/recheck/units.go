@@ -1,0 +1,83 @@
+package recheck
+
+import (
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/berth/berth/fleet"
+)
+
+// affected is the workloads that a preemption touches. Gangs and advance reservations go by namespace and name.
+type affected struct {
+	targets                    sets.Set[string]
+	workloads, gangs, advances sets.Set[fleet.ID]
+}
+
+func affectedBy(snapshot *fleet.Snapshot, victims []fleet.Victim) affected {
+	a := affected{sets.New[string](), sets.New[fleet.ID](), sets.New[fleet.ID](), sets.New[fleet.ID]()}
+	for _, v := range victims {
+		if v.Fate != fleet.Leaving {
+			a.targets.Insert(v.Target)
+			a.workloads.Insert(v.ID)
+		}
+	}
+	for name := range a.targets {
+		for _, tenant := range a.on(snapshot.Target(name)) {
+			if tenant.Gang != "" {
+				a.gangs.Insert(fleet.ID{Namespace: tenant.Namespace, Name: tenant.Gang})
+			}
+			if tenant.Reservation != nil && tenant.Reservation == snapshot.Advance(tenant.Namespace, tenant.Name) {
+				a.advances.Insert(fleet.ID{Namespace: tenant.Namespace, Name: tenant.Name})
+			}
+		}
+	}
+	return a
+}
+
+// on returns the affected tenants of a target, which may be nil.
+func (a affected) on(t *fleet.Target) (tenants []fleet.Tenant) {
+	if t == nil {
+		return nil
+	}
+	for _, tenant := range t.Tenants() {
+		if a.workloads.Has(tenant.ID) || a.gangs.Has(fleet.ID{Namespace: tenant.Namespace, Name: tenant.Gang}) ||
+			a.advances.Has(fleet.ID{Namespace: tenant.Namespace, Name: tenant.Claim}) {
+			tenants = append(tenants, tenant)
+		}
+	}
+	return tenants
+}
+
+// unitOf names what a tenant is evicted together with: the advance reservation whose slots it has, its gang, or only itself.
+func (a affected) unitOf(snapshot *fleet.Snapshot, tenant fleet.Tenant) fleet.ID {
+	switch {
+	case a.advances.Has(fleet.ID{Namespace: tenant.Namespace, Name: tenant.Claim}):
+		return snapshot.Advance(tenant.Namespace, tenant.Claim).Workload.ID
+	case tenant.Gang != "" && (tenant.Reservation == nil || !tenant.Reservation.Advance):
+		return fleet.ID{Namespace: tenant.Namespace, Name: tenant.Gang}
+	}
+	return tenant.ID
+}
+
+// byUnit groups the affected tenants of a target, which may be nil.
+func (a affected) byUnit(snapshot *fleet.Snapshot, t *fleet.Target) map[fleet.ID][]fleet.Tenant {
+	tenants := map[fleet.ID][]fleet.Tenant{}
+	for _, tenant := range a.on(t) {
+		unit := a.unitOf(snapshot, tenant)
+		tenants[unit] = append(tenants[unit], tenant)
+	}
+	return tenants
+}
+
+// unitsOf returns the unit of each victim.
+func unitsOf(snapshot *fleet.Snapshot, victims []fleet.Victim) map[fleet.ID]fleet.ID {
+	units, affected := map[fleet.ID]fleet.ID{}, affectedBy(snapshot, victims)
+	for _, v := range victims {
+		units[v.ID] = v.ID
+	}
+	for name := range affected.targets {
+		for _, tenant := range affected.on(snapshot.Target(name)) {
+			units[tenant.ID] = affected.unitOf(snapshot, tenant)
+		}
+	}
+	return units
+}
