@@ -36,27 +36,17 @@ func (e *Engine) Run(ctx context.Context) {
 	}
 
 	var workers sync.WaitGroup
-	workers.Go(func() { runAll(ctx, own) })
+	workers.Go(func() { waiting.RunAll(ctx, own) })
 	e.ledger.Lead(ctx, "housekeeping", func(ctx context.Context) {
 		e.setLeading(true)
 		defer e.setLeading(false)
-		runAll(ctx, elected)
+		waiting.RunAll(ctx, elected)
 	})
 	workers.Wait()
 }
 
-type pass = func(context.Context, *reservation.View) (next time.Time, err error)
-
-func (e *Engine) job(name string, pass pass) waiting.Job {
+func (e *Engine) job(name string, pass waiting.Pass) waiting.Job {
 	return waiting.Job{Name: name, View: e.View, Pass: pass, Now: e.now, Log: e.log}
-}
-
-func runAll(ctx context.Context, jobs []waiting.Job) {
-	var workers sync.WaitGroup
-	for _, job := range jobs {
-		workers.Go(func() { job.Run(ctx) })
-	}
-	workers.Wait()
 }
 
 func (e *Engine) setLeading(leading bool) {
@@ -66,10 +56,13 @@ func (e *Engine) setLeading(leading bool) {
 
 // newWaitingPass returns the pass of this replica's one waiting loop. It serves the waiters
 // that the source names, and the queue while the replica leads.
-func (e *Engine) newWaitingPass(patience time.Duration) pass {
+func (e *Engine) newWaitingPass(patience time.Duration) waiting.Pass {
 	var entries waiting.Follower[*reservation.Entry]
 	loop := &waiting.Loop{
 		Now: e.now, Latest: func() *fleet.Snapshot { return e.Latest().Snapshot }, Patience: patience, Notify: e.Notify, Log: e.log,
+	}
+	if !e.Preempts() {
+		loop.IgnoreOptOuts()
 	}
 	return func(ctx context.Context, view *reservation.View) (time.Time, error) {
 		var queue []*reservation.Entry

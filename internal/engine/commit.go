@@ -153,7 +153,10 @@ func (e *Engine) currentPlan(view *reservation.View, op *operation) (*Plan, erro
 	if op.plan == nil || !e.stillHolds(op.plan, view.Snapshot) {
 		return nil, waiting.ErrStale
 	}
-	return e.withoutNeedlessVictims(op.plan, view.Snapshot), nil
+	if !op.plan.preempts() || op.plan.proposal.Stands {
+		return op.plan, nil
+	}
+	return e.withFewerVictims(op.plan, op.plan.preemption().SpareWhereRoomGrew(view.Snapshot), view.Snapshot), nil
 }
 
 // placeWithin places on the committer, and fails with errOverBudget if that takes too long.

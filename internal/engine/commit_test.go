@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/waiting"
 	"github.com/berth/berth/policy"
 	"github.com/berth/berth/preemption"
 	"github.com/berth/berth/reservation"
@@ -24,7 +25,7 @@ type fixture struct {
 	*Engine
 	t     *testing.T
 	now   time.Time
-	serve pass
+	serve waiting.Pass
 	// cycles counts those that have been filtered, and searches those that have looked for victims.
 	cycles, searches atomic.Int64
 	// afterSearch, if set, runs between a search and its commit.

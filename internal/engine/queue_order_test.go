@@ -74,7 +74,7 @@ func TestRoomOfATransactionThatWasNotStoredStillGoesToTheQueue(t *testing.T) {
 func TestAStuckQueueIsNotTriedForWhatCannotHelpIt(t *testing.T) {
 	f := newFixture(t)
 	f.report("a", 8, pod("high", 100, 4, fleet.Protection{}), pod("low", 0, 2, fleet.Protection{}))
-	f.report("b", 4, pod("protected", 0, 4, fleet.Protection{NeverEvict: true}))
+	f.report("b", 4, pod("protected", 0, 4, fleet.Protection{Budgets: []string{"unknown"}}))
 	for i := range 30 {
 		tooLarge, tooMany, barred := job(fmt.Sprint("large", i), 10, 5+i), job(fmt.Sprint("many", i), 10, 1), job(fmt.Sprint("barred", i), 10, 1, "b")
 		tooMany.Workload.Replicas = 100

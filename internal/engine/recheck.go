@@ -30,15 +30,11 @@ func (e *Engine) stillHolds(plan *Plan, now *fleet.Snapshot) bool {
 		e.roomRemains(plan, now, recheck.Future(now, id, plan.proposal), plan.proposal.Assignments)
 }
 
-// withoutNeedlessVictims gives back the victims of a plan that room which has come free since makes needless.
-func (e *Engine) withoutNeedlessVictims(plan *Plan, now *fleet.Snapshot) *Plan {
-	if !plan.preempts() || plan.proposal.Stands {
-		return plan
-	}
+// withFewerVictims returns the plan with only some of its victims, unless a filter needs the others gone.
+func (e *Engine) withFewerVictims(plan *Plan, victims []fleet.Victim, now *fleet.Snapshot) *Plan {
 	spared := *plan
-	spared.proposal.Victims, spared.proposal.Optimal = plan.preemption().SpareWhereRoomGrew(now), false
-	// A victim may also have been chosen for a filter's sake.
-	if reflect.DeepEqual(spared.proposal.Victims, plan.proposal.Victims) || !e.stillHolds(&spared, now) {
+	spared.proposal.Victims, spared.proposal.Optimal = victims, false
+	if reflect.DeepEqual(victims, plan.proposal.Victims) || !e.stillHolds(&spared, now) {
 		return plan
 	}
 	return &spared
@@ -59,14 +55,7 @@ func (e *Engine) repair(ctx context.Context, stale *Plan) (*Plan, error) {
 		return nil, err
 	}
 	plan.basis, plan.slow, plan.proposal.Optimal = now, true, false
-	search := e.searches.Join(ctx)
-	defer search.Leave()
-	spared := *plan
-	spared.proposal.Victims = plan.preemption().SpareAll(search.Checkpoint)
-	if e.stillHolds(&spared, now) {
-		plan = &spared
-	}
-	return plan, search.Checkpoint()
+	return e.withFewerVictims(plan, plan.preemption().SpareAfterRepair(stale.preemption()), now), nil
 }
 
 // roomRemains reports whether the assignments pass the filters in future, which is now without

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/waiting"
 	"github.com/berth/berth/policy"
 	"github.com/berth/berth/preemption"
 	"github.com/berth/berth/reservation"
@@ -26,7 +27,7 @@ type world struct {
 	rand    *rand.Rand
 	now     time.Time
 	engine  *Engine
-	serve   pass
+	serve   waiting.Pass
 	targets []string
 	jobs    []*simJob
 	// changed holds the targets whose report is out of date.

@@ -1,6 +1,7 @@
 package recheck
 
 import (
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -9,8 +10,8 @@ import (
 	"github.com/berth/berth/policy"
 )
 
-// maxSparingWork bounds the pods that [Preemption.SpareWhereRoomGrew] looks at, since it runs on the committer.
-const maxSparingWork = 200_000
+// maxSparingWork bounds the pods that one look for needless victims goes through, to some tens of milliseconds.
+const maxSparingWork = 400_000
 
 // Preemption is a proposal, with what it was made for.
 type Preemption struct {
@@ -34,28 +35,60 @@ func (p Preemption) SpareWhereRoomGrew(now *fleet.Snapshot) []fleet.Victim {
 			grown.Insert(a.Target)
 		}
 	}
-	if len(grown) == 0 {
-		return p.Victims
+	return p.spare(now, slices.DeleteFunc(slices.Clone(p.Victims), func(v fleet.Victim) bool { return !grown.Has(v.Target) }))
+}
+
+// SpareAfterRepair returns the victims without those that were needed only in the stale plan that this one
+// repairs. It looks first on the nodes where the two differ, since the others were needed then as they are now.
+func (p Preemption) SpareAfterRepair(stale Preemption) []fleet.Victim {
+	was, is, differing := stale.nodesOfVictims(), p.nodesOfVictims(), sets.New[string]()
+	for id := range sets.KeySet(was).SymmetricDifference(sets.KeySet(is)) {
+		differing.Insert(cmp.Or(is[id], was[id]))
 	}
-	return p.spare(now, grown.Has, func(work int) bool { return work < maxSparingWork })
-}
-
-// SpareAll gives back every needless victim. It may be slow, and ends early once checkpoint fails.
-func (p Preemption) SpareAll(checkpoint func() error) []fleet.Victim {
-	return p.spare(p.Then, func(string) bool { return true }, func(int) bool { return checkpoint() == nil })
-}
-
-func (p Preemption) spare(now *fleet.Snapshot, onTarget func(string) bool, mayGoOn func(work int) bool) []fleet.Victim {
-	s := sparing{Preemption: p, victims: p.Victims, mayGoOn: mayGoOn}
-	s.base = Future(now, p.Workload.ID, policy.Proposal{Assignments: p.Assignments})
-	s.ask = s.base.Ask(p.Workload, p.Advance)
-	units := unitsOf(p.Then, p.Victims)
-	for _, v := range p.Victims { // They are listed by falling priority.
-		if onTarget(v.Target) && mayGoOn(s.work) {
-			s.giveBack(func(o fleet.Victim) bool { return units[o.ID] == units[v.ID] })
+	var first, rest []fleet.Victim
+	for _, v := range p.Victims {
+		if differing.Has(is[v.ID]) {
+			first = append(first, v)
+		} else {
+			rest = append(rest, v)
 		}
 	}
-	return s.victims
+	return p.spare(p.Then, append(first, rest...))
+}
+
+// nodesOfVictims returns a node of each victim, as "target/node".
+func (p Preemption) nodesOfVictims() map[fleet.ID]string {
+	nodes, affected := map[fleet.ID]string{}, affectedBy(p.Then, p.Victims)
+	for target := range affected.targets {
+		for _, tenant := range affected.on(p.Then.Target(target)) {
+			if len(tenant.Stakes) > 0 {
+				nodes[tenant.ID] = target + "/" + tenant.Stakes[0].Node
+			}
+		}
+	}
+	return nodes
+}
+
+// spare tries to give back some of the victims, in the order given.
+func (p Preemption) spare(now *fleet.Snapshot, candidates []fleet.Victim) []fleet.Victim {
+	if len(candidates) == 0 {
+		return p.Victims
+	}
+	s := sparing{Preemption: p, victims: slices.Clone(p.Victims), onTarget: map[string][]int{}, wanted: map[string]int32{}}
+	s.base = Future(now, p.Workload.ID, policy.Proposal{Assignments: p.Assignments})
+	s.ask = s.base.Ask(p.Workload, p.Advance)
+	for _, a := range p.Assignments {
+		s.wanted[a.Target] = a.Replicas
+	}
+	units, members := unitsOf(p.Then, p.Victims), map[fleet.ID][]int{}
+	for i, v := range p.Victims {
+		s.onTarget[v.Target], members[units[v.ID]] = append(s.onTarget[v.Target], i), append(members[units[v.ID]], i)
+	}
+	for _, v := range candidates {
+		s.giveBack(members[units[v.ID]])
+		delete(members, units[v.ID])
+	}
+	return slices.DeleteFunc(s.victims, isSpared)
 }
 
 type sparing struct {
@@ -63,37 +96,36 @@ type sparing struct {
 	// base is the fleet without what is leaving anyway, and ask the preemptor there.
 	base *fleet.Snapshot
 	ask  *fleet.Ask
-	// victims are those that are left so far.
-	victims []fleet.Victim
-	work    int
-	mayGoOn func(work int) bool
+	// wanted has the assigned replicas, by target.
+	wanted map[string]int32
+	// victims are the proposal's, with an empty one in the place of each that is spared. onTarget has their indexes.
+	victims  []fleet.Victim
+	onTarget map[string][]int
+	work     int
 }
 
-// giveBack spares victims that go together, or else as many pods as it can of one that is being shrunk.
-func (s *sparing) giveBack(inUnit func(fleet.Victim) bool) {
-	var unit, rest []fleet.Victim
-	for _, v := range s.victims {
-		if inUnit(v) {
-			unit = append(unit, v)
-		} else {
-			rest = append(rest, v)
-		}
-	}
-	if len(unit) == 0 || slices.ContainsFunc(unit, s.mustGo) {
+func isSpared(v fleet.Victim) bool { return v.Target == "" }
+
+// giveBack spares the victims of one unit, or else as many pods as it can of one that is being shrunk.
+func (s *sparing) giveBack(unit []int) {
+	if s.work >= maxSparingWork || slices.ContainsFunc(unit, func(i int) bool { return s.mustGo(s.Victims[i]) }) {
 		return
 	}
-	if s.fitsWithout(rest, unit) {
-		s.victims = rest
+	for _, i := range unit {
+		s.victims[i] = fleet.Victim{}
+	}
+	if s.fits(unit) {
 		return
 	}
-	for len(unit) == 1 && unit[0].Keep > 0 && s.mayGoOn(s.work) {
-		fewer := slices.Clone(s.victims)
-		shrunk := &fewer[slices.IndexFunc(fewer, inUnit)]
-		shrunk.Replicas, shrunk.Keep = shrunk.Replicas-1, shrunk.Keep+1
-		if shrunk.Replicas == 0 || !s.fitsWithout(fewer, unit) {
+	for _, i := range unit {
+		s.victims[i] = s.Victims[i]
+	}
+	for v := &s.victims[unit[0]]; len(unit) == 1 && v.Keep > 0 && v.Replicas > 1 && s.work < maxSparingWork; {
+		v.Replicas, v.Keep = v.Replicas-1, v.Keep+1
+		if !s.fits(unit) {
+			v.Replicas, v.Keep = v.Replicas+1, v.Keep-1
 			return
 		}
-		s.victims = fewer
 	}
 }
 
@@ -103,15 +135,20 @@ func (s *sparing) mustGo(v fleet.Victim) bool {
 		slices.ContainsFunc(s.Required[v.Target], v.Matches)
 }
 
-// fitsWithout reports whether victims make enough room on the assigned targets where some of spared stay.
-func (s *sparing) fitsWithout(victims, spared []fleet.Victim) bool {
-	for _, a := range s.Assignments {
-		if !slices.ContainsFunc(spared, func(v fleet.Victim) bool { return v.Target == a.Target }) {
+// fits reports whether the victims that are left make enough room on the targets of a unit.
+func (s *sparing) fits(unit []int) bool {
+	for _, member := range unit {
+		name := s.Victims[member].Target
+		if s.wanted[name] == 0 {
 			continue
 		}
-		t := s.base.Target(a.Target)
-		s.work += len(t.Report().Running) + len(victims)
-		if s.ask.Room(t.Without(victims)).Total() < a.Replicas {
+		var left []fleet.Victim
+		for _, i := range s.onTarget[name] {
+			left = append(left, s.victims[i])
+		}
+		t := s.base.Target(name)
+		s.work += len(t.Report().Running) + len(left)
+		if s.ask.Room(t.Without(left)).Total() < s.wanted[name] {
 			return false
 		}
 	}

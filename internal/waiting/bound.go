@@ -10,7 +10,7 @@ import (
 
 // The bound says how many replicas could fit at the very most, so that a hopeless try is
 // never started. It adds to a target's free room all that has a lower priority or is
-// terminating, and ignores nodes, protections and budgets, which only lower the count. Quotas
+// terminating, unless it has opted out. It ignores nodes, gangs and budgets, which only lower the count. Quotas
 // count only for a waiter that does not preempt, since evictions can free them too.
 //
 // Take a target of 8 CPU on which 2 are free, 2 run at priority 0 and 4 at priority 50.
@@ -44,8 +44,9 @@ type demandKey struct {
 
 // bound keeps the demands, and what it has worked out about each target.
 type bound struct {
-	demands map[demandKey]*demand
-	targets map[string]*reclaimable
+	demands        map[demandKey]*demand
+	targets        map[string]*reclaimable
+	ignoresOptOuts bool
 }
 
 // reclaimable is the room that a target would have if workloads left, lowest priority first.
@@ -55,7 +56,8 @@ type reclaimable struct {
 	// limitsPods is not set where the target lists no pod slots, and so has any number.
 	limitsPods bool
 	// levels is nil until a preemptor asks, since it takes a look at every pod.
-	levels []level
+	levels         []level
+	ignoresOptOuts bool
 }
 
 // level is the room on a target once everything up to a priority has left.
@@ -133,7 +135,7 @@ func (b *bound) couldFit(snapshot *fleet.Snapshot, d *demand, replicas int32) bo
 func (b *bound) roomOf(t *fleet.Target) *reclaimable {
 	known := b.targets[t.Name()]
 	if known == nil || known.target != t {
-		known = &reclaimable{target: t, free: t.Free().Add(t.Report().Headroom)}
+		known = &reclaimable{target: t, free: t.Free().Add(t.Report().Headroom), ignoresOptOuts: b.ignoresOptOuts}
 		_, known.limitsPods = t.Allocatable().Lookup(fleet.Pods)
 		b.targets[t.Name()] = known
 	}
@@ -159,7 +161,7 @@ func (r *reclaimable) below(priority int32) fleet.Resources {
 		return r.free
 	}
 	if r.levels == nil {
-		r.levels = levelsOf(r.target, r.free)
+		r.levels = levelsOf(r.target, r.free, r.ignoresOptOuts)
 	}
 	above, _ := slices.BinarySearchFunc(r.levels, int64(priority), func(l level, priority int64) int { return cmp.Compare(l.priority, priority) })
 	return r.levels[above-1].room
@@ -167,11 +169,14 @@ func (r *reclaimable) below(priority int32) fleet.Resources {
 
 // levelsOf returns the levels in rising order. The first, below every priority, is the
 // free room with that of the terminating pods.
-func levelsOf(t *fleet.Target, free fleet.Resources) []level {
+func levelsOf(t *fleet.Target, free fleet.Resources, ignoresOptOuts bool) []level {
 	const leaving = math.MinInt64
 	priorityOf := func(tenant fleet.Tenant) int64 {
-		if tenant.Terminating {
+		switch {
+		case tenant.Terminating:
 			return leaving
+		case tenant.NeverEvict && !ignoresOptOuts && (tenant.Reservation == nil || tenant.Reservation.State != fleet.Nominated):
+			return math.MaxInt64
 		}
 		return int64(tenant.Priority)
 	}

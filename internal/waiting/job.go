@@ -2,6 +2,7 @@ package waiting
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -18,14 +19,16 @@ const (
 	maxParallelCalls = 16
 )
 
+// Pass does what is due. It returns when it next has work even if nothing changes, or zero.
+type Pass func(context.Context, *reservation.View) (next time.Time, err error)
+
 // Job is background work that follows the ledger.
 type Job struct {
 	// Name says in the log which work failed.
 	Name string
 	// View returns what to work on. The job pauses while it fails.
 	View func(context.Context) (*reservation.View, error)
-	// Pass does what is due. It returns when it next has work even if nothing changes, or zero.
-	Pass func(context.Context, *reservation.View) (next time.Time, err error)
+	Pass Pass
 	Now  func() time.Time
 	Log  *zap.Logger
 }
@@ -53,6 +56,15 @@ func (j Job) Run(ctx context.Context) {
 		sleep(ctx, min(max(minRest, j.Now().Sub(started)), maxRest))
 		j.awaitWork(ctx, view, next)
 	}
+}
+
+// RunAll runs jobs side by side until ctx ends.
+func RunAll(ctx context.Context, jobs []Job) {
+	var workers sync.WaitGroup
+	for _, job := range jobs {
+		workers.Go(func() { job.Run(ctx) })
+	}
+	workers.Wait()
 }
 
 func (j Job) awaitWork(ctx context.Context, view *reservation.View, next time.Time) {

@@ -21,6 +21,9 @@ type List struct {
 	putBack []string
 }
 
+// IgnoreOptOuts is for a fleet where the scheduler chooses the victims, which knows no opt-outs. It is called before any use.
+func (l *List) IgnoreOptOuts() { l.bound.ignoresOptOuts = true }
+
 func nameOf(id fleet.ID) fleet.ID {
 	id.UID = ""
 	return id

@@ -136,3 +136,11 @@ a spent quota rules out all but a preemptor:
 - leave: [preemptor]
   release: [first]
   tried: patient
+
+what has opted out is no room for a preemptor:
+- targets: {a: {allocatable: {cpu: 2}, running: [{name: low, replicas: 1, requests: {cpu: 2}, neverEvict: true}]}}
+  wait: [{name: w, priority: 1, preempts: true}]
+  states: w=Blocked
+- targets: {a: {allocatable: {cpu: 2}, running: [{name: low, replicas: 1, requests: {cpu: 2}}]}}
+  tried: w
+  states: w=Blocked
