@@ -26,8 +26,8 @@ import (
 const (
 	// engineTimeout bounds the work on a request, from when its body has been read.
 	engineTimeout = 10 * time.Second
-	// searchTimeout takes its place where a request may search for victims, which costs only its own caller.
-	searchTimeout = 80 * time.Second
+	// slowTimeout takes its place where a request may search for victims, or compress a large report.
+	slowTimeout = 80 * time.Second
 )
 
 // Config is what the handlers are made of. Only Engine is required.
@@ -96,9 +96,9 @@ func (s *server) routes() []route {
 
 		{http.MethodPost, "/v1/filter", auth.Read, general, nil, operation(engineTimeout, s.filter)},
 		{http.MethodPost, "/v1/score", auth.Read, general, nil, operation(engineTimeout, s.score)},
-		{http.MethodPost, "/v1/explain", auth.Read, general, nil, operation(searchTimeout, s.explain)},
-		{http.MethodPost, "/v1/postfilter", auth.Schedule, general, nil, operation(searchTimeout, s.postFilter)},
-		{http.MethodPost, "/v1/schedule", auth.Schedule, general, nil, operation(searchTimeout, s.schedule)},
+		{http.MethodPost, "/v1/explain", auth.Read, general, nil, operation(slowTimeout, s.explain)},
+		{http.MethodPost, "/v1/postfilter", auth.Schedule, general, nil, operation(slowTimeout, s.postFilter)},
+		{http.MethodPost, "/v1/schedule", auth.Schedule, general, nil, operation(slowTimeout, s.schedule)},
 		{http.MethodPost, "/v1/reserve", auth.Schedule, general, nil, operation(engineTimeout, s.reserve)},
 		{http.MethodPost, "/v1/confirm", auth.Schedule, general, nil, operation(engineTimeout, s.confirm)},
 		{http.MethodPost, "/v1/unreserve", auth.Schedule, general, nil, operation(engineTimeout, s.unreserve)},

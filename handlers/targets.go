@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"sort"
@@ -62,7 +63,7 @@ func (s *server) putTarget(r *http.Request) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
-	ctx, cancel := engineContext(r)
+	ctx, cancel := context.WithTimeout(r.Context(), slowTimeout)
 	defer cancel()
 	created, err := s.engine.PutTarget(ctx, id.Name, report)
 	if err != nil {

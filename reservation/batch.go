@@ -84,7 +84,7 @@ func (b *batch) add(r *request, keys keyspace) bool {
 		return false
 	}
 	if len(ops) > maxWrites || size > maxBatchBytes {
-		r.outcome = fmt.Errorf("%w: %d writes of %d bytes in one transaction", ErrTooLarge, len(ops), size)
+		r.outcome = fmt.Errorf("%w: %d writes of at least %d bytes in one transaction", ErrTooLarge, len(r.tx.writes), size)
 	}
 	b.requests = append(b.requests, r)
 	r.puts = slices.ContainsFunc(ops, clientv3.Op.IsPut)
@@ -121,6 +121,9 @@ func operations(writes []record, keys keyspace) (ops []clientv3.Op, size int, er
 			ops = append(ops, clientv3.OpDelete(key))
 		default:
 			ops = append(ops, clientv3.OpPut(key, string(value)))
+		}
+		if size > maxBatchBytes {
+			break // It cannot be stored, and encoding the rest would only hold up the committer.
 		}
 	}
 	return ops, size, nil

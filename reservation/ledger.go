@@ -93,6 +93,8 @@ func Open(ctx context.Context, config Config) (*Ledger, error) {
 	l.workers.Go(func() { l.heartbeat(background) })
 	l.workers.Go(func() { l.commitLoop(background) })
 	l.workers.Go(func() { l.probeWrites(background) })
+	// Loading a large store can take longer than a mirror is trusted. If this fails, the heartbeat goes on trying.
+	_ = l.Sync(ctx)
 	return l, nil
 }
 

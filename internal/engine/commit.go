@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/berth/berth/internal/searchpool"
 	"github.com/berth/berth/internal/waiting"
 	"github.com/berth/berth/reservation"
 )
@@ -32,12 +33,8 @@ const (
 	maxReplans    = 20
 )
 
-var (
-	// errOverBudget stops a placement that takes too long for the committer.
-	errOverBudget = errors.New("the placement takes too long for a transaction")
-	// errDiscard ends the transaction of a dry run, whose answer stands and whose changes do not.
-	errDiscard = errors.New("changes discarded")
-)
+// errDiscard ends the transaction of a dry run, whose answer stands and whose changes do not.
+var errDiscard = errors.New("changes discarded")
 
 // operation is a request on its way from a plan to the ledger.
 type operation struct {
@@ -135,7 +132,7 @@ func (e *Engine) commit(ctx context.Context, op *operation) (decision Decision, 
 		decision.Reservation = nil
 		return decision, nil
 	case err == nil && hasUnqueuedVictims(decision.Reservation):
-		err = e.requeueVictims(ctx, decision.Reservation.Workload.ID)
+		err = e.requeueVictims(ctx, decision.Reservation)
 	}
 	return decision, err
 }
@@ -145,7 +142,7 @@ func (e *Engine) commit(ctx context.Context, op *operation) (decision Decision, 
 func (e *Engine) currentPlan(view *reservation.View, op *operation) (*Plan, error) {
 	if !op.slow {
 		plan, err := e.placeWithin(placementBudget, view, op.Request)
-		op.slow = errors.Is(err, errOverBudget)
+		op.slow = errors.Is(err, searchpool.ErrOverBudget)
 		if !op.slow && (err != nil || plan.places()) {
 			return plan, err
 		}
@@ -159,17 +156,16 @@ func (e *Engine) currentPlan(view *reservation.View, op *operation) (*Plan, erro
 	return e.withFewerVictims(op.plan, op.plan.preemption().SpareWhereRoomGrew(view.Snapshot), view.Snapshot), nil
 }
 
-// placeWithin places on the committer, and fails with errOverBudget if that takes too long.
+// placeWithin places on the committer, and fails with searchpool.ErrOverBudget if that takes too long.
 func (e *Engine) placeWithin(budget time.Duration, view *reservation.View, req Request) (*Plan, error) {
-	started, placing := time.Now(), true
-	defer func() { placing = false }() // The Reserve hooks use the same cycle.
-	req.checkpoint = func() error {
-		if placing && time.Since(started) > budget {
-			return errOverBudget
-		}
-		return nil
+	limit := searchpool.NewBudget(budget, time.Now)
+	defer limit.End() // The Reserve hooks use the same cycle.
+	req.checkpoint = limit.Checkpoint
+	plan, err := e.place(view.Snapshot, req)
+	if err == nil && plan.places() && !plan.unchanged {
+		e.metrics.cycles.Inc() // One that does not place is counted when it is planned.
 	}
-	return e.place(view.Snapshot, req)
+	return plan, err
 }
 
 // update runs a write that gives room away, and so needs the source to be current.

@@ -31,7 +31,7 @@ func (e *Engine) expire(ctx context.Context, view *reservation.View) (next time.
 			continue
 		}
 		if hasUnqueuedVictims(r) {
-			err = cmp.Or(err, e.requeueVictims(ctx, r.Workload.ID))
+			err = cmp.Or(err, e.requeueVictims(ctx, r))
 		}
 		at := r.ExpiresAt
 		if r.State == fleet.Nominated {

@@ -61,6 +61,9 @@ func (e *Engine) Plan(ctx context.Context, snapshot *fleet.Snapshot, req Request
 	defer search.Leave()
 	req.checkpoint = search.Checkpoint
 	plan, err := e.place(snapshot, req)
+	if err == nil && !plan.unchanged {
+		e.metrics.cycles.Inc()
+	}
 	if err != nil || plan.places() {
 		return plan, err
 	}
@@ -82,6 +85,7 @@ func (e *Engine) Place(ctx context.Context, req Request) (Decision, error) {
 	if err != nil {
 		return Decision{}, err
 	}
+	e.metrics.cycles.Inc()
 	decision := plan.Decision()
 	decision.Reason = plan.placement.Refusal
 	return decision, nil
@@ -103,7 +107,6 @@ func (e *Engine) place(snapshot *fleet.Snapshot, req Request) (*Plan, error) {
 		plan.placement.Assignments = cycle.Ask.Standing().Assignments
 		return plan, nil
 	}
-	e.metrics.cycles.Inc()
 	plan.placement, err = profile.PlaceFiltered(cycle)
 	return plan, err
 }

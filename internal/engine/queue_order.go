@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/berth/berth/internal/waiting"
@@ -92,7 +91,7 @@ func (e *Engine) serveAhead(ctx context.Context, tx *reservation.Tx, req Request
 		if served == maxServedAhead || time.Since(started) > placementBudget {
 			return served, false
 		}
-		if w.Workload.Matches(req.Workload.ID) || !overlap(w.Targets, req.Targets) {
+		if w.Workload.Matches(req.Workload.ID) || !w.MayUseAny(req.Targets) {
 			continue
 		}
 		list.TryNow(w, tx.View().Snapshot, func() (fits bool) {
@@ -105,14 +104,6 @@ func (e *Engine) serveAhead(ctx context.Context, tx *reservation.Tx, req Request
 		})
 	}
 	return served, true
-}
-
-// overlap reports whether two lists of targets share one. The first is sorted, and nil means all.
-func overlap(sorted, other []string) bool {
-	return sorted == nil || other == nil || slices.ContainsFunc(other, func(name string) bool {
-		_, found := slices.BinarySearch(sorted, name)
-		return found
-	})
 }
 
 // grantQueued grants an entry if it fits without victims. An error is the entry's own, and the waiting loop reports it.

@@ -57,8 +57,9 @@ func (e *Engine) requeue(tx *reservation.Tx, victim *fleet.Reservation, by fleet
 }
 
 // requeueVictims queues the victims of a workload's nomination, in transactions that are small enough to store.
-func (e *Engine) requeueVictims(ctx context.Context, preemptor fleet.ID) error {
-	for length := maxChunk; hasUnqueuedVictims(e.ledger.Latest().Nomination(preemptor)); {
+func (e *Engine) requeueVictims(ctx context.Context, nomination *fleet.Reservation) error {
+	preemptor := nomination.Workload.ID
+	for length := min(maxChunk, len(nomination.Victims)); hasUnqueuedVictims(e.ledger.Latest().Nomination(preemptor)); {
 		err := e.ledger.Update(ctx, func(tx *reservation.Tx) error {
 			if r := tx.Records().Nomination(preemptor); hasUnqueuedVictims(r) {
 				e.requeueSome(tx, r, length)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/searchpool"
 	"github.com/berth/berth/reservation"
 )
 
@@ -58,7 +59,7 @@ func (e *Engine) grantOrNominate(ctx context.Context, tx *reservation.Tx, plan *
 		// Nobody has to be evicted, as when the victims were reservations, so the room may be free already.
 		again, err := e.placeWithin(placementBudget, tx.View(), plan.request)
 		switch {
-		case errors.Is(err, errOverBudget), err == nil && !again.places():
+		case errors.Is(err, searchpool.ErrOverBudget), err == nil && !again.places():
 			return decision, nil
 		case err != nil:
 			return Decision{}, err

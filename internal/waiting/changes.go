@@ -152,7 +152,7 @@ func (w *Waiter) among(targets []*fleet.Target) (usable []*fleet.Target) {
 		return targets
 	}
 	for _, t := range targets {
-		if _, listed := slices.BinarySearch(w.Targets, t.Name()); listed {
+		if w.mayUse(t.Name()) {
 			usable = append(usable, t)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/berth/berth/fleet"
@@ -81,6 +82,16 @@ func (w *Waiter) compare(o *Waiter) int {
 		return c
 	}
 	return w.Workload.Compare(o.Workload.ID)
+}
+
+// MayUseAny reports whether its Targets have one of some names, where nil means all.
+func (w *Waiter) MayUseAny(targets []string) bool {
+	return targets == nil || slices.ContainsFunc(targets, w.mayUse)
+}
+
+func (w *Waiter) mayUse(target string) bool {
+	_, listed := slices.BinarySearch(w.Targets, target)
+	return listed || w.Targets == nil
 }
 
 // Attempt is what a try starts from.

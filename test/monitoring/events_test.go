@@ -30,8 +30,8 @@ func TestEachEventIsCountedAndLoggedOnce(t *testing.T) {
 		`berth_reservations{state="Held"}`: 1, `berth_reservations{state="Confirmed"}`: 1,
 		`berth_http_requests_total{code="409",method="POST",route="/v1/reserve"}`:       1,
 		`berth_http_request_duration_seconds_count{method="POST",route="/v1/schedule"}`: 3,
-		`berth_hook_duration_seconds_count{hook="Filter"}`:                              5,
-		`berth_hook_duration_seconds_count{hook="Score"}`:                               2,
+		`berth_hook_duration_seconds_count{hook="Filter"}`:                              6, // What does not fit in the commit is planned outside it.
+		`berth_hook_duration_seconds_count{hook="Score"}`:                               3,
 		`berth_hook_duration_seconds_count{hook="PostFilter"}`:                          1,
 	})
 
