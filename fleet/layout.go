@@ -152,7 +152,7 @@ func (t *Target) layPods(p *podBatch, laid []podBatch, kinds podKinds) []podBatc
 	}
 	if left.count > 0 {
 		t.unplaced.accumulate(left.cost, left.count)
-		t.lastUnplaced = left
+		t.lastUnplaced = new(left)
 		laid = append(laid, left)
 	}
 	return laid

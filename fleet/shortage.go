@@ -63,7 +63,7 @@ func (a *Ask) Shortage(t *Target, replicas int32) Shortage {
 	if t.unplaced.Covers(after.unplaced) {
 		return s
 	}
-	stranded := &after.lastUnplaced
+	stranded := after.lastUnplaced
 	s.Stranded, s.PodCost = stranded.count, stranded.cost
 	s.Exact = s.Exact && stranded.count == 1 && stranded.source.node == noNode
 	for i := range t.state.nodes {

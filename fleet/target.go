@@ -25,7 +25,7 @@ type Target struct {
 	quotaCharge     []Resources    // outstanding, per quota
 	nodeRoom        []Resources    // what each node has left, if the target spans nodes
 	unplaced        Resources      // outstanding that no node can take
-	lastUnplaced    podBatch       // the last pods that found no node
+	lastUnplaced    *podBatch      // the last pods that found no node, if unplaced has any
 	reordered       bool           // set if first-fit in commit order crowded a hold out
 }
 
