@@ -141,7 +141,7 @@ func TestAStuckQueueAgainstNone(t *testing.T) {
 		churn(10_000, func(i int) fleet.Resources { return size(i, i) }),
 		churn(0, nil))
 	report("schedule + release with 10000 stuck preemptors of 20 sizes, against none", "ms", "≤ 1.5×", m[0], m[2])
-	report("the same, all of different sizes", "ms", "", m[1], m[2])
+	report("the same, all of different sizes", "ms", "≤ 1.5×", m[1], m[2])
 }
 
 func TestAQueueBehindAQuota(t *testing.T) {
