@@ -64,6 +64,8 @@ type Config[O Object, T any] struct {
 	// Apply is called for each change, in order, from one goroutine.
 	Apply  func(Change[T])
 	Logger *zap.Logger
+	// Optional is set for a kind that the cluster may lack, or that berth may not read.
+	Optional *Optional
 }
 
 // Feed is one list-and-watch.
@@ -71,6 +73,8 @@ type Feed struct {
 	name      string
 	log       *zap.Logger
 	reflector *cache.Reflector
+	// optional is nil for a kind that must be there.
+	optional *optionalKind
 
 	mu sync.Mutex
 	// listErr is why there is no complete listing, or nil.
@@ -79,6 +83,8 @@ type Feed struct {
 	openingSince time.Time
 	// watchErr is why the last watch could not be opened, or failed.
 	watchErr error
+	// absence is why an optional kind is taken to be empty.
+	absence Absence
 }
 
 // New prepares a feed. It is down until [Feed.Run] has listed the objects.
@@ -99,6 +105,9 @@ func New[List runtime.Object, O Object, T any](client Client[List], config Confi
 		},
 	}
 	f.reflector = cache.NewReflectorWithOptions(source, config.Example, &store[O, T]{config, f}, cache.ReflectorOptions{Name: config.Name})
+	if config.Optional != nil {
+		f.optional = newOptionalKind(client, config)
+	}
 	return f
 }
 
@@ -131,7 +140,10 @@ func (f *Feed) Run(ctx context.Context) {
 	backoff := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 5}
 	for delay, warned := backoff, false; ; {
 		started := time.Now()
-		err := f.reflector.ListAndWatchWithContext(ctx)
+		err := f.awaitKind(ctx)
+		if err == nil {
+			err = f.reflector.ListAndWatchWithContext(ctx)
+		}
 		if ctx.Err() != nil {
 			return
 		}
@@ -140,7 +152,7 @@ func (f *Feed) Run(ctx context.Context) {
 		}
 		if err == nil {
 			err = errors.New("the watch ended")
-		} else if !warned {
+		} else if !warned && (f.optional == nil || absenceOf(err) == Present) {
 			warned = true
 			f.log.Warn("cannot watch, and will keep trying", zap.String("watch", f.name), zap.Error(err))
 		}
@@ -158,6 +170,7 @@ func (f *Feed) Health() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {
+	case f.absence != Present:
 	case f.listErr != nil:
 		return fmt.Errorf("%s: %w", f.name, f.listErr)
 	case f.watchErr != nil:

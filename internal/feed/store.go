@@ -68,6 +68,7 @@ func (s *store[O, T]) Replace(objects []any, resourceVersion string) error {
 	}
 	s.Apply(change)
 	s.feed.locked(func() { s.feed.listErr = nil })
+	s.feed.setAbsence(Present)
 	return nil
 }
 
