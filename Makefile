@@ -26,7 +26,7 @@ build: ## Build bin/berth
 dist: ## Build archives and checksums in dist/, for each OS/ARCH in PLATFORMS
 	hack/dist.sh
 
-test: ## Run the tests, fetching kube-apiserver, kube-scheduler, helm and promtool if need be
+test: ## Run the tests, fetching the Kubernetes control plane, helm and promtool if need be
 	$(CHECK_ENV) hack/test.sh $(TESTFLAGS) $(PACKAGES)
 
 compat: ## Compare with the latest release; `make test` includes this

@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
-# Runs `go test` with the given arguments, and with kube-apiserver,
-# kube-scheduler and the other programs that tests use, if they can be had.
+# Runs `go test` with the given arguments, and with the Kubernetes control
+# plane and the other programs that tests use, if they can be had.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 kubernetes_version=1.34.3
-advice="Install micromamba or conda, or set KUBEBUILDER_ASSETS to a folder with kube-apiserver and kube-scheduler $kubernetes_version, HELM to the path of helm, and PROMTOOL to that of promtool."
+advice="Install micromamba or conda, or set KUBEBUILDER_ASSETS to a folder with kube-apiserver, kube-controller-manager and kube-scheduler $kubernetes_version, HELM to the path of helm, and PROMTOOL to that of promtool."
 
 if [[ -n ${KUBEBUILDER_ASSETS:-} ]]; then
-  for program in kube-apiserver kube-scheduler; do
+  for program in kube-apiserver kube-controller-manager kube-scheduler; do
     if [[ ! -x $KUBEBUILDER_ASSETS/$program ]]; then
       echo "KUBEBUILDER_ASSETS ($KUBEBUILDER_ASSETS) has no $program." >&2
       exit 1

@@ -19,7 +19,7 @@ import (
 
 // APIServer is a kube-apiserver with RBAC and an etcd of its own. No controller
 // or kubelet runs, so a bound pod stays Pending and a deleted one stays
-// terminating until the test says otherwise.
+// terminating until the test says otherwise. A [Cluster] has both.
 type APIServer struct {
 	// Kubeconfig is the path of an administrator's kubeconfig.
 	Kubeconfig string

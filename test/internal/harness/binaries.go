@@ -80,7 +80,7 @@ func kubeBinary(t testing.TB, name string) string {
 		return path
 	}
 	SkipOrFail(t, "%s is not in KUBEBUILDER_ASSETS (%q): run `make test` with micromamba or conda installed, "+
-		"or set KUBEBUILDER_ASSETS to the absolute path of a folder with kube-apiserver and kube-scheduler", name, dir)
+		"or set KUBEBUILDER_ASSETS to the absolute path of a folder with kube-apiserver, kube-controller-manager and kube-scheduler", name, dir)
 	return ""
 }
 

@@ -1,5 +1,5 @@
 // Package harness runs berth and the programs around it for black-box tests:
-// etcd, kube-apiserver, kube-scheduler, and a proxy that injects faults.
+// etcd, the Kubernetes control plane, a stand-in kubelet, and a proxy that injects faults.
 //
 // Everything listens on loopback and ends with the test that started it. A
 // package that runs berth calls [Main] from its TestMain.
