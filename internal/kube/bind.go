@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/engine"
@@ -24,10 +25,17 @@ const (
 	apiTimeout = 4 * time.Second
 	// maxBindAttempts bounds the retries for a pod that keeps changing.
 	maxBindAttempts = 3
+	// bindDeadline is when the retries of a throttled bind end, so that the answer reaches the scheduler within its 5 s.
+	bindDeadline = 4500 * time.Millisecond
+	// minSendTime is the least time that a retry is given. One that is cut short has an unknown outcome, and must be fenced.
+	minSendTime = 500 * time.Millisecond
+	// defaultRetryAfter is the wait after a 429 that names none.
+	defaultRetryAfter = 250 * time.Millisecond
 )
 
 // bind reserves a node for a pod, and then binds it there.
 func (s *Source) bind(ctx context.Context, id fleet.ID, node string) error {
+	deadline := time.Now().Add(bindDeadline)
 	p, _ := s.cluster.pod(id)
 	var err error
 	for range maxBindAttempts {
@@ -44,7 +52,7 @@ func (s *Source) bind(ctx context.Context, id fleet.ID, node string) error {
 		default:
 			return fmt.Errorf("the pod is already bound to node %q", p.running.Node)
 		}
-		err = s.reserveAndBind(ctx, p, node)
+		err = s.reserveAndBind(ctx, p, node, deadline)
 		if !apierrors.IsConflict(err) && !errors.Is(err, engine.ErrStaleWrite) {
 			return err
 		}
@@ -67,7 +75,7 @@ func (s *Source) fetch(ctx context.Context, id fleet.ID) (*pod, error) {
 	return p, nil
 }
 
-func (s *Source) reserveAndBind(ctx context.Context, p *pod, node string) error {
+func (s *Source) reserveAndBind(ctx context.Context, p *pod, node string, deadline time.Time) error {
 	write := engine.Write{
 		Request: engine.Request{Workload: s.cluster.workloadToHold(p), TTL: s.fenceAfter},
 		After:   []fleet.Assignment{{Target: node, Replicas: 1}}, ResourceVersion: p.version,
@@ -75,20 +83,53 @@ func (s *Source) reserveAndBind(ctx context.Context, p *pod, node string) error 
 	if err := s.engine.HoldWrite(ctx, write); err != nil {
 		return err
 	}
-	// From here on the hold must be seen to, even if the scheduler has hung up.
-	ctx = context.WithoutCancel(ctx)
-	err := s.sendBinding(ctx, p, node)
+	err := s.sendWhileThrottled(ctx, p, node, deadline)
 	if err == nil {
 		return nil
 	}
+	// The hold must be seen to, even if the scheduler has hung up.
+	ctx = context.WithoutCancel(ctx)
 	if cleanup := s.engine.WriteFailed(ctx, p.running.ID, p.version, wasRefused(err)); cleanup != nil {
 		s.log.Warn("the hold of a failed bind stays until it is due", zap.Stringer("pod", p.key()), zap.Error(cleanup))
 	}
 	return err
 }
 
-func (s *Source) sendBinding(ctx context.Context, p *pod, node string) error {
-	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+// sendWhileThrottled sends a binding, and sends it again for as long as the API server answers 429,
+// the deadline allows and the scheduler waits. It returns the outcome of the last send.
+//
+// A send is repeated only after a definite refusal, so at most one is ever open, and the last outcome
+// is that of them all. To the hold they are one write. For example, 429, 429 and a time-out leave the hold
+// to be fenced, and three 429s end it. If the hold is fenced during a wait, the next send fails its precondition.
+//
+// A Retry-After that reaches past the deadline is cut short for one last send. To fail instead would not
+// spare the API server, since the scheduler would then write the pod's status and bind it again.
+func (s *Source) sendWhileThrottled(ctx context.Context, p *pod, node string, deadline time.Time) error {
+	lastSend := deadline.Add(-minSendTime)
+	err := s.sendBinding(ctx, p, node, apiTimeout)
+	for wasThrottled(err) && time.Now().Before(lastSend) {
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(min(retryAfter(err), time.Until(lastSend))):
+		}
+		err = s.sendBinding(ctx, p, node, max(time.Until(deadline), minSendTime))
+	}
+	return err
+}
+
+// retryAfter returns how long to wait after a 429. It adds up to a fifth, so that the binds of one burst do not return together.
+func retryAfter(err error) time.Duration {
+	delay := defaultRetryAfter
+	if seconds, _ := apierrors.SuggestsClientDelay(err); seconds > 0 {
+		delay = time.Duration(seconds) * time.Second
+	}
+	return wait.Jitter(delay, 0.2)
+}
+
+// sendBinding sends a binding once. It waits for the answer even if the scheduler hangs up, since that decides how the hold ends.
+func (s *Source) sendBinding(ctx context.Context, p *pod, node string, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
 	id := p.running.ID
 	binding := &corev1.Binding{
@@ -97,10 +138,15 @@ func (s *Source) sendBinding(ctx context.Context, p *pod, node string) error {
 		},
 		Target: corev1.ObjectReference{Kind: "Node", Name: node},
 	}
-	// No retries: the refusal of a second send would say nothing about the first.
+	// The client must not retry, as it would after some 5xx: the refusal of a second send would say nothing about the first.
 	return s.client.CoreV1().RESTClient().Post().MaxRetries(0).
 		Namespace(id.Namespace).Resource("pods").Name(id.Name).SubResource("binding").
 		Body(binding).Do(ctx).Error()
+}
+
+// wasThrottled reports whether the API server has refused a request only because it is busy.
+func wasThrottled(err error) bool {
+	return wasRefused(err) && apierrors.IsTooManyRequests(err)
 }
 
 // wasRefused reports whether the API server has certainly not applied a request.

@@ -1,6 +1,7 @@
 package kube_test
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,6 +31,20 @@ func failWith(code int32, reason metav1.StatusReason) func(*harness.Exchange) {
 	return func(e *harness.Exchange) { e.Fail(code, reason) }
 }
 
+func throttle(retryAfterSeconds int) func(*harness.Exchange) {
+	return func(e *harness.Exchange) { e.Throttle(retryAfterSeconds) }
+}
+
+// inTurn gives each request the next fault, and lets those after the last one through.
+func inTurn(faults ...func(*harness.Exchange)) func(*harness.Exchange) {
+	var requests atomic.Int32
+	return func(e *harness.Exchange) {
+		if i := int(requests.Add(1)) - 1; i < len(faults) {
+			faults[i](e)
+		}
+	}
+}
+
 func failedBindLeavesNoHold(t *testing.T, c *cluster) {
 	c.node(t, "n1", "cpu=4")
 	b, proxy := c.proxiedBerth(t)
@@ -41,10 +57,12 @@ func failedBindLeavesNoHold(t *testing.T, c *cluster) {
 		{"forbidden", failWith(http.StatusForbidden, metav1.StatusReasonForbidden), false},
 		{"not-found", failWith(http.StatusNotFound, metav1.StatusReasonNotFound), false},
 		{"conflict", failWith(http.StatusConflict, metav1.StatusReasonConflict), false},
-		{"throttled", failWith(http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests), false},
 		{"internal-error", failWith(http.StatusInternalServerError, metav1.StatusReasonInternalError), true},
 		{"server-timeout", failWith(http.StatusGatewayTimeout, metav1.StatusReasonTimeout), true},
 		{"cut", (*harness.Exchange).Drop, true},
+		{"throttled-then-forbidden", inTurn(throttle(0), failWith(http.StatusForbidden, metav1.StatusReasonForbidden)), false},
+		// A third send would be let through, and bind the pod.
+		{"throttled-then-cut", inTurn(throttle(0), (*harness.Exchange).Drop), true},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			onBind(proxy, tc.fault)
@@ -68,6 +86,78 @@ func failedBindLeavesNoHold(t *testing.T, c *cluster) {
 			b.waitFree(t, "n1", "cpu=4")
 		})
 	}
+}
+
+func throttledBindKeepsItsHoldAndLands(t *testing.T, c *cluster) {
+	c.node(t, "n1", "cpu=4")
+	b, proxy := c.proxiedBerth(t)
+	pod, other := c.pod(t, "p", "cpu=3"), c.pod(t, "other", "cpu=3")
+	network := newLimbo(proxy)
+	intoLimbo := func(e *harness.Exchange) {
+		late := &lateBind{make(chan struct{}), make(chan int, 1)}
+		network.arrived <- late
+		e.Hold(late.release)
+	}
+	onBind(proxy, inTurn(throttle(1), failWith(http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests), intoLimbo))
+	began := time.Now()
+	third := network.bind(t, b, pod, "n1")
+	if waited := time.Since(began); waited < time.Second {
+		t.Errorf("the third send came after %s, in spite of a Retry-After of 1 s", waited)
+	}
+	must(t, b.checkHolds(t, holdOf(pod)))
+	b.wantNoRoom(t, other, "n1", "cpu")
+
+	close(third.release)
+	c.WaitBound(t, pod)
+	b.waitHolds(t)
+	must(t, b.checkFree(t, "n1", "cpu=1"))
+
+	// The scheduler hears only of the success.
+	onBind(proxy, inTurn(throttle(0), throttle(0)))
+	b.wantBound(t, c.pod(t, "small", "cpu=1"), "n1")
+}
+
+func bindThrottledUntilTheDeadlineEndsItsHold(t *testing.T, c *cluster) {
+	const schedulerTimeout = 5 * time.Second
+	c.node(t, "n1", "cpu=4")
+	b, proxy := c.proxiedBerth(t)
+	pod := c.pod(t, "p", "cpu=4")
+	// The second wait is cut short for a last send. A fourth would bind the pod.
+	var lastSent atomic.Bool
+	onBind(proxy, inTurn(throttle(1), throttle(30), func(e *harness.Exchange) {
+		lastSent.Store(true)
+		e.Throttle(1)
+	}))
+	began := time.Now()
+	if text := b.bind(t, pod, "n1"); !strings.Contains(text, "too many requests") {
+		t.Errorf("bind = %q, want the API server's refusal", text)
+	}
+	if took := time.Since(began); took >= schedulerTimeout || !lastSent.Load() {
+		t.Errorf("bind took %s, and made a last send: %t; want one, within %s", took, lastSent.Load(), schedulerTimeout)
+	}
+	must(t, b.checkHolds(t))
+	must(t, b.checkFree(t, "n1", "cpu=4"))
+	if c.GetPod(t, pod).ResourceVersion != pod.ResourceVersion {
+		t.Error("the pod was fenced or bound, though every send was refused")
+	}
+}
+
+func throttledBindEndsWhenTheSchedulerHangsUp(t *testing.T, c *cluster) {
+	c.node(t, "n1", "cpu=4")
+	b, proxy := c.proxiedBerth(t)
+	pod := c.pod(t, "p", "cpu=4")
+	ctx, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	// A second send would bind the pod.
+	onBind(proxy, inTurn(func(e *harness.Exchange) {
+		hangUp()
+		e.Throttle(3)
+	}))
+	if _, err := harness.Do(ctx, http.MethodPost, b.URL+"/extender/bind", bindArgs(pod, "n1")); !errors.Is(err, context.Canceled) {
+		t.Fatalf("the call ended with %v, want it cancelled", err)
+	}
+	b.waitHolds(t)
+	c.wantNode(t, pod, "")
 }
 
 func bindWithLostAnswerStaysCharged(t *testing.T, c *cluster) {

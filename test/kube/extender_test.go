@@ -15,6 +15,9 @@ func TestExtender(t *testing.T) {
 		claimantsAreNominatedToDifferentSlots,
 
 		failedBindLeavesNoHold,
+		throttledBindKeepsItsHoldAndLands,
+		bindThrottledUntilTheDeadlineEndsItsHold,
+		throttledBindEndsWhenTheSchedulerHangsUp,
 		bindDoesNotOvertakeTheQueue,
 		bindWithLostAnswerStaysCharged,
 		timedOutBindIsFenced,

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -82,6 +83,13 @@ func (e *Exchange) Fail(code int32, reason metav1.StatusReason) {
 		Reason:   reason,
 		Message:  "injected by the test proxy",
 	})
+}
+
+// Throttle answers as API priority and fairness does, with 429 in plain text and a Retry-After, and passes nothing on.
+func (e *Exchange) Throttle(retryAfterSeconds int) {
+	e.answered, e.dropped = true, false
+	e.writer.Header().Set("Retry-After", strconv.Itoa(retryAfterSeconds))
+	http.Error(e.writer, "Too many requests, please try again later.", http.StatusTooManyRequests)
 }
 
 func (e *Exchange) send(w http.ResponseWriter) {
