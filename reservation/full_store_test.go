@@ -3,11 +3,15 @@ package reservation
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 // setNoSpace raises or clears the alarm that etcd raises at its quota.
@@ -61,4 +65,25 @@ func TestWorkGoesOnThoughAFullStoreCanElectNobody(t *testing.T) {
 	if !worked {
 		t.Error("the work never ran")
 	}
+}
+
+func TestEmbeddedStoreAtItsQuotaReleasesAndRecovers(t *testing.T) {
+	l := open(t, Config{DataDir: t.TempDir(), QuotaBytes: 64 << 20})
+	apply(t, l, report("a", 9), grant("first", 1, "a"))
+	// This goes on past the first refusal, after which a flush can still free a few pages.
+	for i := range 100 {
+		if _, err := l.client.Put(t.Context(), fmt.Sprint("filler", i), strings.Repeat("v", 1<<20)); !errors.Is(err, rpctypes.ErrNoSpace) {
+			must(t, err)
+		}
+	}
+	if err := l.Update(t.Context(), grant("second", 1, "a")); !errors.Is(err, ErrStoreFull) {
+		t.Fatalf("a grant gave %v, want %v", err, ErrStoreFull)
+	}
+	apply(t, l, release("first"))
+	deleted, err := l.client.Delete(t.Context(), "filler", clientv3.WithPrefix())
+	must(t, err)
+	_, err = l.client.Compact(t.Context(), deleted.Header.Revision, clientv3.WithCompactPhysical())
+	must(t, err)
+	eventually(t, "a grant is stored", func() bool { return l.Update(t.Context(), grant("second", 1, "a")) == nil })
+	wantContent(t, l, "[a:cpu=8 second@a×1]")
 }

@@ -24,6 +24,9 @@ const DefaultPrefix = "/berth/"
 type Config struct {
 	// DataDir is the directory of an embedded etcd, which opens no port.
 	DataDir string
+	// QuotaBytes bounds the embedded etcd's database, from 64 MiB to 8 GiB. Zero means 8 GiB.
+	// A database that is larger already keeps the space that it has.
+	QuotaBytes int64
 	// Endpoints are the client URLs of an etcd cluster.
 	Endpoints []string
 	// TLS secures the connection to Endpoints.
@@ -50,7 +53,7 @@ func connect(ctx context.Context, config Config, check func(key string, value []
 		return nil, nil, errors.New("the ledger needs either a data directory or etcd endpoints")
 	}
 	if config.DataDir != "" {
-		server, err := embedded.Start(ctx, embedded.Config{Dir: config.DataDir, Logger: config.Logger, Check: check})
+		server, err := embedded.Start(ctx, embedded.Config{Dir: config.DataDir, QuotaBytes: config.QuotaBytes, Logger: config.Logger, Check: check})
 		if err != nil {
 			return nil, nil, err
 		}

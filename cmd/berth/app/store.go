@@ -13,18 +13,24 @@ import (
 	"github.com/berth/berth/reservation"
 )
 
-const defaultDataDir = "berth-data"
+const (
+	defaultDataDir = "berth-data"
+	// minQuotaMiB and maxQuotaMiB are the bounds of [reservation.Config.QuotaBytes].
+	minQuotaMiB, maxQuotaMiB = 64, 8192
+)
 
 // collections are the folders that a ledger keeps below its prefix.
 var collections = []string{"reservations", "nominations", "queue", "spending", "targets", "watermarks"}
 
 type storeOptions struct {
 	reservation.Config
-	tls certs.Client
+	quotaMiB int64
+	tls      certs.Client
 }
 
 func (o *storeOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.DataDir, "data-dir", "", "`directory` of the embedded store (default \""+defaultDataDir+"\")")
+	flags.Int64Var(&o.quotaMiB, "store-quota-mib", 0, fmt.Sprintf("the most `MiB` in the embedded store's database (default %d)", maxQuotaMiB))
 	flags.StringSliceVar(&o.Endpoints, "etcd-endpoints", nil, "`URLs` of an etcd cluster, in place of the embedded store")
 	flags.StringVar(&o.Prefix, "etcd-prefix", "", "`prefix` of the keys in that cluster (default \""+reservation.DefaultPrefix+"\")")
 	flags.StringVar(&o.tls.CAFile, "etcd-ca-file", "", "PEM `file` of the authorities that sign etcd's certificates")
@@ -34,9 +40,14 @@ func (o *storeOptions) addFlags(flags *pflag.FlagSet) {
 
 func (o *storeOptions) config(log *zap.Logger) (config reservation.Config, err error) {
 	config = o.Config
+	config.QuotaBytes = o.quotaMiB << 20
 	switch {
 	case o.DataDir != "" && len(o.Endpoints) > 0:
 		return config, errors.New("--data-dir and --etcd-endpoints exclude each other")
+	case o.quotaMiB != 0 && len(o.Endpoints) > 0:
+		return config, errors.New("--store-quota-mib is for the embedded store; an etcd cluster has its own --quota-backend-bytes")
+	case o.quotaMiB != 0 && (o.quotaMiB < minQuotaMiB || o.quotaMiB > maxQuotaMiB):
+		return config, fmt.Errorf("--store-quota-mib must be from %d to %d", minQuotaMiB, maxQuotaMiB)
 	case len(o.Endpoints) == 0 && (o.Prefix != "" || o.tls != certs.Client{}):
 		return config, errors.New("--etcd-prefix, --etcd-ca-file, --etcd-cert-file and --etcd-key-file need --etcd-endpoints")
 	case o.tls != certs.Client{} && slices.ContainsFunc(o.Endpoints, isPlainHTTP):

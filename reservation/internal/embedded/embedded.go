@@ -6,6 +6,7 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,8 @@ const stagingName = "member.new"
 type Config struct {
 	// Dir is the data directory. It is made if it does not exist.
 	Dir string
+	// QuotaBytes bounds the database, and not the write-ahead log. Zero means [MaxQuotaBytes].
+	QuotaBytes int64
 	// Logger gets etcd's warnings and errors, and the rest at debug level. It may be nil.
 	Logger *zap.Logger
 	// Check, if set, is given the latest value of each live key in key order,
@@ -51,6 +54,10 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	if cfg.Dir == "" {
 		return nil, errors.New("no data directory is given")
 	}
+	cfg.QuotaBytes = cmp.Or(cfg.QuotaBytes, MaxQuotaBytes)
+	if cfg.QuotaBytes < MinQuotaBytes || cfg.QuotaBytes > MaxQuotaBytes {
+		return nil, fmt.Errorf("the quota is %d bytes, and must be from %d to %d MiB", cfg.QuotaBytes, MinQuotaBytes>>20, MaxQuotaBytes>>20)
+	}
 	if cfg.Logger == nil {
 		cfg.Logger = zap.NewNop()
 	}
@@ -67,7 +74,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 }
 
 // Client returns the in-process client. Its writes fail with [ErrDiskFull] while
-// the disk is short of space. Close closes it.
+// the disk is short of space, and its puts with etcd's ErrNoSpace at the quota. Close closes it.
 func (s *Server) Client() *clientv3.Client { return s.client }
 
 // Close stops the store and unlocks its directory. It is safe to repeat.

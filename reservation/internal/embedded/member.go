@@ -31,7 +31,7 @@ func etcdConfig(dir string, logger *zap.Logger) *embed.Config {
 
 	// History serves only a watch that has fallen behind.
 	cfg.AutoCompactionMode, cfg.AutoCompactionRetention = embed.CompactorModePeriodic, "1m"
-	cfg.QuotaBackendBytes = 8 << 30
+	cfg.QuotaBackendBytes = MaxQuotaBytes
 
 	// The raft log is kept back to the last snapshot, and no follower needs more.
 	cfg.SnapshotCount, cfg.SnapshotCatchUpEntries = 1000, 10

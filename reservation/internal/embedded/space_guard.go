@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
@@ -16,26 +17,32 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/backend"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
 )
 
 // spaceGuard stands before etcd's key-value service, and refuses with [ErrDiskFull] the writes that
-// the disk may have no room for. It measures at each write, so they resume as soon as there is room.
+// the disk may have no room for, and with etcd's own error the puts beyond the quota. It measures at each
+// write, so they resume as soon as there is room.
 type spaceGuard struct {
 	pb.KVServer
 	dir      string
 	database backend.Backend
+	quota    int64
 	log      *zap.Logger
 
 	mu sync.Mutex
 	// allocated is how much of the database's file is known to have disk blocks.
 	allocated int64
-	// refusing is whether the last write was refused, and no put has been let through since.
-	refusing bool
+	// unflushed is the size of the puts let through since the guard last flushed the database. etcd may have flushed them since.
+	unflushed int64
+	// refusal is why writes began to be refused. It is nil again once a put has been let through.
+	refusal error
 }
 
 // newClient returns an in-process client whose writes pass a [spaceGuard].
 func newClient(server *etcdserver.EtcdServer, cfg Config) *clientv3.Client {
 	guard := &spaceGuard{KVServer: v3rpc.NewQuotaKVServer(server), dir: cfg.Dir, database: server.Backend(), log: cfg.Logger}
+	guard.quota = quotaFor(server.Backend(), cfg)
 	guard.allocated = allocatedBytes(datadir.ToBackendFileName(cfg.Dir))
 	client := v3client.New(server)
 	client.KV = clientv3.NewKVFromKVClient(adapter.KvServerToKvClient(guard), client)
@@ -52,21 +59,21 @@ const (
 )
 
 func (g *spaceGuard) Put(ctx context.Context, r *pb.PutRequest) (*pb.PutResponse, error) {
-	if err := g.check(puts); err != nil {
+	if err := g.check(puts, proto.Size(r)); err != nil {
 		return nil, err
 	}
 	return g.KVServer.Put(ctx, r)
 }
 
 func (g *spaceGuard) DeleteRange(ctx context.Context, r *pb.DeleteRangeRequest) (*pb.DeleteRangeResponse, error) {
-	if err := g.check(deletes); err != nil {
+	if err := g.check(deletes, proto.Size(r)); err != nil {
 		return nil, err
 	}
 	return g.KVServer.DeleteRange(ctx, r)
 }
 
 func (g *spaceGuard) Txn(ctx context.Context, r *pb.TxnRequest) (*pb.TxnResponse, error) {
-	if err := g.check(effectOf(r)); err != nil {
+	if err := g.check(effectOf(r), proto.Size(r)); err != nil {
 		return nil, err
 	}
 	return g.KVServer.Txn(ctx, r)
@@ -88,7 +95,7 @@ func effectOf(txn *pb.TxnRequest) effect {
 }
 
 // check says why a request must not reach etcd, and logs when refusals begin and end.
-func (g *spaceGuard) check(e effect) error {
+func (g *spaceGuard) check(e effect, requestBytes int) error {
 	if e == reads {
 		return nil
 	}
@@ -96,15 +103,22 @@ func (g *spaceGuard) check(e effect) error {
 	defer g.mu.Unlock()
 	err := requireFree(g.dir, minFreeBytes())
 	if err == nil && e == puts {
+		err = g.checkQuota(int64(requestBytes))
+	}
+	if err == nil && e == puts {
 		err = g.makeRoomInDatabase()
 	}
 	switch {
-	case err != nil && !g.refusing:
+	case err != nil && g.refusal == nil:
 		g.log.Error("refusing writes", zap.String("directory", g.dir), zap.Error(err))
-		g.refusing = true
-	case err == nil && g.refusing && e == puts:
-		g.log.Info("the disk has room again", zap.String("directory", g.dir))
-		g.refusing = false
+		g.refusal = err
+	case err == nil && g.refusal != nil && e == puts:
+		message := "the disk has room again"
+		if errors.Is(g.refusal, rpctypes.ErrGRPCNoSpace) {
+			message = "the store is below its quota again"
+		}
+		g.log.Info(message, zap.String("directory", g.dir))
+		g.refusal = nil
 	}
 	return err
 }
