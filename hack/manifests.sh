@@ -29,7 +29,7 @@ generate manifests/kubernetes.yaml berth-system source=kubernetes,certificates.m
 generate manifests/karmada.yaml karmada-system source=karmada,certificates.mode=cert-manager,karmada.kubeconfig.secret=berth-kubeconfig
 
 # The end-to-end tests load these.
-generate kube-scheduler/rbac.yaml kube-system source=kubernetes,part=rbac,violateBudgets=true
+generate kube-scheduler/rbac.yaml kube-system source=kubernetes,part=rbac
 generate kube-scheduler/config.yaml kube-system source=kubernetes,part=scheduler-config,url=http://127.0.0.1:8888
 for part in rbac member-rbac webhooks; do
   generate "karmada/$part.yaml" karmada-system "source=karmada,part=$part"

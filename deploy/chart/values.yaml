@@ -12,6 +12,7 @@ profiles: []
 preemption: true
 violateBudgets: false
 extraArgs: []
+flowSchema: true
 
 persistence:
   size: 4Gi

@@ -1,4 +1,4 @@
-# Generated from deploy/chart by `make manifests`, with --namespace kube-system --set source=kubernetes,part=rbac,violateBudgets=true
+# Generated from deploy/chart by `make manifests`, with --namespace kube-system --set source=kubernetes,part=rbac
 # What `berth serve --source kubernetes` may do.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -24,7 +24,8 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction, events]
     verbs: [create]
-  # Used only with --violate-budgets, for a victim that the Eviction API would refuse.
+  # For a victim that the Eviction API would refuse although berth may take it: one under
+  # several budgets that all allow it, or one beyond its budget with --violate-budgets.
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]

@@ -126,6 +126,7 @@ spec:
             - --client-role=berth-reader=read
             - --client-role=berth-scheduler=schedule
             - --data-dir=/var/lib/berth/store
+            - --store-quota-mib=1888
             - --preemption=true
             - --violate-budgets=false
           ports:

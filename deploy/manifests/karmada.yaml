@@ -123,6 +123,7 @@ spec:
             - --client-role=berth-reader=read
             - --client-role=berth-scheduler=schedule
             - --data-dir=/var/lib/berth/store
+            - --store-quota-mib=1888
             - "--kubeconfig=/etc/berth/karmada/kubeconfig"
             - --preemption=true
             - --violate-budgets=false

@@ -71,6 +71,11 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction, events]
     verbs: [create]
+  # For a victim that the Eviction API would refuse although berth may take it: one under
+  # several budgets that all allow it, or one beyond its budget with --violate-budgets.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -156,6 +161,7 @@ spec:
             - --client-role=berth-reader=read
             - --client-role=berth-scheduler=schedule
             - --data-dir=/var/lib/berth/store
+            - --store-quota-mib=1888
             - --preemption=true
             - --violate-budgets=false
           ports:
@@ -272,6 +278,30 @@ spec:
   usages: [digital signature, client auth]
   privateKey: {algorithm: ECDSA, rotationPolicy: Always}
   issuerRef: {name: berth-ca}
+---
+# berth binds pods for kube-scheduler, so its calls get the same API priority.
+# Outside kube-system they would otherwise share workload-low with every other service account.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: berth.berth-system
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/component: server
+spec:
+  priorityLevelConfiguration: {name: workload-high}
+  # These two are as in the built-in FlowSchema kube-scheduler.
+  matchingPrecedence: 800
+  distinguisherMethod: {type: ByNamespace}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {namespace: "berth-system", name: berth}
+      resourceRules:
+        - {verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}
+      nonResourceRules:
+        - {verbs: ["*"], nonResourceURLs: ["*"]}
 ---
 # berth has an authority of its own, since whoever can use an issuer can take any role.
 apiVersion: cert-manager.io/v1

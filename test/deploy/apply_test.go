@@ -26,6 +26,8 @@ func TestChart(t *testing.T) {
 	t.Run("variants", c.variantsAreValid)
 	t.Run("plain manifests", c.plainManifestsAreValid)
 	t.Run("upgrade", c.upgradeKeepsCertificates)
+	t.Run("API priority", c.callsHaveTheSchedulersPriority)
+	t.Run("volumes that exist", c.volumesThatExistKeepWorking)
 	t.Run("roles", c.certificatesHaveTheirRoles)
 	t.Run("schedulers", c.schedulersBindPods)
 	t.Run("karmada", c.karmadaCallsTheWebhooks)
@@ -93,9 +95,9 @@ func (c cluster) variantsAreValid(t *testing.T) {
 	const etcd, karmada = "etcd.endpoints={https://etcd:2379}", "source=karmada,karmada.kubeconfig.secret=berth-kubeconfig"
 	namespace := c.namespace(t, "variants")
 	for _, tc := range []struct{ flag, has, lacks string }{
-		{"--set=source=api", "PersistentVolumeClaim NetworkPolicy Service Secret", "ClusterRole HorizontalPodAutoscaler PodDisruptionBudget"},
+		{"--set=source=api", "PersistentVolumeClaim NetworkPolicy Service Secret", "ClusterRole FlowSchema HorizontalPodAutoscaler PodDisruptionBudget"},
 		{"--set=source=api," + etcd, "HorizontalPodAutoscaler PodDisruptionBudget", "PersistentVolumeClaim"},
-		{"--set=source=kubernetes,preemption=false,persistence.storageClass=fast", "ClusterRole PersistentVolumeClaim", "Role"},
+		{"--set=source=kubernetes,preemption=false,persistence.storageClass=fast", "ClusterRole FlowSchema PersistentVolumeClaim", "Role"},
 		{"--set=source=kubernetes,replicas=3," + etcd, "PodDisruptionBudget", "HorizontalPodAutoscaler"},
 		{"--set=persistence.existingClaim=old,networkPolicy.enabled=false", "Deployment", "PersistentVolumeClaim NetworkPolicy"},
 		{"--set=" + karmada, "PersistentVolumeClaim", "ClusterRole MutatingWebhookConfiguration"},

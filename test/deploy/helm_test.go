@@ -87,6 +87,11 @@ func TestRefusals(t *testing.T) {
 		{"source=kubernetes,scheduler.enabled=true", "set scheduler.image"},
 		{"source=kubernetes,scheduler.bootstrapNodes={n1}", "set scheduler.image"},
 		{"scheduler.name=default-scheduler", "must not depend on berth"},
+		{"persistence.size=447Mi", "needs at least 448Mi"},
+		{"persistence.size=448M", "needs at least 448Mi"},
+		{"persistence.size=4", "needs at least 448Mi"},
+		{"persistence.size=500m", "needs at least 448Mi"},
+		{"persistence.size=4GB", "/persistence/size"},
 		{"extraArgs={--violate-budgets}", "the chart sets --violate-budgets"},
 	} {
 		t.Run(tc.values, func(t *testing.T) {
@@ -102,10 +107,9 @@ func TestRightsToRemovePodsFollowTheValues(t *testing.T) {
 		values        string
 		evict, delete bool
 	}{
-		{"preemption=false,violateBudgets=true", false, false},
-		{"preemption=true", true, false},
+		{"preemption=false,violateBudgets=true", false, true},
+		{"preemption=true", true, true},
 		{"violateBudgets=true", true, true},
-		{"profiles[0].name=default,profiles[0].plugins[0].name=preemption,profiles[0].plugins[0].args.violateBudgets=true", true, true},
 	} {
 		rules := typed[rbacv1.ClusterRole](t, render(t, "default", "--set", "source=kubernetes,part=rbac,"+tc.values)[0]).Rules
 		may := func(verb, resource string) bool {

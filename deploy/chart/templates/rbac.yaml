@@ -24,12 +24,11 @@ rules:
   - apiGroups: [""]
     resources: [{{ if .Values.preemption }}pods/eviction, {{ end }}events]
     verbs: [create]
-  {{- if and .Values.preemption (or .Values.violateBudgets (contains `"violateBudgets":true` (toJson .Values.profiles))) }}
-  # Used only with --violate-budgets, for a victim that the Eviction API would refuse.
+  # For a victim that the Eviction API would refuse although berth may take it: one under
+  # several budgets that all allow it, or one beyond its budget with --violate-budgets.
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
-  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

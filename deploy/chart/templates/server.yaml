@@ -36,7 +36,7 @@ spec:
   {{- end }}
   resources:
     requests:
-      storage: {{ quote $v.persistence.size }}
+      storage: {{ include "berth.volumeSize" . | quote }}
 {{- end }}
 ---
 apiVersion: apps/v1
@@ -103,6 +103,9 @@ spec:
             - --drain-delay=5s
             {{- else }}
             - --data-dir=/var/lib/berth/store
+            {{- with include "berth.storeQuotaMiB" . }}
+            - --store-quota-mib={{ . }}
+            {{- end }}
             {{- end }}
             {{- with $v.etcd.prefix }}
             - {{ printf "--etcd-prefix=%s" . | quote }}
