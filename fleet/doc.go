@@ -19,7 +19,7 @@
 //
 // # Map
 //
-//	What is stored      workload.go, placement.go, report.go, reservation.go, victim.go, budget.go
+//	What is stored      workload.go, placement.go, report.go, quota.go, reservation.go, victim.go, budget.go
 //	Amounts             resources.go, quantity.go
 //	Snapshots           snapshot.go reads one, draft.go makes the next; groups.go finds affinity peers
 //	A report's room     report_state.go, with headroom.go and models.go

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -50,23 +49,6 @@ type Model struct {
 	Free  Resources `json:"free"`
 }
 
-// Quota limits what a namespace may request on a target.
-type Quota struct {
-	Namespace string `json:"namespace"`
-	// PriorityClassNames narrows the quota to those classes; empty means all.
-	PriorityClassNames []string `json:"priorityClassNames,omitempty"`
-	// Hard limits the resources that it lists. As in a ResourceQuota,
-	// "requests.cpu" means "cpu", and "count/pods" means "pods".
-	Hard Resources `json:"hard,omitzero"`
-	Used Resources `json:"used,omitzero"`
-}
-
-// Applies reports whether the quota counts workloads of a namespace and priority class.
-func (q *Quota) Applies(namespace, priorityClassName string) bool {
-	return q.Namespace == namespace &&
-		(len(q.PriorityClassNames) == 0 || slices.Contains(q.PriorityClassNames, priorityClassName))
-}
-
 // Running is a group of like pods of one workload, seen on a target. A workload
 // has several entries where its pods differ or run on several nodes.
 type Running struct {
@@ -80,8 +62,10 @@ type Running struct {
 	// Claim names the advance reservation whose slots the pods use.
 	Claim string `json:"claim,omitempty"`
 	// Terminating pods are on their way out, and are charged until they are gone.
-	Terminating bool   `json:"terminating,omitzero"`
-	Groups      Groups `json:"groups,omitzero"`
+	Terminating bool `json:"terminating,omitzero"`
+	// GraceEndsAt is when terminating pods should be gone, or zero if that is not known.
+	GraceEndsAt time.Time `json:"graceEndsAt,omitzero"`
+	Groups      Groups    `json:"groups,omitzero"`
 	Protection
 }
 

@@ -100,8 +100,8 @@ func (s *reportState) deriveFromSums() {
 	}
 	s.deriveFree(s.report.Used.Max(s.runningSum))
 	for i, q := range s.report.Quotas {
-		hard, used := withPodResourceNames(q.Hard, Resources.Min), withPodResourceNames(q.Used, Resources.Max).Max(s.quotaRunningSums[i])
-		s.quotaLeft, s.quotaOver = append(s.quotaLeft, hard.Sub(used)), append(s.quotaOver, used.Sub(hard))
+		left, over := q.remaining(s.quotaRunningSums[i])
+		s.quotaLeft, s.quotaOver = append(s.quotaLeft, left), append(s.quotaOver, over)
 	}
 	if len(s.nodes) == 0 {
 		s.addModels()
@@ -162,24 +162,6 @@ func (s *reportState) deriveFree(occupied Resources) {
 	} else {
 		s.free, s.overCapacity = s.free.Min(free), s.overCapacity.Max(over)
 	}
-}
-
-// withPodResourceNames renames a quota's resources as pods request them, such as requests.cpu to cpu.
-// Where a quota lists both names, merge picks the amount.
-func withPodResourceNames(r Resources, merge func(a, b Resources) Resources) Resources {
-	var plain, aliased Resources
-	for _, a := range r.amounts {
-		name, isAlias := strings.CutPrefix(a.name(), "requests.")
-		if a.name() == "count/pods" {
-			name, isAlias = Pods, true
-		}
-		if isAlias {
-			aliased.accumulate(Resources{[]amount{amountOf(name, a.value)}}, 1)
-		} else {
-			plain.accumulate(Resources{[]amount{a}}, 1)
-		}
-	}
-	return merge(plain.withDefaults(aliased), aliased.withDefaults(plain))
 }
 
 // nodeOf returns the index of the node that pods run on, or noNode. A target's only node has all its pods.

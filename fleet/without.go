@@ -211,7 +211,7 @@ func (rm *removal) release(report *Report, r *Running, replicas int32) {
 	}
 	for i := range report.Quotas {
 		if q := &report.Quotas[i]; q.Applies(r.Namespace, r.PriorityClassName) {
-			q.Used = withPodResourceNames(q.Used, Resources.Max).Sub(freed)
+			q.release(freed)
 		}
 	}
 }

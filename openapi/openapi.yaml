@@ -1152,7 +1152,9 @@ components:
 
     Quota:
       type: object
-      description: What a namespace may request on a target.
+      description: >-
+        What a namespace may request on a target. The names are those of a ResourceQuota. One such as limits.cpu
+        binds too, since a pod's limit is at least its request.
       additionalProperties: false
       required: [namespace]
       properties:
