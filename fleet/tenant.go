@@ -77,6 +77,7 @@ func (n *Tenant) addRunning(r *Running) {
 func (n *Tenant) mergeProtection(priority int32, p Protection) {
 	n.Priority = max(n.Priority, priority)
 	n.NeverEvict, n.MinRuntimeSeconds = n.NeverEvict || p.NeverEvict, max(n.MinRuntimeSeconds, p.MinRuntimeSeconds)
+	n.Static, n.Pinned = n.Static || p.Static, n.Pinned || p.Pinned
 	if n.MinReplicas == nil || p.MinReplicas != nil && *p.MinReplicas > *n.MinReplicas {
 		n.MinReplicas = p.MinReplicas
 	}

@@ -121,7 +121,7 @@ type Proposal struct {
 
 	// Refusal says why there are no assignments.
 	Refusal string
-	// RetryAt is when time alone may change a refusal, or zero.
+	// RetryAt is when time alone may change the proposal, or zero.
 	RetryAt time.Time
 }
 
@@ -132,4 +132,6 @@ type Eviction struct {
 	// Required lists, per target, the workloads that must go whatever the room. If
 	// it is not nil, the workload is placed whole on one target.
 	Required map[string][]fleet.ID
+	// Critical says that opt-outs, workloads' own minimum runtimes and gangs give way if nothing else helps.
+	Critical bool
 }

@@ -14,6 +14,8 @@ type cost struct {
 	violations int64
 	// byPriority counts the replicas per priority, highest first.
 	byPriority []priorityCount
+	// pinned counts the replicas that can run on no other node.
+	pinned int64
 	// work is how long the victims have run, in replica-seconds.
 	work  int64
 	names []fleet.ID // sorted
@@ -48,6 +50,7 @@ func (c cost) compareHarm(o cost) int {
 		slices.CompareFunc(c.byPriority, o.byPriority, func(a, b priorityCount) int {
 			return cmp.Or(cmp.Compare(a.priority, b.priority), cmp.Compare(a.replicas, b.replicas))
 		}),
+		cmp.Compare(c.pinned, o.pinned),
 		cmp.Compare(c.work, o.work),
 	)
 }
@@ -64,6 +67,7 @@ func (s *search) costOf(units ...evictionUnit) cost {
 	for _, u := range units {
 		for _, v := range u.victims {
 			total.addReplicas(v.Priority, v.count)
+			total.pinned += v.count * oneIf(v.Pinned)
 			total.work += s.workOf(v)
 			total.names = append(total.names, v.ID)
 		}

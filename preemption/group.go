@@ -77,6 +77,9 @@ func (s *search) tenantsOn(t *fleet.Target) []locatedTenant {
 	members := make([]locatedTenant, 0, len(tenants))
 	for _, tenant := range tenants {
 		m := locatedTenant{Tenant: tenant, target: t, fate: fleet.Evict}
+		if s.overridesProtections {
+			m.NeverEvict, m.MinRuntimeSeconds, m.Gang = false, 0, ""
+		}
 		if claimed := s.claimedBy(&tenant); claimed != nil {
 			m.Priority = max(m.Priority, claimed.Workload.Priority)
 		}

@@ -6,8 +6,9 @@
 //
 //  1. fewer disruptions beyond a budget, where those are allowed at all;
 //  2. fewer replicas at the highest priority, then at the next, and so on down;
-//  3. less work lost, that is, younger replicas;
-//  4. the lower names.
+//  3. fewer replicas that can run on no other node;
+//  4. less work lost, that is, younger replicas;
+//  5. the lower names.
 //
 // On one node, or one target known by totals, the search is exact. Over several it
 // is greedy, and leaves no victim in the set that could be spared.
@@ -65,12 +66,21 @@ func (p plugin) PostFilter(c *policy.Cycle) (*policy.Proposal, error) {
 	if c.Workload.PreemptionPolicy != corev1.PreemptLowerPriority {
 		return &policy.Proposal{Refusal: "its preemptionPolicy is Never"}, nil
 	}
-	s := newSearch(c, p.Options, false)
+	proposal, err := p.propose(c, searchMode{})
+	if err == nil && len(proposal.Assignments) == 0 && c.Eviction.Critical {
+		return p.propose(c, searchMode{overridesProtections: true})
+	}
+	return proposal, err
+}
+
+func (p plugin) propose(c *policy.Cycle, mode searchMode) (*policy.Proposal, error) {
+	s := newSearch(c, p.Options, mode)
 	proposal := s.run()
 	// Asking the filters about every plan is slow, and most have no view on evictions. So unless
 	// one has said that it has, they are asked about the result, and the search is repeated if they object.
 	if !s.rechecks && !s.passesRecheck(proposal) && !s.stopped() {
-		s = newSearch(c, p.Options, true)
+		mode.rechecks = true
+		s = newSearch(c, p.Options, mode)
 		proposal = s.run()
 	}
 	// A search that is stopped leaves its loops early, so what it found then means nothing.

@@ -245,6 +245,9 @@ func (s *search) addObjectives(problem *victimProblem) {
 		}
 		problem.Objectives = append(problem.Objectives, problem.vector(func(o evictionChoice) int64 { return o.cost.replicasAt(l.priority) }))
 	}
+	if slices.ContainsFunc(problem.choices, func(o evictionChoice) bool { return o.cost.pinned > 0 }) {
+		problem.Objectives = append(problem.Objectives, problem.vector(func(o evictionChoice) int64 { return o.cost.pinned }))
+	}
 	problem.Objectives = append(problem.Objectives, problem.vector(func(o evictionChoice) int64 { return o.cost.work }))
 }
 
@@ -258,7 +261,7 @@ func (problem *victimProblem) addBack() []int64 {
 	slices.SortStableFunc(order, func(i, j int) int {
 		a, b := problem.choices[i].cost, problem.choices[j].cost
 		return cmp.Or(cmp.Compare(b.violations, a.violations), cmp.Compare(b.byPriority[0].priority, a.byPriority[0].priority),
-			cmp.Compare(b.work, a.work), j-i)
+			cmp.Compare(b.pinned, a.pinned), cmp.Compare(b.work, a.work), j-i)
 	})
 	needs := ilp.Problem{Rows: problem.Rows[:problem.needRows]}
 	needs.Shed(x, order)

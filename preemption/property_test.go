@@ -51,7 +51,7 @@ func (o *oracle) waysOf(group []int) []set {
 	for _, i := range group {
 		e := o.entries[i]
 		young := e.MinRuntimeSeconds > 0 && (e.held || now.Sub(e.StartTime) < time.Duration(e.MinRuntimeSeconds)*time.Second)
-		if e.Priority >= o.preemptor.Priority || e.ID == o.preemptor.ID || e.NeverEvict || young || (fleet.Resources{}).Covers(e.Requests) {
+		if e.Priority >= o.preemptor.Priority || e.ID == o.preemptor.ID || e.NeverEvict || young {
 			return ways[:1]
 		}
 		if pods += e.Replicas; e.MinReplicas != nil {

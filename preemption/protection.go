@@ -22,7 +22,7 @@ func (s *search) protected(m *locatedTenant) bool {
 	switch {
 	case m.Priority >= w.Priority, m.Priority > s.maxPriority, m.Matches(w.ID), m.Terminating:
 		return true
-	case m.Namespace == fleet.ClusterScope && !m.fate.Cancels(), requestsNothing(m):
+	case m.Namespace == fleet.ClusterScope && !m.fate.Cancels(), m.Pods == 0 && !m.fate.Cancels(), m.Static:
 		return true
 	case m.Namespace == w.Namespace && (m.Gang != "" && m.Gang == w.Gang || w.Claim != "" && m.fate == fleet.CancelAdvance && m.Name == w.Claim):
 		return true
@@ -43,18 +43,6 @@ func (s *search) protected(m *locatedTenant) bool {
 		return true
 	}
 	return false
-}
-
-func requestsNothing(m *locatedTenant) bool {
-	for _, stake := range m.Stakes {
-		for resource, amount := range stake.Cost.All() {
-			if amount > 0 && resource != fleet.Pods {
-				return false
-			}
-		}
-	}
-	// Slots that are all claimed, and a nomination within its reservation, take no room of their own.
-	return !m.fate.Cancels()
 }
 
 func (s *search) refusal() string {

@@ -18,6 +18,7 @@ func TestWhoIsEvicted(t *testing.T) {
 	web := func(r *fleet.Running) { r.Namespace = "web" }
 	gang := func(r *fleet.Running) { r.Gang = "g" }
 	young := func(r *fleet.Running) { r.StartTime = now }
+	pinned := func(r *fleet.Running) { r.Pinned = true }
 	limited := totals(10, pod("ours", 5, 2), pod("theirs", 0, 2, web))
 	limited.Quotas = []fleet.Quota{{Namespace: "ml", Hard: cpu(3)}}
 	for _, c := range []struct {
@@ -48,6 +49,13 @@ func TestWhoIsEvicted(t *testing.T) {
 		{"the young one among like pods", []*fleet.Report{
 			totals(2, pod("p", 0, 2)), totals(4, pod("q", 0, 2), pod("r", 0, 2, young)),
 		}, urgent(1, 2), "r → b"},
+		{"the pod that can run elsewhere, although it is older", []*fleet.Report{totals(2, pod("p", 0, 1, young, pinned), pod("q", 0, 1))}, urgent(1, 1), "q → a"},
+		{"the same on another target", []*fleet.Report{totals(1, pod("p", 0, 1, young, pinned)), totals(1, pod("q", 0, 1))}, urgent(1, 1), "q → b"},
+		{"a pinned pod before a higher priority", []*fleet.Report{totals(2, pod("p", 0, 1, pinned), pod("q", 1, 1))}, urgent(1, 1), "p → a"},
+		{"nobody that requests nothing, for CPU", []*fleet.Report{totals(1, pod("p", 0, 0), pod("q", 1, 1))}, urgent(1, 1), "q → a"},
+		{"one that requests nothing, for a pod slot", []*fleet.Report{
+			{Allocatable: res("cpu=4,pods=2"), Running: []*fleet.Running{pod("p", 0, 0), pod("q", 1, 1)}},
+		}, urgent(1, 1), "p → a"},
 		{"on several targets", []*fleet.Report{totals(2, pod("p", 0, 2)), totals(2, pod("q", 5, 2)), totals(2, pod("r", 1, 2))}, urgent(2, 2), "p r → a c"},
 		{"nobody unless all is placed", []*fleet.Report{totals(2, pod("p", 0, 2)), totals(2, pod("q", 0, 2))}, urgent(3, 2), "refused"},
 		{"for the increase only", []*fleet.Report{totals(3, pod("urgent", 10, 1), pod("p", 0, 1), pod("q", 1, 1))}, urgent(2, 1), "p → a"},
@@ -57,6 +65,33 @@ func TestWhoIsEvicted(t *testing.T) {
 		}, urgent(1, 2), "p:Leaving → a"},
 	} {
 		t.Run(c.name, func(t *testing.T) { newScene(t, c.reports...).want(c.asks, c.want) })
+	}
+}
+
+func TestProtectionsGiveWayToACriticalWorkload(t *testing.T) {
+	optedOut := func(r *fleet.Running) { r.NeverEvict = true }
+	static := func(r *fleet.Running) { r.NeverEvict, r.Static = true, true }
+	young := func(r *fleet.Running) { r.MinRuntimeSeconds = 7200 }
+	gang := func(r *fleet.Running) { r.Gang = "g" }
+	covered := func(r *fleet.Running) { r.Budgets = []string{"spent"} }
+	for _, c := range []struct {
+		name               string
+		report             *fleet.Report
+		ordinary, critical string
+	}{
+		{"an opt-out", totals(1, pod("p", 0, 1, optedOut)), "refused", "p → a"},
+		{"a minimum runtime", totals(1, pod("p", 0, 1, young)), "refused", "p → a"},
+		{"a gang that cannot go whole", totals(2, pod("p", 0, 1, gang), pod("q", 20, 1, gang)), "refused", "p → a"},
+		{"only if nothing else helps", totals(2, pod("p", 0, 1, optedOut), pod("q", 5, 1)), "q → a", "q → a"},
+		{"not a static pod", totals(1, pod("p", 0, 1, static)), "refused", "refused"},
+		{"not a budget", totals(1, pod("p", 0, 1, covered)), "refused", "refused"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			s := newScene(t, c.report)
+			s.want(urgent(1, 1), c.ordinary)
+			s.eviction.Critical = true
+			s.want(urgent(1, 1), c.critical)
+		})
 	}
 }
 

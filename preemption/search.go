@@ -24,8 +24,7 @@ type search struct {
 	gangTargets func() map[groupKey][]string
 	spent       func() map[fleet.BudgetID]int32
 
-	// rechecks is set if the filters are asked about every plan, and not only about the result.
-	rechecks          bool
+	searchMode
 	curedByDepartures []*policy.Candidate
 	// neededByFilter are the groups without which a filter rejects their target.
 	neededByFilter map[groupKey]bool
@@ -43,10 +42,18 @@ type search struct {
 	retryAt   time.Time
 }
 
-func newSearch(c *policy.Cycle, options Options, rechecks bool) *search {
+// searchMode is how a search differs from the first one of its cycle.
+type searchMode struct {
+	// rechecks is set if the filters are asked about every plan, and not only about the result.
+	rechecks bool
+	// overridesProtections is set for a critical workload that found no victims while they were respected.
+	overridesProtections bool
+}
+
+func newSearch(c *policy.Cycle, options Options, mode searchMode) *search {
 	s := &search{
 		Options: options, cycle: c, steps: ilp.Budget{Steps: options.Steps}, maxPriority: math.MaxInt32,
-		rechecks: rechecks, neededByFilter: map[groupKey]bool{},
+		searchMode: mode, neededByFilter: map[groupKey]bool{},
 		gangTargets: sync.OnceValue(func() map[groupKey][]string { return findGangs(c) }),
 		spent:       sync.OnceValue(c.Snapshot.Spent),
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"math"
 	"sync"
 	"time"
 
@@ -61,8 +62,9 @@ func (e *Engine) newWaitingPass(patience time.Duration) waiting.Pass {
 	loop := &waiting.Loop{
 		Now: e.now, Latest: func() *fleet.Snapshot { return e.Latest().Snapshot }, Patience: patience, Notify: e.Notify, Log: e.log,
 	}
+	loop.IgnoreOptOutsFrom(e.protectionCeiling)
 	if !e.Preempts() {
-		loop.IgnoreOptOuts()
+		loop.IgnoreOptOutsFrom(math.MinInt32) // The scheduler chooses the victims, and it knows no opt-outs.
 	}
 	return func(ctx context.Context, view *reservation.View) (time.Time, error) {
 		var queue []*reservation.Entry

@@ -42,6 +42,7 @@ func (e *Engine) begin(snapshot *fleet.Snapshot, req Request, field string) (*po
 
 func (e *Engine) newCycle(snapshot *fleet.Snapshot, req Request, targets []*fleet.Target) *policy.Cycle {
 	eviction := req.Eviction
+	eviction.Critical = req.Workload.Priority >= e.protectionCeiling
 	if e.source != nil {
 		eviction.Exempt = func(t *fleet.Tenant) bool {
 			return !e.source.CanEvict(t) || req.Eviction.Exempt != nil && req.Eviction.Exempt(t)

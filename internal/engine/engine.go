@@ -34,6 +34,9 @@ const DefaultTTL = 5 * time.Minute
 // DefaultRecordLimit is the most reservations, and the most pushed targets, that are kept.
 const DefaultRecordLimit = 200_000
 
+// DefaultProtectionCeiling is the priority of the class system-cluster-critical.
+const DefaultProtectionCeiling = 2_000_000_000
+
 // Config is what an engine is made of. Only Ledger and Profiles are required.
 type Config struct {
 	Ledger   *reservation.Ledger
@@ -45,21 +48,25 @@ type Config struct {
 	QueueLimit int
 	// RecordLimit bounds the reservations, and the pushed targets. It defaults to [DefaultRecordLimit].
 	RecordLimit int
+	// ProtectionCeiling is the priority from which the protections that workloads declare give way
+	// to a preemptor. It defaults to [DefaultProtectionCeiling].
+	ProtectionCeiling *int32
 	// Stopping is closed when the process begins to shut down. Long searches then end.
 	Stopping <-chan struct{}
 }
 
 // Engine is safe for concurrent use.
 type Engine struct {
-	ledger      *reservation.Ledger
-	profiles    map[string]*policy.Profile
-	log         *zap.Logger
-	metrics     *metrics
-	now         func() time.Time
-	queueLimit  int
-	recordLimit int
-	history     history
-	searches    *searchpool.Pool
+	ledger            *reservation.Ledger
+	profiles          map[string]*policy.Profile
+	log               *zap.Logger
+	metrics           *metrics
+	now               func() time.Time
+	queueLimit        int
+	recordLimit       int
+	protectionCeiling int32
+	history           history
+	searches          *searchpool.Pool
 	// replanning is held by the one request that is planning again. See [Engine.replan].
 	replanning chan struct{}
 	// queueOrder belongs to the committer.
@@ -74,15 +81,16 @@ type Engine struct {
 func New(config Config) *Engine {
 	searches := searchpool.New(runtime.GOMAXPROCS(0), config.Stopping, time.Now)
 	e := &Engine{
-		ledger:      config.Ledger,
-		profiles:    config.Profiles,
-		log:         cmp.Or(config.Logger, zap.NewNop()),
-		metrics:     newMetrics(config.Metrics, config.Ledger, searches),
-		now:         config.Now,
-		recordLimit: cmp.Or(config.RecordLimit, DefaultRecordLimit),
-		queueLimit:  cmp.Or(config.QueueLimit, DefaultQueueLimit),
-		searches:    searches,
-		replanning:  make(chan struct{}, 1),
+		ledger:            config.Ledger,
+		profiles:          config.Profiles,
+		log:               cmp.Or(config.Logger, zap.NewNop()),
+		metrics:           newMetrics(config.Metrics, config.Ledger, searches),
+		now:               config.Now,
+		recordLimit:       cmp.Or(config.RecordLimit, DefaultRecordLimit),
+		queueLimit:        cmp.Or(config.QueueLimit, DefaultQueueLimit),
+		protectionCeiling: *cmp.Or(config.ProtectionCeiling, new(int32(DefaultProtectionCeiling))),
+		searches:          searches,
+		replanning:        make(chan struct{}, 1),
 	}
 	if e.now == nil {
 		e.now = func() time.Time { return time.Now().UTC() }

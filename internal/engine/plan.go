@@ -50,6 +50,8 @@ type Plan struct {
 	cycle     *policy.Cycle
 	placement policy.Placement
 	proposal  policy.Proposal
+	// avoidsStuckPods says that the victims were chosen as if the stuck pods stayed.
+	avoidsStuckPods bool
 	// unchanged says that the workload's reservation is still what a placement would give, so none was made.
 	unchanged bool
 }
@@ -67,7 +69,7 @@ func (e *Engine) Plan(ctx context.Context, snapshot *fleet.Snapshot, req Request
 	if err != nil || plan.places() {
 		return plan, err
 	}
-	plan.proposal, err = plan.profile.PostFilter(plan.cycle)
+	plan, err = e.searchVictims(plan, req)
 	plan.slow = search.Slow()
 	return plan, err
 }
@@ -156,7 +158,7 @@ func (p *Plan) decision(outcome Outcome, assignments []fleet.Assignment) Decisio
 
 func (p *Plan) preempting() Decision {
 	decision := p.decision(Preempting, p.proposal.Assignments)
-	decision.Optimal = p.proposal.Optimal
+	decision.Optimal, decision.RetryAt = p.proposal.Optimal, p.proposal.RetryAt
 	// Victims that are gone are left out, since a namesake may have taken their place.
 	decision.Victims = slices.DeleteFunc(slices.Clone(p.proposal.Victims), func(v fleet.Victim) bool {
 		remains, _ := p.cycle.Snapshot.Remains(&v)

@@ -34,7 +34,8 @@ func (e *Engine) stillHolds(plan *Plan, now *fleet.Snapshot) bool {
 func (e *Engine) withFewerVictims(plan *Plan, victims []fleet.Victim, now *fleet.Snapshot) *Plan {
 	spared := *plan
 	spared.proposal.Victims, spared.proposal.Optimal = victims, false
-	if reflect.DeepEqual(victims, plan.proposal.Victims) || !e.stillHolds(&spared, now) {
+	// Whether a victim can be spared is judged as if all terminating pods left.
+	if plan.avoidsStuckPods || reflect.DeepEqual(victims, plan.proposal.Victims) || !e.stillHolds(&spared, now) {
 		return plan
 	}
 	return &spared

@@ -13,6 +13,7 @@ var errWatched = fmt.Errorf("%w: targets come from the watched source; only --so
 
 // PutTarget stores a target's report, and ends the holds that it shows to have landed.
 func (e *Engine) PutTarget(ctx context.Context, name string, report *fleet.Report) (created bool, err error) {
+	report = withGraceEnds(report, e.Latest().Target(name), e.now())
 	err = e.replaceReport(ctx, name, report, func(old *fleet.Target) error {
 		created = old == nil
 		return nil

@@ -67,7 +67,7 @@ func resultOf(decision Decision) (waiting.Result, error) {
 	case Fits: // Room has come free since the plan, or is set aside for a woken waiter for now.
 		return waiting.Result{}, waiting.ErrStale
 	case Preempting:
-		return waiting.Result{State: waiting.Nominated}, nil
+		return waiting.Result{State: waiting.Nominated, RetryAt: decision.RetryAt}, nil
 	default: // One that was granted leaves the list with the next pass.
 		return waiting.Result{State: waiting.Blocked, RetryAt: decision.RetryAt}, nil
 	}

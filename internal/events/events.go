@@ -59,6 +59,13 @@ func Abridge(names []string) string {
 	return fmt.Sprintf("%s, and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
 }
 
+// Warning is an Event about what is in an object's way. The same words about the same object are one Event.
+func Warning(apiVersion string, about fleet.ID, at time.Time, reason, message string) *corev1.Event {
+	event := New(apiVersion, about, at, reason+message, reason, message)
+	event.Type = corev1.EventTypeWarning
+	return event
+}
+
 // New names an Event after its object and its occasion, so that a repeat is refused as existing.
 func New(apiVersion string, about fleet.ID, at time.Time, occasion, reason, message string) *corev1.Event {
 	digest := sha256.Sum256(fmt.Appendf(nil, "%s %q", occasion, about.UID))

@@ -94,6 +94,7 @@ func (u *bindingUsage) addPods(report *fleet.Report, pods []*fleet.Running) {
 		}
 		entry := u.entry(1, pod.Requests)
 		entry.Node, entry.StartTime, entry.Terminating = pod.Node, pod.StartTime, pod.Terminating || excess > 0
+		entry.GraceEndsAt = pod.GraceEndsAt
 		if !pod.Terminating {
 			excess--
 		}

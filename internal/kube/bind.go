@@ -77,7 +77,7 @@ func (s *Source) fetch(ctx context.Context, id fleet.ID) (*pod, error) {
 
 func (s *Source) reserveAndBind(ctx context.Context, p *pod, node string, deadline time.Time) error {
 	write := engine.Write{
-		Request: engine.Request{Workload: s.cluster.workloadToHold(p), TTL: s.fenceAfter},
+		Request: engine.Request{Workload: p.pending, TTL: s.fenceAfter},
 		After:   []fleet.Assignment{{Target: node, Replicas: 1}}, ResourceVersion: p.version,
 	}
 	if err := s.engine.HoldWrite(ctx, write); err != nil {

@@ -3,6 +3,7 @@ package kube
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -16,6 +17,34 @@ import (
 type budget struct {
 	fleet.Budget
 	selector labels.Selector
+	// protectsUnready says that the Eviction API charges the budget for a running pod that is not ready.
+	protectsUnready bool
+}
+
+// podHealth is what decides whether a pod's budgets protect it.
+type podHealth uint8
+
+const (
+	podReady podHealth = iota
+	podUnready
+	podPending
+)
+
+// healthOf takes a pod without a phase to be ready. Only one that was written by hand, in a file, has none.
+func healthOf(p *corev1.Pod) podHealth {
+	isReady := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }
+	switch {
+	case p.Status.Phase == corev1.PodPending:
+		return podPending
+	case p.Status.Phase == "" || slices.ContainsFunc(p.Status.Conditions, isReady):
+		return podReady
+	}
+	return podUnready
+}
+
+// protects follows the Eviction API, which lets a Pending pod go whatever its budget says.
+func (b budget) protects(p *pod) bool {
+	return (p.health == podReady || p.health == podUnready && b.protectsUnready) && b.selector.Matches(p.labels)
 }
 
 func budgetOf(b *policyv1.PodDisruptionBudget) budget {
@@ -26,6 +55,9 @@ func budgetOf(b *policyv1.PodDisruptionBudget) budget {
 	if b.Status.ObservedGeneration >= b.Generation {
 		kept.DisruptionsAllowed = b.Status.DisruptionsAllowed
 	}
+	alwaysAllows := b.Spec.UnhealthyPodEvictionPolicy != nil && *b.Spec.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow
+	enoughAreHealthy := b.Status.DesiredHealthy > 0 && b.Status.CurrentHealthy >= b.Status.DesiredHealthy
+	kept.protectsUnready = !alwaysAllows && !enoughAreHealthy
 	return kept
 }
 
@@ -55,7 +87,7 @@ func (c *cluster) applyBudgets(change feed.Change[budget]) {
 		clear(c.budgets)
 	}
 	for _, b := range change.Put {
-		if old, known := c.budgets[b.Namespace][b.Name]; !known || !sameSelector(old.selector, b.selector) {
+		if old, known := c.budgets[b.Namespace][b.Name]; !known || !sameSelector(old.selector, b.selector) || old.protectsUnready != b.protectsUnready {
 			reselected.Insert(b.Namespace)
 		}
 		if c.budgets[b.Namespace] == nil {
@@ -100,10 +132,10 @@ func (c *cluster) rematch(namespaces sets.Set[string]) sets.Set[string] {
 	return touched
 }
 
-// covering returns the sorted names of the budgets that select a pod. The caller holds mu.
+// covering returns the sorted names of the budgets that protect a pod. The caller holds mu.
 func (c *cluster) covering(p *pod) (names []string) {
 	for name, b := range c.budgets[p.running.Namespace] {
-		if b.selector.Matches(p.labels) {
+		if b.protects(p) {
 			names = append(names, name)
 		}
 	}
@@ -111,11 +143,15 @@ func (c *cluster) covering(p *pod) (names []string) {
 	return names
 }
 
-// workloadToHold returns a pending pod's workload with the budgets that will cover it.
-func (c *cluster) workloadToHold(p *pod) *fleet.Workload {
+// hasSeveralBudgets reports whether the Eviction API refuses a pod outright, as it does if more than one budget selects it.
+func (c *cluster) hasSeveralBudgets(p *pod) bool {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	w := *p.pending
-	w.Budgets = c.covering(p)
-	return &w
+	selecting := 0
+	for _, b := range c.budgets[p.running.Namespace] {
+		if b.selector.Matches(p.labels) {
+			selecting++
+		}
+	}
+	return selecting > 1 && p.health != podPending
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -48,7 +49,7 @@ func (s *Source) Progress(snapshot *fleet.Snapshot, r *fleet.Reservation, now ti
 			return progress
 		}
 	}
-	if !begun && slices.ContainsFunc(staying, func(v victim) bool { return now.Unix() < v.pod.sparedUntil }) {
+	if !begun && slices.ContainsFunc(staying, func(v victim) bool { return v.pod.isSpared(now) }) {
 		// Only now that the watch shows the pod as spared will the next search pass it over.
 		progress.Abandon = "the API server refuses to evict a victim"
 		return progress
@@ -59,7 +60,7 @@ func (s *Source) Progress(snapshot *fleet.Snapshot, r *fleet.Reservation, now ti
 		progress.RetryAt = until
 	}
 	if len(staying) > 0 && (begun || !unbound) {
-		progress.Evict = func(ctx context.Context) (bool, error) { return s.evictAll(ctx, staying, begun) }
+		progress.Evict = func(ctx context.Context) (bool, error) { return s.evictAll(ctx, r, staying, begun) }
 	}
 	return progress
 }
@@ -92,21 +93,21 @@ func (s *Source) victimsOf(snapshot *fleet.Snapshot, r *fleet.Reservation) (stay
 }
 
 // evictAll evicts nobody unless the API server would let all go. Once one has, the rest are tried until they do.
-func (s *Source) evictAll(ctx context.Context, victims []victim, alreadyBegun bool) (begun bool, failed error) {
+func (s *Source) evictAll(ctx context.Context, nomination *fleet.Reservation, victims []victim, alreadyBegun bool) (begun bool, failed error) {
 	begun = alreadyBegun
 	if !begun {
 		for _, v := range victims {
-			if err := s.evict(ctx, v, []string{metav1.DryRunAll}); err != nil {
-				return false, s.spare(ctx, v, err)
+			if err := s.evict(ctx, nomination, v, []string{metav1.DryRunAll}); err != nil {
+				return false, s.spare(ctx, nomination, v, err)
 			}
 		}
 	}
 	for _, v := range victims {
-		switch err := s.evict(ctx, v, nil); {
+		switch err := s.evict(ctx, nomination, v, nil); {
 		case err == nil:
 			begun = true
 		case !begun:
-			return false, s.spare(ctx, v, err)
+			return false, s.spare(ctx, nomination, v, err)
 		default:
 			failed = errors.Join(failed, err)
 		}
@@ -114,12 +115,13 @@ func (s *Source) evictAll(ctx context.Context, victims []victim, alreadyBegun bo
 	return begun, failed
 }
 
-func (s *Source) evict(ctx context.Context, v victim, dryRun []string) (err error) {
+// evict removes a pod through the Eviction API, unless that would refuse one that berth may take. Such a pod is deleted.
+func (s *Source) evict(ctx context.Context, nomination *fleet.Reservation, v victim, dryRun []string) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
 	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(v.pod.running.UID), DryRun: dryRun}
-	if v.OverBudget {
-		err = s.client.CoreV1().Pods(v.Namespace).Delete(ctx, v.Name, options)
+	if v.OverBudget || s.cluster.hasSeveralBudgets(v.pod) {
+		err = s.deleteAsPreempted(ctx, nomination, v, options)
 	} else {
 		// No retries: a budget's refusal asks the client to wait 10 s.
 		err = s.client.CoreV1().RESTClient().Post().MaxRetries(0).
@@ -133,17 +135,34 @@ func (s *Source) evict(ctx context.Context, v victim, dryRun []string) (err erro
 	return err
 }
 
+// deleteAsPreempted first sets DisruptionTarget, as the scheduler and the Eviction API do. Without
+// that condition, a Job's podFailurePolicy takes the deletion for a failure of the pod.
+func (s *Source) deleteAsPreempted(ctx context.Context, nomination *fleet.Reservation, v victim, options metav1.DeleteOptions) error {
+	if options.DryRun == nil {
+		message := fmt.Sprintf("berth: preempting to make room for %s", nomination.Workload.ID)
+		if err := s.setDisruptionTarget(ctx, v.pod, message); err != nil {
+			return err
+		}
+	}
+	return s.client.CoreV1().Pods(v.Namespace).Delete(ctx, v.Name, options)
+}
+
 // spare marks a pod whose eviction was refused, where every replica sees it. Other failures are returned, to be tried again.
-func (s *Source) spare(ctx context.Context, v victim, cause error) error {
-	switch {
-	case apierrors.HasStatusCause(cause, policyv1.DisruptionBudgetCause):
-	case apierrors.IsInternalError(cause) && len(v.pod.running.Budgets) > 1:
-		// This is how the Eviction API refuses a pod under several budgets.
-	case !wasRefused(cause), apierrors.IsConflict(cause), apierrors.IsUnauthorized(cause), throttled(cause):
+func (s *Source) spare(ctx context.Context, nomination *fleet.Reservation, v victim, cause error) error {
+	refusedByBudget := apierrors.HasStatusCause(cause, policyv1.DisruptionBudgetCause)
+	if !refusedByBudget && (!wasRefused(cause) || apierrors.IsConflict(cause) || apierrors.IsUnauthorized(cause) || throttled(cause)) {
 		return cause
 	}
 	s.log.Warn("the API server refuses an eviction, so the pod is spared for a while", zap.Stringer("pod", v.pod.key()), zap.Error(cause))
-	return s.annotate(ctx, v.pod.running.ID, v.pod.version, sparedAnnotation, s.engine.Now().Add(spareFor), "")
+	if nominee := nomination.Workload.ID; nominee.Kind == KindPod {
+		s.warn(nominee, reasonEvictionRefused, fmt.Sprintf("The API server refuses to let pod %s be removed: %v", v.pod.key(), cause))
+	}
+	return s.annotate(ctx, v.pod.running.ID, v.pod.version, sparedAnnotation, s.engine.Now().Add(spareFor), nil)
+}
+
+// isSpared disregards a time that is too far ahead to be berth's, since a pod's owner can write the annotation too.
+func (p *pod) isSpared(now time.Time) bool {
+	return now.Unix() < p.sparedUntil && p.sparedUntil <= now.Add(2*spareFor).Unix()
 }
 
 // throttled tells the API server's own 429 from that of a webhook, which names no delay.

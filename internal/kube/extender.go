@@ -117,6 +117,7 @@ func (x *Extender) Filter(ctx context.Context, o *Offer) *extenderv1.ExtenderFil
 		x.source.notePassed(ctx, w.ID)
 	default:
 		x.source.noteRejected(w, o.names)
+		x.source.explainRejection(o.cycle)
 	}
 	return result
 }

@@ -159,6 +159,13 @@ func (s *Source) adopt(view *reservation.View) {
 		}
 		found[id].call, found[id].callIsStored, found[id].notedAt = restorePreemptCall(stored), true, stored.AskedAt
 	}
+	// A nominee is left to the scheduler while its victims leave, unless they never do.
+	for nomination := range view.Nominations() {
+		p, _ := s.cluster.pod(nomination.Workload.ID)
+		if p != nil && p.waits() && found[p.running.ID] == nil && s.engine.AwaitsStuckPods(view.Snapshot, nomination) {
+			found[p.running.ID] = &pendingPod{workload: p.pending, offered: []string{}}
+		}
+	}
 	s.pending.mu.Lock()
 	defer s.pending.mu.Unlock()
 	for id, adopted := range found {

@@ -27,9 +27,11 @@ func (x *Extender) Preempt(ctx context.Context, args *extenderv1.ExtenderPreempt
 	switch {
 	case err != nil:
 	case x.source != nil:
-		p.pods = x.source.cluster
-		p.podHistory = x.source.pending.historyOf(w.ID)
+		p.pods, p.podHistory, p.ttl = x.source.cluster, x.source.pending.historyOf(w.ID), x.source.nominationTTL
 		answer, err = x.choose(ctx, view.Snapshot, p)
+		if err == nil {
+			x.source.explainVictims(view.Snapshot, p)
+		}
 	case len(objects) > 0 && !namesTarget(call, view.Snapshot):
 		answer = call.victims // as in filter, nodes that nobody has pushed hold no reservations
 	default:

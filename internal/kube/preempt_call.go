@@ -117,6 +117,16 @@ type preemptor struct {
 	// call is nil unless the scheduler has named nodes that pass them without some victims.
 	call *preemptCall
 	podHistory
+	// ttl is how long its nomination lasts.
+	ttl time.Duration
+}
+
+// offerAll lets the pod preempt on any node, to find out whether it is worth asking the scheduler.
+func (p *preemptor) offerAll(snapshot *fleet.Snapshot) {
+	p.offered = nil
+	for _, t := range snapshot.Targets() {
+		p.offered = append(p.offered, t.Name())
+	}
 }
 
 // reliableVictims returns the scheduler's victims on the nodes where its word can be relied
@@ -158,7 +168,7 @@ func uidsOf(victims *extenderv1.MetaVictims) sets.Set[string] {
 // berth may choose better ones for the room, but requires those that may conflict. If the scheduler
 // keeps seeing a shortage where berth sees none, it requires them all.
 func (p *preemptor) request(snapshot *fleet.Snapshot) engine.Request {
-	req, nodes := engine.Request{Workload: p.workload}, sets.New(p.offered...)
+	req, nodes := engine.Request{Workload: p.workload, TTL: p.ttl}, sets.New(p.offered...)
 	// A pod whose spec is unknown may match any affinity, unless the scheduler has found that it can go.
 	dispensable := sets.New[fleet.ID]()
 	if p.call != nil {

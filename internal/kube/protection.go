@@ -22,8 +22,9 @@ const (
 func protectionOf(p *corev1.Pod) fleet.Protection {
 	protection := DeclaredProtection(p.Labels, p.Annotations)
 	if _, mirror := p.Annotations[corev1.MirrorPodAnnotationKey]; mirror {
-		protection.NeverEvict = true
+		protection.NeverEvict, protection.Static = true, true
 	}
+	protection.Pinned = controllerOf(p).Kind == "DaemonSet"
 	if protection.Gang == "" {
 		protection.MinReplicas = nil // a pod alone cannot shrink
 	}

@@ -114,7 +114,7 @@ func (r *retry) preempt(ctx context.Context) (waiting.Result, error) {
 	if r.workload.PreemptionPolicy == corev1.PreemptNever {
 		return blocked, nil
 	}
-	p := &preemptor{workload: r.workload, constraints: r.pod.constraints, pods: r.cluster, offered: r.offered, call: r.call, podHistory: r.podHistory}
+	p := &preemptor{workload: r.workload, constraints: r.pod.constraints, pods: r.cluster, offered: r.offered, call: r.call, podHistory: r.podHistory, ttl: r.nominationTTL}
 	if !r.engine.Preempts() {
 		return r.letSchedulerPreempt(p)
 	}
@@ -123,10 +123,7 @@ func (r *retry) preempt(ctx context.Context) (waiting.Result, error) {
 	// nobody knows which nodes suit it now. If any could, it is woken, so that the scheduler says.
 	nodesUnknown := nomination == nil && (r.offered == nil || r.Unanswered && r.call == nil)
 	if nodesUnknown {
-		p.offered = nil
-		for _, t := range r.Snapshot.Targets() {
-			p.offered = append(p.offered, t.Name())
-		}
+		p.offerAll(r.Snapshot)
 	}
 	plan, err := r.engine.Plan(ctx, r.Snapshot, p.request(r.Snapshot))
 	if err != nil {
@@ -141,7 +138,21 @@ func (r *retry) preempt(ctx context.Context) (waiting.Result, error) {
 		// Only the scheduler can say who else must leave that node.
 		return r.wake("", false), r.engine.EndNomination(ctx, nomination, "the nomination can no longer be met")
 	}
+	if nomination != nil && !plan.ChangesNomination() && r.engine.AwaitsStuckPods(r.Snapshot, nomination) {
+		return r.leaveStuckNode(ctx, p)
+	}
 	return r.engine.Nominate(ctx, plan)
+}
+
+// leaveStuckNode has the scheduler preempt anew for a nominee whose victim does not go, if another node
+// could take it. The scheduler would not do so by itself for as long as the pod's status names that node.
+func (r *retry) leaveStuckNode(ctx context.Context, p *preemptor) (waiting.Result, error) {
+	p.offerAll(r.Snapshot)
+	plan, err := r.engine.Plan(ctx, r.Snapshot, p.request(r.Snapshot))
+	if err != nil || !plan.ChangesNomination() {
+		return waiting.Result{State: waiting.Nominated}, err
+	}
+	return r.wake("", true), nil
 }
 
 // letSchedulerPreempt wakes a declined pod once berth, which is set not to preempt, would accept the scheduler's own victims.
@@ -157,18 +168,19 @@ func (r *retry) letSchedulerPreempt(p *preemptor) (waiting.Result, error) {
 }
 
 // wake sends the pod back to the scheduler, for room on a node if one is given. With nominate the
-// scheduler tries that node first, which it might otherwise not look at.
+// scheduler tries that node first, which it might otherwise not look at; or, with no node, forgets its nomination.
 func (r *retry) wake(node string, nominate bool) waiting.Result {
 	disagrees := r.call != nil && r.disagreements < maxDisagreements
 	if r.Unanswered && !r.pod.rejected && !disagrees {
 		return blocked // The scheduler ignores the wake of a pod that only its own rules have rejected.
 	}
-	result, nominatedNode := waiting.Result{State: waiting.Woken}, ""
+	result := waiting.Result{State: waiting.Woken}
+	var nominatedNode *string
 	if node != "" {
 		result.Room = []fleet.Assignment{{Target: node, Replicas: 1}}
 	}
 	if nominate {
-		nominatedNode = node
+		nominatedNode = &node
 	}
 	result.Wake = func(ctx context.Context) error {
 		err := r.annotate(ctx, r.pod.running.ID, r.pod.version, wakeAnnotation, r.Now, nominatedNode)

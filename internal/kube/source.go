@@ -6,6 +6,7 @@ package kube
 import (
 	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/engine"
+	"github.com/berth/berth/internal/events"
 	"github.com/berth/berth/reservation"
 )
 
@@ -28,17 +30,24 @@ type Config struct {
 	REST   *rest.Config
 	// FenceAfter is how long a bind may stay unseen before it is made impossible.
 	FenceAfter time.Duration
+	// NominationTTL is how long a pod's nomination lasts. 0 means [engine.DefaultTTL].
+	NominationTTL time.Duration
+	// MinRuntime is the server's, so that an Event can name it.
+	MinRuntime time.Duration
 	Logger     *zap.Logger
 }
 
 // Source makes each node of a cluster a target.
 type Source struct {
-	engine     *engine.Engine
-	client     kubernetes.Interface
-	cluster    *cluster
-	pending    pendingPods
-	fenceAfter time.Duration
-	log        *zap.Logger
+	engine        *engine.Engine
+	client        kubernetes.Interface
+	cluster       *cluster
+	pending       pendingPods
+	events        *events.Queue
+	fenceAfter    time.Duration
+	nominationTTL time.Duration
+	minRuntime    time.Duration
+	log           *zap.Logger
 }
 
 // NewSource attaches a cluster to an engine. It is down until [Source.Run] has listed it.
@@ -47,7 +56,10 @@ func NewSource(config Config) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Source{engine: config.Engine, client: client, fenceAfter: config.FenceAfter, log: config.Logger}
+	s := &Source{
+		engine: config.Engine, client: client, events: events.NewQueue(events.Recorder{Client: client, Log: config.Logger}),
+		fenceAfter: config.FenceAfter, nominationTTL: config.NominationTTL, minRuntime: config.MinRuntime, log: config.Logger,
+	}
 	s.cluster = newCluster(client, config.Logger, s.publish)
 	s.cluster.watchBudgets(client, config.Logger)
 	s.pending.byID, s.pending.histories = map[fleet.ID]*pendingPod{}, map[fleet.ID]podHistory{}
@@ -63,7 +75,12 @@ func newClient(config *rest.Config) (kubernetes.Interface, error) {
 }
 
 // Run follows the cluster until ctx ends.
-func (s *Source) Run(ctx context.Context) { s.cluster.run(ctx) }
+func (s *Source) Run(ctx context.Context) {
+	var recording sync.WaitGroup
+	recording.Go(func() { s.events.Run(ctx) })
+	s.cluster.run(ctx)
+	recording.Wait()
+}
 
 // Health implements [engine.Source].
 func (s *Source) Health() error { return s.cluster.health() }
@@ -86,8 +103,16 @@ func (s *Source) publish(nodes sets.Set[string], budgets map[fleet.BudgetID]flee
 func (*Source) Owns(kind string) bool { return kind == KindPod }
 
 // CanEvict implements [engine.Source]. Only pods can be evicted; advance reservations and nominations are cancelled.
-func (*Source) CanEvict(t *fleet.Tenant) bool {
-	return t.Kind == KindPod || cancellable(t)
+func (s *Source) CanEvict(t *fleet.Tenant) bool {
+	if t.Kind != KindPod {
+		return cancellable(t)
+	}
+	if t.MinRuntimeSeconds == 0 {
+		return true
+	}
+	// A spared pod has a minimum runtime, but that alone would not stop a critical preemptor.
+	p, _ := s.cluster.pod(t.ID)
+	return p == nil || !p.isSpared(s.engine.Now())
 }
 
 // Pending implements [engine.Source].

@@ -84,6 +84,7 @@ type pod struct {
 	// sparedUntil is when to try again to evict a pod whose eviction was refused, in Unix seconds.
 	sparedUntil int64
 	conflicts   conflicts
+	health      podHealth
 	// specUnknown is set for a pod of a pushed report, whose labels and spec are not known.
 	specUnknown bool
 	// rejected is set while the scheduler reports a rejection of berth's.
@@ -98,7 +99,10 @@ func podOf(p *corev1.Pod) *pod {
 			Replicas: 1, Requests: w.Components[0].Requests, Node: p.Spec.NodeName, StartTime: p.CreationTimestamp.UTC(),
 			Terminating: p.DeletionTimestamp != nil, Protection: w.Protection,
 		},
-		version: w.Version, labels: labelSetOf(p.Labels), conflicts: conflictsOf(p), owner: unique.Make(controllerOf(p)),
+		version: w.Version, labels: labelSetOf(p.Labels), conflicts: conflictsOf(p), health: healthOf(p), owner: unique.Make(controllerOf(p)),
+	}
+	if p.DeletionTimestamp != nil {
+		kept.running.GraceEndsAt = p.DeletionTimestamp.UTC()
 	}
 	if p.Status.StartTime != nil {
 		kept.running.StartTime = p.Status.StartTime.UTC()

@@ -26,7 +26,7 @@ func TestDoubtfulProtectionsProtect(t *testing.T) {
 		"opted in":         {labels: pairs{preemptibleKey: "true"}},
 		"misspelt":         {labels: pairs{preemptibleKey: "no"}, want: never},
 		"contradictory":    {pairs{preemptibleKey: "true"}, pairs{preemptibleKey: "false"}, never},
-		"mirror":           {annotations: pairs{corev1.MirrorPodAnnotationKey: ""}, want: never},
+		"mirror":           {annotations: pairs{corev1.MirrorPodAnnotationKey: ""}, want: fleet.Protection{NeverEvict: true, Static: true}},
 		"two runtimes":     {pairs{minRuntimeKey: "90"}, pairs{minRuntimeKey: "1m"}, fleet.Protection{MinRuntimeSeconds: 90}},
 		"part of a second": {labels: pairs{minRuntimeKey: "1500ms"}, want: fleet.Protection{MinRuntimeSeconds: 2}},
 		"a century":        {labels: pairs{minRuntimeKey: "876000h"}, want: fleet.Protection{MinRuntimeSeconds: 1<<31 - 1}},

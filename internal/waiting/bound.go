@@ -44,9 +44,10 @@ type demandKey struct {
 
 // bound keeps the demands, and what it has worked out about each target.
 type bound struct {
-	demands        map[demandKey]*demand
-	targets        map[string]*reclaimable
-	ignoresOptOuts bool
+	demands map[demandKey]*demand
+	targets map[string]*reclaimable
+	// optOutCeiling is the priority from which opt-outs stop no preemptor, or nil.
+	optOutCeiling *int32
 }
 
 // reclaimable is the room that a target would have if workloads left, lowest priority first.
@@ -56,8 +57,8 @@ type reclaimable struct {
 	// limitsPods is not set where the target lists no pod slots, and so has any number.
 	limitsPods bool
 	// levels is nil until a preemptor asks, since it takes a look at every pod.
-	levels         []level
-	ignoresOptOuts bool
+	levels        []level
+	optOutCeiling *int32
 }
 
 // level is the room on a target once everything up to a priority has left.
@@ -135,7 +136,7 @@ func (b *bound) couldFit(snapshot *fleet.Snapshot, d *demand, replicas int32) bo
 func (b *bound) roomOf(t *fleet.Target) *reclaimable {
 	known := b.targets[t.Name()]
 	if known == nil || known.target != t {
-		known = &reclaimable{target: t, free: t.Free().Add(t.Report().Headroom), ignoresOptOuts: b.ignoresOptOuts}
+		known = &reclaimable{target: t, free: t.Free().Add(t.Report().Headroom), optOutCeiling: b.optOutCeiling}
 		_, known.limitsPods = t.Allocatable().Lookup(fleet.Pods)
 		b.targets[t.Name()] = known
 	}
@@ -161,7 +162,7 @@ func (r *reclaimable) below(priority int32) fleet.Resources {
 		return r.free
 	}
 	if r.levels == nil {
-		r.levels = levelsOf(r.target, r.free, r.ignoresOptOuts)
+		r.levels = levelsOf(r.target, r.free, r.optOutCeiling)
 	}
 	above, _ := slices.BinarySearchFunc(r.levels, int64(priority), func(l level, priority int64) int { return cmp.Compare(l.priority, priority) })
 	return r.levels[above-1].room
@@ -169,16 +170,18 @@ func (r *reclaimable) below(priority int32) fleet.Resources {
 
 // levelsOf returns the levels in rising order. The first, below every priority, is the
 // free room with that of the terminating pods.
-func levelsOf(t *fleet.Target, free fleet.Resources, ignoresOptOuts bool) []level {
+func levelsOf(t *fleet.Target, free fleet.Resources, optOutCeiling *int32) []level {
 	const leaving = math.MinInt64
 	priorityOf := func(tenant fleet.Tenant) int64 {
 		switch {
 		case tenant.Terminating:
 			return leaving
-		case tenant.NeverEvict && !ignoresOptOuts && (tenant.Reservation == nil || tenant.Reservation.State != fleet.Nominated):
+		case !tenant.NeverEvict, tenant.Reservation != nil && tenant.Reservation.State == fleet.Nominated:
+			return int64(tenant.Priority)
+		case optOutCeiling == nil:
 			return math.MaxInt64
 		}
-		return int64(tenant.Priority)
+		return max(int64(tenant.Priority), int64(*optOutCeiling)-1)
 	}
 	tenants := t.Tenants()
 	slices.SortFunc(tenants, func(a, b fleet.Tenant) int { return cmp.Compare(priorityOf(a), priorityOf(b)) })

@@ -21,8 +21,8 @@ type List struct {
 	putBack []string
 }
 
-// IgnoreOptOuts is for a fleet where the scheduler chooses the victims, which knows no opt-outs. It is called before any use.
-func (l *List) IgnoreOptOuts() { l.bound.ignoresOptOuts = true }
+// IgnoreOptOutsFrom says from which priority up a waiter can evict workloads that have opted out. It is called before any use.
+func (l *List) IgnoreOptOutsFrom(priority int32) { l.bound.optOutCeiling = &priority }
 
 func nameOf(id fleet.ID) fleet.ID {
 	id.UID = ""

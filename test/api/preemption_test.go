@@ -45,9 +45,9 @@ func TestWhoIsAVictim(t *testing.T) {
 		{"not for the default policy", []target{{2, running(job("low", 0, 2))}}, job("p", 10, 2), "Unschedulable"},
 		{"not for the policy Never", []target{{2, running(job("low", 0, 2))}}, job("p", 10, 2, `"preemptionPolicy": "Never"`), "Unschedulable"},
 		{
-			"not one that requests nothing",
+			"one that requests nothing, for its pod slot",
 			[]target{{2, `"nodes": [{"name": "n", "allocatable": {"cpu": 2, "pods": 1}}], ` + running(job("idle", 0, 0, `"node": "n"`))}},
-			urgent("p", 10, 1), "Unschedulable",
+			urgent("p", 10, 1), "Preempting a=1 -idle@a",
 		},
 		{"not a cluster-scoped one", []target{{2, running(job("low", 0, 2, `"namespace": "_"`))}}, urgent("p", 10, 2), "Unschedulable"},
 		{

@@ -141,15 +141,15 @@ func (c *cluster) wantPreemption(t *testing.T, pod *corev1.Pod, node string, vic
 	must(t, c.checkLeaving(t))
 }
 
-// waitEvent waits until berth has recorded exactly one Event on a pod, with that reason and text.
+// waitEvent waits until berth has recorded exactly one Event of a reason on a pod, and that has the text.
 func (c *cluster) waitEvent(t *testing.T, pod *corev1.Pod, reason, text string) {
 	t.Helper()
 	harness.Eventually(t, func() error {
 		events, err := c.Client.CoreV1().Events(pod.Namespace).List(t.Context(), metav1.ListOptions{
-			FieldSelector: "source=berth,involvedObject.uid=" + string(pod.UID),
+			FieldSelector: "source=berth,reason=" + reason + ",involvedObject.uid=" + string(pod.UID),
 		})
 		must(t, err)
-		if len(events.Items) != 1 || events.Items[0].Reason != reason || !strings.Contains(events.Items[0].Message, text) {
+		if len(events.Items) != 1 || !strings.Contains(events.Items[0].Message, text) {
 			return fmt.Errorf("the Events of %s are %+v, want %s: %s", pod.Name, events.Items, reason, text)
 		}
 		return nil

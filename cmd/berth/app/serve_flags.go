@@ -19,23 +19,24 @@ const (
 )
 
 type serveOptions struct {
-	listen        listenOptions
-	store         storeOptions
-	source        string
-	kubeconfig    string
-	members       []string
-	alwaysPlace   bool
-	holdTTL       time.Duration
-	load          string
-	fenceAfter    time.Duration
-	logLevel      string
-	preempt       bool
-	profiles      config.Options
-	queueLimit    int
-	recordLimit   int
-	maxRequests   int
-	maxRequestMiB int64
-	profiling     bool
+	listen            listenOptions
+	store             storeOptions
+	source            string
+	kubeconfig        string
+	members           []string
+	alwaysPlace       bool
+	holdTTL           time.Duration
+	load              string
+	fenceAfter        time.Duration
+	logLevel          string
+	preempt           bool
+	profiles          config.Options
+	protectionCeiling int32
+	queueLimit        int
+	recordLimit       int
+	maxRequests       int
+	maxRequestMiB     int64
+	profiling         bool
 }
 
 func newServeCommand(plugins []policy.Factory) *cobra.Command {
@@ -58,13 +59,15 @@ func newServeCommand(plugins []policy.Factory) *cobra.Command {
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "`file` that names the watched API server (default $KUBECONFIG, ~/.kube/config, then the pod's own)")
 	flags.StringSliceVar(&o.members, "member", nil, "`CLUSTER=KUBECONFIG` of a Karmada member whose nodes to watch; repeat it for each")
 	flags.BoolVar(&o.alwaysPlace, "always-place", false, "replace karmada-scheduler's placement with berth's even when it fits")
-	flags.DurationVar(&o.holdTTL, "hold-ttl", engine.DefaultTTL, "how long a placed binding is held if its cluster never reports it")
+	flags.DurationVar(&o.holdTTL, "hold-ttl", engine.DefaultTTL, "how long the nomination of a pod lasts, and how long a placed binding is held if its cluster never reports it")
 	flags.StringVar(&o.profiles.File, "config", "", "`file` of policy profiles")
 	flags.StringVar(&o.load, "load", "", "`file` of targets to add at start-up, unless they are stored already")
 	flags.DurationVar(&o.fenceAfter, "fence-after", 10*time.Second, "how long a write to the API server may stay unseen before it is fenced")
 	flags.BoolVar(&o.preempt, "preemption", true, "let workloads evict those of lower priority")
 	flags.BoolVar(&o.profiles.Preemption.ViolateBudgets, "violate-budgets", false, "let a preemption exceed a disruption budget when nothing else helps")
 	flags.DurationVar(&o.profiles.Preemption.MinRuntime, "min-runtime", 0, "how long every workload runs before it may be evicted")
+	flags.Int32Var(&o.protectionCeiling, "protection-ceiling", engine.DefaultProtectionCeiling,
+		"`priority` from which a preemptor is not stopped by the berth.dev/ protections of its victims")
 	flags.IntVar(&o.queueLimit, "queue-limit", engine.DefaultQueueLimit, "the most workloads that may wait")
 	flags.IntVar(&o.recordLimit, "record-limit", engine.DefaultRecordLimit, "the most reservations, and the most pushed targets, that are kept")
 	flags.IntVar(&o.maxRequests, "max-requests", 1024, "the most requests under way, for the API, the extender, the webhooks and long polls each")

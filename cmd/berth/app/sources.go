@@ -63,7 +63,9 @@ func (o *serveOptions) newHooks(e *engine.Engine, servers apiServers, log *zap.L
 	var plane *karmada.Source
 	switch o.source {
 	case sourceKubernetes:
-		cluster, err = kube.NewSource(kube.Config{Engine: e, REST: servers.watched, FenceAfter: o.fenceAfter, Logger: log})
+		cluster, err = kube.NewSource(kube.Config{
+			Engine: e, REST: servers.watched, FenceAfter: o.fenceAfter, NominationTTL: o.holdTTL, MinRuntime: o.profiles.Preemption.MinRuntime, Logger: log,
+		})
 		h.work = append(h.work, cluster.Run)
 	case sourceKarmada:
 		plane, err = karmada.NewSource(karmada.Config{

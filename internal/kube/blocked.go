@@ -1,0 +1,71 @@
+package kube
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/events"
+	"github.com/berth/berth/policy"
+)
+
+// berth overrules the scheduler only for something that an operator or a tenant has asked for. Wherever it
+// does, an Event on the pending pod names that thing. The text that the scheduler is sent cannot, since it
+// has to stay constant.
+const (
+	reasonRoomReserved     = "RoomReserved"
+	reasonVictimsProtected = "VictimsProtected"
+	reasonEvictionRefused  = "EvictionRefused"
+)
+
+func (s *Source) warn(pod fleet.ID, reason, message string) {
+	s.events.Add(events.Warning("v1", pod, s.engine.Now(), reason, message))
+}
+
+// explainRejection is for a pod that the scheduler would have bound, and that passed berth's filter on no node.
+func (s *Source) explainRejection(cycle *policy.Cycle) {
+	holders := sets.New[string]()
+	for i := range cycle.Candidates {
+		candidate := &cycle.Candidates[i]
+		if rejection, _ := candidate.Rejection(); rejection.AboutRoom() {
+			holders.Insert(holdersOn(candidate.Target, cycle.Workload, cycle.Ask.Missing(candidate.Target, 1))...)
+		}
+	}
+	s.warnOfHolders(cycle.Workload.ID, holders)
+	if claimed := cycle.Ask.Claimed(); claimed != nil && len(holders) == 0 {
+		s.warn(cycle.Workload.ID, reasonRoomReserved, fmt.Sprintf("The pod claims %s, whose free slots are on nodes that the scheduler did not offer", describeHolder(claimed)))
+	}
+}
+
+func (s *Source) warnOfHolders(pod fleet.ID, holders sets.Set[string]) {
+	if len(holders) > 0 {
+		s.warn(pod, reasonRoomReserved, "Room that this pod could use is held by "+events.Abridge(sets.List(holders)))
+	}
+}
+
+// holdersOn describes the reservations on a node that hold some of what a pod is missing there. It leaves
+// out binds that are under way, which the scheduler is about to see for itself.
+func holdersOn(node *fleet.Target, w *fleet.Workload, missing fleet.Resources) (holders []string) {
+	for r := range node.Reservations() {
+		isOwn := r.Workload.Matches(w.ID) || r.Advance && r.Workload.Name == w.Claim && r.Workload.Namespace == w.Namespace
+		holdsMissing := slices.ContainsFunc(r.Workload.Shares(1), func(pods fleet.Share) bool { return !missing.Sub(pods.Cost).Equal(missing) })
+		if r.Write == nil && !isOwn && holdsMissing {
+			holders = append(holders, describeHolder(r))
+		}
+	}
+	return holders
+}
+
+func describeHolder(r *fleet.Reservation) string {
+	name := r.Workload.Namespace + "/" + r.Workload.Name
+	switch {
+	case r.State == fleet.Nominated:
+		return fmt.Sprintf("the nomination of %s (priority %d)", r.Workload.ID, r.Workload.Priority)
+	case r.ExpiresAt.IsZero():
+		return fmt.Sprintf("reservation %s (until it is released)", name)
+	}
+	return fmt.Sprintf("reservation %s (until %s)", name, r.ExpiresAt.UTC().Format(time.RFC3339))
+}
