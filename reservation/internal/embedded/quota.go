@@ -14,8 +14,9 @@ import (
 // for deletions and for writes under way. They resume when compaction has freed pages.
 
 const (
-	// MinQuotaBytes and MaxQuotaBytes bound [Config.QuotaBytes].
+	// MinQuotaBytes is the least [Config.QuotaBytes].
 	MinQuotaBytes = 64 << 20
+	// MaxQuotaBytes is the most, and the size beyond which etcd warns of slowness.
 	MaxQuotaBytes = 8 << 30
 
 	// oversizeAllowance is how much a database may grow that has reached its quota when it is opened.
