@@ -107,7 +107,7 @@ func TestRightsToRemovePodsFollowTheValues(t *testing.T) {
 		values        string
 		evict, delete bool
 	}{
-		{"preemption=false,violateBudgets=true", false, true},
+		{"preemption=false,violateBudgets=true", false, false},
 		{"preemption=true", true, true},
 		{"violateBudgets=true", true, true},
 	} {

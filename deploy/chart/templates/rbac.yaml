@@ -24,11 +24,13 @@ rules:
   - apiGroups: [""]
     resources: [{{ if .Values.preemption }}pods/eviction, {{ end }}events]
     verbs: [create]
+  {{- if .Values.preemption }}
   # For a victim that the Eviction API would refuse although berth may take it: one under
   # several budgets that all allow it, or one beyond its budget with --violate-budgets.
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
