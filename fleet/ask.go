@@ -90,7 +90,7 @@ func (a *Ask) Selects(t *Target) bool {
 
 // Admitted reports whether each component also tolerates the taints of a node that it selects.
 func (a *Ask) Admitted(t *Target) bool {
-	return !a.spec.selectsNodes && !t.tainted || a.spec.findsNodes(t.state.nodes, (*componentSpec).admits)
+	return !a.spec.selectsNodes && !t.tainted && !t.hasUncounted || a.spec.findsNodes(t.state.nodes, (*componentSpec).admits)
 }
 
 // Current returns where the workload is: its reservation, else where it is seen running, else where

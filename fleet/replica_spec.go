@@ -25,6 +25,8 @@ type componentSpec struct {
 	cost     Resources
 	rules    *NodeRules
 	affinity *nodeaffinity.RequiredNodeAffinity // nil selects every node
+	// isPod lets it ask for what a node does not count.
+	isPod bool
 }
 
 func specOf(w *Workload) *replicaSpec {
@@ -34,7 +36,7 @@ func specOf(w *Workload) *replicaSpec {
 		if given.Replicas == 0 {
 			continue
 		}
-		c := componentSpec{count: int64(given.Replicas), cost: podCost(given.Requests), rules: &given.NodeRules}
+		c := componentSpec{count: int64(given.Replicas), cost: podCost(given.Requests), rules: &given.NodeRules, isPod: w.Kind == kindPod}
 		if len(given.NodeSelector) > 0 || given.NodeAffinity != nil {
 			affinity := nodeaffinity.NewRequiredNodeAffinity(given.NodeSelector, &corev1.Affinity{
 				NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: given.NodeAffinity},
@@ -56,9 +58,19 @@ func (c *componentSpec) selects(n *node) bool {
 	return matches
 }
 
-// admits reports whether the pods select a node and tolerate its taints.
+// admits reports whether the pods select a node, tolerate its taints, and need nothing that it cannot promise them.
 func (c *componentSpec) admits(n *node) bool {
-	return Tolerates(c.rules.Tolerations, n.Taints) && c.selects(n)
+	return Tolerates(c.rules.Tolerations, n.Taints) && c.selects(n) && c.needsUncounted(n) == ""
+}
+
+// needsUncounted names a resource that the pods need and cannot be promised on a node. See [Report.Uncounted].
+func (c *componentSpec) needsUncounted(n *node) string {
+	for _, name := range n.uncounted {
+		if !c.isPod && c.cost.Get(name) > 0 {
+			return name
+		}
+	}
+	return ""
 }
 
 func (s *replicaSpec) selects(n *node) bool {

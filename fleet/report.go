@@ -22,6 +22,10 @@ type Report struct {
 	Models []Model `json:"models,omitempty"`
 	// Watch names the watch that only this report depends on, if there is one.
 	Watch string `json:"-"`
+	// Uncounted names resources that the nodes do not list, and may have in amounts that only their scheduler
+	// knows, such as shared devices. A pod is never short of them. Any other workload finds none, since
+	// berth could not keep them for it.
+	Uncounted []string `json:"-"`
 	// Notice tells an operator why the report is less exact than it should be.
 	Notice string `json:"notice,omitempty"`
 	// Allocatable defaults to the sum over Nodes. Where both are given, both bind.

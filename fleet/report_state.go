@@ -41,6 +41,7 @@ type node struct {
 	*Node
 	object     *corev1.Node // name and labels, in the form that node affinity reads; nil for a stand-in
 	capacity   Resources
+	uncounted  []string  // see [Report.Uncounted]
 	runningSum Resources // of what is running
 	occupied   Resources
 	free       Resources
@@ -124,9 +125,13 @@ func (s *reportState) listNodes() {
 	for i := range s.nodes {
 		n := &s.report.Nodes[i]
 		s.nodes[i] = node{
-			Node:     n,
-			object:   &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: n.Labels}},
-			capacity: n.Allocatable.asCapacity(),
+			Node:      n,
+			object:    &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: n.Labels}},
+			capacity:  n.Allocatable.asCapacity(),
+			uncounted: s.report.Uncounted,
+		}
+		for _, name := range s.report.Uncounted {
+			s.nodes[i].capacity = s.nodes[i].capacity.With(name, maxAmount)
 		}
 	}
 	slices.SortFunc(s.nodes, func(a, b node) int { return strings.Compare(a.Name, b.Name) })

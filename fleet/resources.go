@@ -138,6 +138,20 @@ func (r Resources) Max(o Resources) Resources {
 // Min returns the smaller amount of each resource that r lists.
 func (r Resources) Min(o Resources) Resources { return r.Sub(r.Sub(o)) }
 
+// With returns r with the amount of one resource set.
+func (r Resources) With(name string, value int64) Resources {
+	return r.Without(func(listed string) bool { return listed == name }).Add(Resources{[]amount{amountOf(name, min(max(0, value), maxAmount))}})
+}
+
+// Without returns r less the resources that drop picks.
+func (r Resources) Without(drop func(name string) bool) Resources {
+	dropped := func(a amount) bool { return drop(a.name()) }
+	if !slices.ContainsFunc(r.amounts, dropped) {
+		return r
+	}
+	return Resources{slices.DeleteFunc(r.clone().amounts, dropped)}
+}
+
 // fitCount returns how many times cost fits into r.
 func (r Resources) fitCount(cost Resources) int64 {
 	n := int64(math.MaxInt64)

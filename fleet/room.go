@@ -174,6 +174,18 @@ func (a *Ask) Lacks(t *Target) string {
 			return need.name()
 		}
 	}
+	return a.needsUncounted(t)
+}
+
+func (a *Ask) needsUncounted(t *Target) string {
+	if !t.hasUncounted || len(t.state.nodes) == 0 {
+		return ""
+	}
+	for i := range a.spec.components {
+		if name := a.spec.components[i].needsUncounted(&t.state.nodes[0]); name != "" {
+			return name
+		}
+	}
 	return ""
 }
 

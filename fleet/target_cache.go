@@ -23,10 +23,12 @@ type reportFlags struct {
 	tainted, deleting bool
 	// multiNode is set where pods must be laid on nodes one by one.
 	multiNode bool
+	// hasUncounted is set where the report leaves some resource uncounted.
+	hasUncounted bool
 }
 
 func (s *reportState) setFlags() {
-	s.multiNode = s.spansNodes()
+	s.multiNode, s.hasUncounted = s.spansNodes(), len(s.report.Uncounted) > 0
 	s.totalsOnly = len(s.quotaLeft) == 0 && s.withoutHeadroom == nil && !s.spansNodes()
 	s.tainted, s.deleting = len(s.report.Taints) > 0, s.report.Deleting
 	for i := range s.nodes {

@@ -15,6 +15,9 @@ import (
 // ClusterScope is the namespace of objects that have none.
 const ClusterScope = "_"
 
+// kindPod is the kind of a workload that kube-scheduler places, and berth only checks.
+const kindPod = "Pod"
+
 // ID names a workload. Workloads of different kinds never collide.
 type ID struct {
 	Kind      string `json:"kind"`

@@ -50,6 +50,7 @@ type operation struct {
 
 // decide takes an operation through commits and plans until it has an answer.
 func (e *Engine) decide(ctx context.Context, op *operation) (Decision, error) {
+	op.Workload = e.Counted(op.Workload)
 	decision, err := e.commit(ctx, op)
 	if errors.Is(err, waiting.ErrStale) {
 		decision, err = e.planAndCommit(ctx, op)

@@ -49,7 +49,7 @@ func (e *Engine) newCycle(snapshot *fleet.Snapshot, req Request, targets []*flee
 		}
 	}
 	return policy.NewCycle(policy.Input{
-		Snapshot: snapshot, Workload: req.Workload, Targets: targets, Advance: req.Advance, Now: e.now(), Eviction: eviction,
+		Snapshot: snapshot, Workload: e.Counted(req.Workload), Targets: targets, Advance: req.Advance, Now: e.now(), Eviction: eviction,
 		WithinTerm: req.WithinTerm, Timer: e.metrics.cycleTimer(), Checkpoint: req.checkpoint,
 	})
 }

@@ -51,6 +51,8 @@ type Config struct {
 	// ProtectionCeiling is the priority from which the protections that workloads declare give way
 	// to a preemptor. It defaults to [DefaultProtectionCeiling].
 	ProtectionCeiling *int32
+	// Ignored are left out of every request.
+	Ignored IgnoredResources
 	// Stopping is closed when the process begins to shut down. Long searches then end.
 	Stopping <-chan struct{}
 }
@@ -65,6 +67,7 @@ type Engine struct {
 	queueLimit        int
 	recordLimit       int
 	protectionCeiling int32
+	ignored           IgnoredResources
 	history           history
 	searches          *searchpool.Pool
 	// replanning is held by the one request that is planning again. See [Engine.replan].
@@ -89,6 +92,7 @@ func New(config Config) *Engine {
 		recordLimit:       cmp.Or(config.RecordLimit, DefaultRecordLimit),
 		queueLimit:        cmp.Or(config.QueueLimit, DefaultQueueLimit),
 		protectionCeiling: *cmp.Or(config.ProtectionCeiling, new(int32(DefaultProtectionCeiling))),
+		ignored:           config.Ignored,
 		searches:          searches,
 		replanning:        make(chan struct{}, 1),
 	}

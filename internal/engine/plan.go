@@ -95,6 +95,7 @@ func (e *Engine) Place(ctx context.Context, req Request) (Decision, error) {
 
 // place is [Engine.Plan] without the search for victims.
 func (e *Engine) place(snapshot *fleet.Snapshot, req Request) (*Plan, error) {
+	req.Workload = e.Counted(req.Workload)
 	profile, cycle, err := e.begin(snapshot, req, "targets[%d]")
 	if err != nil {
 		return nil, err

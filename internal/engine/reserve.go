@@ -33,7 +33,7 @@ func Rejection(err error) (policy.Rejection, bool) {
 
 // Reserve holds the given replicas, on all their targets or on none.
 func (e *Engine) Reserve(ctx context.Context, req Request, assignments []fleet.Assignment) (*fleet.Reservation, error) {
-	req.Targets = targetsOf(assignments)
+	req.Workload, req.Targets = e.Counted(req.Workload), targetsOf(assignments)
 	var granted *fleet.Reservation
 	err := e.updateBehindQueue(ctx, req, behindHigherPriorities, func(tx *reservation.Tx) error {
 		view := tx.View()

@@ -16,6 +16,7 @@ import (
 
 // Waiter returns a request as it waits. The caller says how it is tried.
 func (e *Engine) Waiter(req Request, since time.Time) *waiting.Waiter {
+	req.Workload = e.Counted(req.Workload)
 	w := &waiting.Waiter{
 		Workload: req.Workload, Advance: req.Advance, Since: since,
 		Preempts: req.Workload.PreemptionPolicy == corev1.PreemptLowerPriority,

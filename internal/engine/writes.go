@@ -48,7 +48,7 @@ type Write struct {
 // HoldWrite holds room for a write, or refuses it. Only added replicas can be refused:
 // those that are there already are charged at the new requests, whether or not they fit.
 func (e *Engine) HoldWrite(ctx context.Context, w Write) error {
-	w.Targets = targetsOf(w.After)
+	w.Workload, w.Targets = e.Counted(w.Workload), targetsOf(w.After)
 	err := e.updateBehindQueue(ctx, w.Request, behindHigherPriorities, func(tx *reservation.Tx) error {
 		if err := e.holdWrite(ctx, tx, w); err != nil || !w.DryRun {
 			return err

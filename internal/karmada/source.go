@@ -157,7 +157,9 @@ func (s *Source) watchedBinding(kind string, u *unstructured.Unstructured) *bind
 		}}
 	}
 	b.Kind = kind
-	return bindingOf(b)
+	watched := bindingOf(b)
+	watched.workload = s.engine.Counted(watched.workload) // Its usage is compared with holds, which have only what is counted.
+	return watched
 }
 
 // Run follows the control plane and the members until ctx ends.

@@ -25,6 +25,8 @@ type Config struct {
 	Profiles map[string]*policy.Profile
 	// Profile is that of every workload. Without it, each has the default of its kind.
 	Profile string
+	// Ignored are left out of every request.
+	Ignored engine.IgnoredResources
 	// Now is the time of the whole run, so nothing expires during it.
 	Now time.Time
 	// Progress is called after each decision.
@@ -45,7 +47,7 @@ func Run(ctx context.Context, config Config, set *objects.Set) (result *Result, 
 	defer ledger.Close()
 
 	s := &simulation{Config: config, evicted: map[workloadOnTarget]int32{}, engine: engine.New(engine.Config{
-		Ledger: ledger, Profiles: config.Profiles, Now: func() time.Time { return config.Now }, RecordLimit: math.MaxInt,
+		Ledger: ledger, Profiles: config.Profiles, Now: func() time.Time { return config.Now }, RecordLimit: math.MaxInt, Ignored: config.Ignored,
 	})}
 	s.engine.Observe(reservation.Observation{Reports: set.Reports, Budgets: set.Budgets})
 	return s.run(ctx, slices.Clone(set.Pending))

@@ -146,7 +146,7 @@ func (b *bound) roomOf(t *fleet.Target) *reclaimable {
 func (r *reclaimable) replicasOf(d *demand) int64 {
 	room, replicas := r.below(d.key.priority), int64(fleet.Unlimited)
 	for resource, amount := range d.cost.All() {
-		if amount > 0 && (resource != fleet.Pods || r.limitsPods) {
+		if amount > 0 && (resource != fleet.Pods || r.limitsPods) && !slices.Contains(r.target.Report().Uncounted, resource) {
 			replicas = min(replicas, room.Get(resource)/amount)
 		}
 	}

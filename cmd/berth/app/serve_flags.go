@@ -18,6 +18,8 @@ const (
 	sourceKarmada    = "karmada"
 )
 
+const ignoredResourcesUsage = "resources that berth does not count, as `NAME,…` or in groups such as example.com/*"
+
 type serveOptions struct {
 	listen            listenOptions
 	store             storeOptions
@@ -32,6 +34,7 @@ type serveOptions struct {
 	preempt           bool
 	profiles          config.Options
 	protectionCeiling int32
+	ignored           engine.IgnoredResources
 	queueLimit        int
 	recordLimit       int
 	maxRequests       int
@@ -68,6 +71,7 @@ func newServeCommand(plugins []policy.Factory) *cobra.Command {
 	flags.DurationVar(&o.profiles.Preemption.MinRuntime, "min-runtime", 0, "how long every workload runs before it may be evicted")
 	flags.Int32Var(&o.protectionCeiling, "protection-ceiling", engine.DefaultProtectionCeiling,
 		"`priority` from which a preemptor is not stopped by the berth.dev/ protections of its victims")
+	flags.Var(&o.ignored, "ignored-resources", ignoredResourcesUsage)
 	flags.IntVar(&o.queueLimit, "queue-limit", engine.DefaultQueueLimit, "the most workloads that may wait")
 	flags.IntVar(&o.recordLimit, "record-limit", engine.DefaultRecordLimit, "the most reservations, and the most pushed targets, that are kept")
 	flags.IntVar(&o.maxRequests, "max-requests", 1024, "the most requests under way, for the API, the extender, the webhooks and long polls each")

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth/berth/internal/config"
+	"github.com/berth/berth/internal/engine"
 	"github.com/berth/berth/internal/manifest/objects"
 	"github.com/berth/berth/internal/simulate"
 	"github.com/berth/berth/policy"
@@ -26,6 +27,7 @@ type simulateOptions struct {
 	profiles config.Options
 	profile  string
 	preempt  bool
+	ignored  engine.IgnoredResources
 	output   outputOptions
 }
 
@@ -51,6 +53,7 @@ func newSimulateCommand(plugins []policy.Factory) *cobra.Command {
 	flags.StringVar(&o.profiles.File, "config", "", "`file` of policy profiles")
 	flags.StringVar(&o.profile, "profile", "", "`name` of the profile for every workload (default \"default\", and \"karmada\" for bindings)")
 	flags.BoolVar(&o.preempt, "preemption", true, "let workloads evict those of lower priority")
+	flags.Var(&o.ignored, "ignored-resources", ignoredResourcesUsage)
 	o.output.addFlags(cmd)
 	return cmd
 }
@@ -75,7 +78,9 @@ func (o *simulateOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	progress := newProgressLine(cmd.ErrOrStderr())
-	result, err := simulate.Run(cmd.Context(), simulate.Config{Profiles: profiles, Profile: o.profile, Now: time.Now().UTC(), Progress: progress.show}, set)
+	result, err := simulate.Run(cmd.Context(), simulate.Config{
+		Profiles: profiles, Profile: o.profile, Ignored: o.ignored, Now: time.Now().UTC(), Progress: progress.show,
+	}, set)
 	progress.erase()
 	switch {
 	case err != nil:
