@@ -103,6 +103,12 @@ linters:
             - github.com/berth/berth/internal/waiting
             - github.com/berth/berth/internal/engine
           deny: *other-layers
+        devices:
+          list-mode: lax
+          files: ["${base-path}/internal/devices/**", "!$test"]
+          allow:
+            - github.com/berth/berth/fleet
+          deny: *other-layers
         kube:
           list-mode: lax
           files: ["${base-path}/internal/kube/**", "!$test"]
@@ -114,6 +120,7 @@ linters:
             - github.com/berth/berth/internal/engine
             - github.com/berth/berth/internal/events
             - github.com/berth/berth/internal/feed
+            - github.com/berth/berth/internal/devices
             - github.com/berth/berth/internal/kube
           deny: *other-layers
         karmada:
