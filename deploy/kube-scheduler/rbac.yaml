@@ -21,6 +21,10 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
+  # To count devices. Without this berth works, but cannot reserve them.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices, resourceclaims]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods/eviction, events]
     verbs: [create]

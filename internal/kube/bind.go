@@ -76,14 +76,18 @@ func (s *Source) fetch(ctx context.Context, id fleet.ID) (*pod, error) {
 }
 
 func (s *Source) reserveAndBind(ctx context.Context, p *pod, node string, deadline time.Time) error {
+	w, err := s.awaitClaims(ctx, p.pending, p.claims)
+	if err != nil {
+		return err
+	}
 	write := engine.Write{
-		Request: engine.Request{Workload: p.pending, TTL: s.fenceAfter},
+		Request: engine.Request{Workload: w, TTL: s.fenceAfter},
 		After:   []fleet.Assignment{{Target: node, Replicas: 1}}, ResourceVersion: p.version,
 	}
 	if err := s.engine.HoldWrite(ctx, write); err != nil {
 		return err
 	}
-	err := s.sendWhileThrottled(ctx, p, node, deadline)
+	err = s.sendWhileThrottled(ctx, p, node, deadline)
 	if err == nil {
 		return nil
 	}

@@ -38,6 +38,7 @@ type cluster struct {
 	budgets map[string]map[string]budget
 	// version is how far the pods have been read.
 	version uint64
+	devices clusterDevices
 }
 
 func newCluster(client kubernetes.Interface, log *zap.Logger, changed publisher) *cluster {
@@ -48,6 +49,7 @@ func newCluster(client kubernetes.Interface, log *zap.Logger, changed publisher)
 		bound:   map[string][]*fleet.Running{},
 		budgets: map[string]map[string]budget{},
 	}
+	c.devices.init()
 	c.feeds = []*feed.Feed{
 		feed.New(client.CoreV1().Nodes(), feed.Config[*corev1.Node, fleet.Node]{
 			Name: "nodes", Example: &corev1.Node{}, Convert: NodeOf, Apply: c.applyNodes, Logger: log,
@@ -81,22 +83,31 @@ func (c *cluster) applyNodes(change feed.Change[fleet.Node]) {
 	touched := sets.New[string]()
 	if change.Reset {
 		touched = sets.KeySet(c.nodes)
-		clear(c.nodes)
+		for name := range touched {
+			c.deleteNode(name)
+		}
 	}
 	for _, n := range change.Put {
 		// Most updates of a node are heartbeats.
 		if !reflect.DeepEqual(c.nodes[n.Name], n) {
+			c.devices.inventory.UpdateNode(c.nodes[n.Name].Allocatable, n.Allocatable)
 			c.nodes[n.Name] = n
 			touched.Insert(n.Name)
 		}
 	}
 	for _, n := range change.Deleted {
-		delete(c.nodes, n.Name)
+		c.deleteNode(n.Name)
 		touched.Insert(n.Name)
 	}
+	c.takeDeviceChanges(touched)
 	if len(touched) > 0 {
 		c.changed(touched, nil)
 	}
+}
+
+func (c *cluster) deleteNode(name string) {
+	c.devices.inventory.UpdateNode(c.nodes[name].Allocatable, fleet.Resources{})
+	delete(c.nodes, name)
 }
 
 func (c *cluster) applyPods(change feed.Change[*pod]) {

@@ -61,6 +61,13 @@ func NewOffer(args *extenderv1.ExtenderArgs) (*Offer, error) {
 
 // filter runs the filters, unless they have run and nothing has changed since.
 func (x *Extender) filter(ctx context.Context, o *Offer) error {
+	w, err := x.workloadOf(ctx, o.args.Pod)
+	if err != nil {
+		return err
+	}
+	if x.source != nil {
+		x.source.awaitTurn(ctx, w)
+	}
 	view, err := x.engine.View(ctx)
 	if err != nil {
 		return err
@@ -73,7 +80,7 @@ func (x *Extender) filter(ctx context.Context, o *Offer) error {
 		snapshot = withNodes(snapshot, o.args.Nodes.Items)
 	}
 	targets, unknown := snapshot.Select(o.names)
-	cycle, err := x.engine.FilterAmong(snapshot, WorkloadOf(o.args.Pod), targets)
+	cycle, err := x.engine.FilterAmong(snapshot, w, targets)
 	if err == nil {
 		o.cycle, o.unknown = cycle, unknown
 	}
@@ -114,6 +121,7 @@ func (x *Extender) Filter(ctx context.Context, o *Offer) *extenderv1.ExtenderFil
 	switch w := o.cycle.Workload; {
 	case x.source == nil:
 	case len(passed) > 0:
+		x.source.takeTurn(o.cycle)
 		x.source.notePassed(ctx, w.ID)
 	default:
 		x.source.noteRejected(w, o.names)

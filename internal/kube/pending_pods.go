@@ -185,7 +185,8 @@ func (s *Source) stillPending() (pending []*pendingPod) {
 			delete(s.pending.byID, id)
 			delete(s.pending.histories, id)
 		} else if p != nil { // Otherwise the watch has yet to show it.
-			pending = append(pending, known)
+			s.pending.byID[id] = s.recounted(known, p)
+			pending = append(pending, s.pending.byID[id])
 		}
 	}
 	return pending

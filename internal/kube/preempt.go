@@ -18,7 +18,10 @@ func (x *Extender) Preempt(ctx context.Context, args *extenderv1.ExtenderPreempt
 	if args.Pod == nil {
 		return nil, &engine.InvalidError{Field: "Pod", Reason: "is required"}
 	}
-	w := WorkloadOf(args.Pod)
+	w, err := x.workloadOf(ctx, args.Pod)
+	if err != nil {
+		return nil, err
+	}
 	call, objects := preemptCallOf(args, x.engine.Now())
 	p := &preemptor{workload: w, constraints: constraintsOf(args.Pod, w.Namespace), call: call}
 

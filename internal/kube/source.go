@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -43,6 +44,7 @@ type Source struct {
 	client        kubernetes.Interface
 	cluster       *cluster
 	pending       pendingPods
+	deviceTurn    atomic.Pointer[deviceTurn]
 	events        *events.Queue
 	fenceAfter    time.Duration
 	nominationTTL time.Duration
@@ -62,6 +64,7 @@ func NewSource(config Config) (*Source, error) {
 	}
 	s.cluster = newCluster(client, config.Logger, s.publish)
 	s.cluster.watchBudgets(client, config.Logger)
+	s.cluster.watchDevices(client, config.Logger)
 	s.pending.byID, s.pending.histories = map[fleet.ID]*pendingPod{}, map[fleet.ID]podHistory{}
 	return s, config.Engine.Attach(s)
 }
@@ -93,7 +96,7 @@ func (s *Source) publish(nodes sets.Set[string], budgets map[fleet.BudgetID]flee
 	for name := range nodes {
 		reports[name] = nil
 		if node, known := s.cluster.nodes[name]; known {
-			reports[name] = ReportOf(node, s.cluster.bound[name])
+			reports[name] = s.cluster.reportOf(node)
 		}
 	}
 	s.engine.Observe(reservation.Observation{Reports: reports, Budgets: budgets, Watch: podWatch, ResourceVersion: s.cluster.version})
@@ -119,7 +122,7 @@ func (s *Source) CanEvict(t *fleet.Tenant) bool {
 func (s *Source) Pending(_ context.Context, id fleet.ID) (engine.Request, bool, error) {
 	id.Kind = cmp.Or(id.Kind, KindPod)
 	if p, _ := s.cluster.pod(id); p != nil && p.waits() {
-		return engine.Request{Workload: p.pending}, true, nil
+		return engine.Request{Workload: s.cluster.withClaims(p.pending, p.claims)}, true, nil
 	}
 	return engine.Request{}, false, nil
 }

@@ -13,6 +13,7 @@ import (
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/devices"
 	"github.com/berth/berth/internal/feed"
 )
 
@@ -78,6 +79,7 @@ type pod struct {
 	version uint64
 	labels  labelSet
 	owner   unique.Handle[Owner]
+	claims  *devices.PodClaims
 	// pending and constraints are set until the pod is bound.
 	pending     *fleet.Workload
 	constraints *podConstraints
@@ -104,6 +106,7 @@ func podOf(p *corev1.Pod) *pod {
 	if p.DeletionTimestamp != nil {
 		kept.running.GraceEndsAt = p.DeletionTimestamp.UTC()
 	}
+	kept.claims = devices.PodClaimsOf(p)
 	if p.Status.StartTime != nil {
 		kept.running.StartTime = p.Status.StartTime.UTC()
 	}

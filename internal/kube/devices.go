@@ -1,0 +1,198 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/devices"
+	"github.com/berth/berth/internal/feed"
+)
+
+// claimTimeout is how long a verb waits for the watch to show a claim that the scheduler has seen.
+const claimTimeout = time.Second
+
+var errClaimNotSeen = errors.New("the pod's ResourceClaim has not been seen yet")
+
+// clusterDevices is what the watches show of a cluster's devices.
+type clusterDevices struct {
+	// inventory and forbidden are guarded by the cluster's lock.
+	inventory *devices.Inventory
+	// forbidden has the resources that berth may not read.
+	forbidden sets.Set[string]
+	// names is the inventory's, for the committer, which must not wait for that lock.
+	names atomic.Pointer[devices.Names]
+}
+
+func (d *clusterDevices) init() {
+	d.inventory, d.forbidden = devices.NewInventory(), sets.New[string]()
+	d.names.Store(d.inventory.Names())
+}
+
+func (c *cluster) watchDevices(client kubernetes.Interface, log *zap.Logger) {
+	api, inventory := client.ResourceV1(), c.devices.inventory
+	c.feeds = append(c.feeds,
+		feed.New(api.DeviceClasses(), feed.Config[*resourcev1.DeviceClass, *devices.Class]{
+			Name: "deviceclasses", Example: &resourcev1.DeviceClass{}, Convert: devices.ClassOf, Logger: log, Optional: c.optionalDeviceKind("deviceclasses"),
+			Apply: func(change feed.Change[*devices.Class]) {
+				if change.Reset || len(change.Put)+len(change.Deleted) > 0 {
+					c.changeDevices(func(sets.Set[string]) { inventory.UpdateClasses(change.Reset, change.Put, change.Deleted) })
+				}
+			},
+		}),
+		feed.New(api.ResourceSlices(), feed.Config[*resourcev1.ResourceSlice, *devices.Slice]{
+			Name: "resourceslices", Example: &resourcev1.ResourceSlice{}, Convert: devices.SliceOf, Logger: log, Optional: c.optionalDeviceKind("resourceslices"),
+			Apply: func(change feed.Change[*devices.Slice]) {
+				c.changeDevices(func(sets.Set[string]) { inventory.UpdateSlices(change.Reset, change.Put, change.Deleted) })
+			},
+		}),
+		feed.New(api.ResourceClaims(corev1.NamespaceAll), feed.Config[*resourcev1.ResourceClaim, *devices.Claim]{
+			Name: "resourceclaims", Example: &resourcev1.ResourceClaim{}, Convert: devices.ClaimOf, Logger: log, Optional: c.optionalDeviceKind("resourceclaims"),
+			Apply: c.applyClaims,
+		}),
+	)
+}
+
+func (c *cluster) optionalDeviceKind(resource string) *feed.Optional {
+	return &feed.Optional{
+		Group: resourcev1.GroupName, Consequence: "devices from DRA are left to the scheduler, and cannot be reserved",
+		Changed: func(absence feed.Absence) {
+			c.changeDevices(func(sets.Set[string]) {
+				c.devices.forbidden.Delete(resource)
+				if absence == feed.Forbidden {
+					c.devices.forbidden.Insert(resource)
+				}
+				c.devices.inventory.SetHidden(len(c.devices.forbidden) > 0)
+			})
+		},
+	}
+}
+
+func (c *cluster) applyClaims(change feed.Change[*devices.Claim]) {
+	c.changeDevices(func(touched sets.Set[string]) {
+		for _, key := range c.devices.inventory.UpdateClaims(change.Reset, change.Put, change.Deleted) {
+			if p := c.pods[key]; p != nil && p.running.Node != "" {
+				touched.Insert(p.running.Node)
+			}
+		}
+	})
+}
+
+// changeDevices makes a change to the inventory, and publishes it even if no node is touched, since a pending pod's requests may be.
+func (c *cluster) changeDevices(change func(touched sets.Set[string])) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	touched := sets.New[string]()
+	change(touched)
+	c.takeDeviceChanges(touched)
+	c.changed(touched, nil)
+}
+
+// takeDeviceChanges adds the nodes whose devices have changed to touched. It is called with the lock held.
+func (c *cluster) takeDeviceChanges(touched sets.Set[string]) {
+	c.devices.names.Store(c.devices.inventory.Names())
+	nodes, all := c.devices.inventory.Changes()
+	if !all {
+		touched.Insert(nodes...)
+		return
+	}
+	for name := range c.nodes {
+		touched.Insert(name)
+	}
+}
+
+// reportOf returns the report of a node, with its devices. It is called with the lock held.
+func (c *cluster) reportOf(node fleet.Node) *fleet.Report {
+	report := ReportOf(node, c.bound[node.Name])
+	c.devices.inventory.Count(report, func(r *fleet.Running) *devices.PodClaims { return c.pods[keyOf(r.ID)].claims })
+	return report
+}
+
+// withClaims returns a pod's workload with the devices of its claims among its requests.
+func (c *cluster) withClaims(w *fleet.Workload, claims *devices.PodClaims) *fleet.Workload {
+	if claims == nil {
+		return w
+	}
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return withRequests(w, requestsOf(w).Add(c.devices.inventory.Wanted(w.Name, claims)))
+}
+
+func (c *cluster) hasClaims(claims *devices.PodClaims) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.devices.inventory.HasClaims(claims)
+}
+
+// requestsOf returns the requests of a pod's workload.
+func requestsOf(w *fleet.Workload) fleet.Resources { return w.Components[0].Requests }
+
+func withRequests(w *fleet.Workload, requests fleet.Resources) *fleet.Workload {
+	changed := *w
+	changed.Components = slices.Clone(w.Components)
+	changed.Components[0].Requests = requests
+	return &changed
+}
+
+// CountRequests implements [engine.RequestCounter].
+func (s *Source) CountRequests(id fleet.ID, requests fleet.Resources) fleet.Resources {
+	return s.cluster.devices.names.Load().Counted(requests, id.Kind == KindPod)
+}
+
+// workloadOf translates a pod that the scheduler asks about.
+func (x *Extender) workloadOf(ctx context.Context, p *corev1.Pod) (*fleet.Workload, error) {
+	if x.source == nil {
+		return WorkloadOf(p), nil
+	}
+	return x.source.awaitClaims(ctx, WorkloadOf(p), devices.PodClaimsOf(p))
+}
+
+// awaitClaims is [cluster.withClaims] for a pod whose claims the scheduler has seen. If berth
+// went on without one of them, the pod could take a reserved device.
+func (s *Source) awaitClaims(ctx context.Context, w *fleet.Workload, claims *devices.PodClaims) (*fleet.Workload, error) {
+	if claims != nil && !s.await(ctx, claimTimeout, func() bool { return s.cluster.hasClaims(claims) }) {
+		return w, errClaimNotSeen
+	}
+	return s.cluster.withClaims(w, claims), nil
+}
+
+// await waits for a condition on the watches or the ledger, and reports whether it came true in time.
+func (s *Source) await(ctx context.Context, timeout time.Duration, holds func() bool) bool {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	for {
+		changed := s.engine.Latest().Superseded()
+		if holds() {
+			return true
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// recounted returns a pending pod with the requests that it is counted at now, or the same one if they are
+// unchanged. They change without the pod changing when another pod comes to pay for its claim, or a class changes.
+func (s *Source) recounted(known *pendingPod, p *pod) *pendingPod {
+	if p.version < known.workload.Version {
+		return known
+	}
+	requests := requestsOf(s.engine.Counted(s.cluster.withClaims(p.pending, p.claims)))
+	if requests.Equal(requestsOf(known.workload)) {
+		return known
+	}
+	next := *known
+	next.workload = withRequests(known.workload, requests)
+	return &next
+}
