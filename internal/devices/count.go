@@ -26,13 +26,14 @@ func (v *Inventory) Wanted(pod string, claims *PodClaims) (wanted fleet.Resource
 	}
 	for _, key := range claims.named {
 		if claim := v.claims[key]; claim != nil && (len(claim.consumers) == 0 || claim.consumers[0] == pod) {
-			wanted = wanted.Add(v.wantedBy(claim))
+			wanted = wanted.Add(v.WantedBy(claim))
 		}
 	}
 	return wanted
 }
 
-func (v *Inventory) wantedBy(claim *Claim) (wanted fleet.Resources) {
+// WantedBy returns what a claim is sure to take once it is allocated.
+func (v *Inventory) WantedBy(claim *Claim) (wanted fleet.Resources) {
 	for class, count := range claim.wanted {
 		wanted = wanted.Add(v.names.Counted(fleet.Resources{}.With(resourceOf(class), count), false))
 	}
@@ -48,10 +49,10 @@ func (v *Inventory) Count(report *fleet.Report, claimsOf func(*fleet.Running) *P
 	node := report.Nodes[0]
 	uncounted := v.uncountedOn(node)
 	if !v.hidden {
+		report.Running, node.Used = v.chargePods(node, report.Running, claimsOf)
 		for _, d := range v.onNode[node.Name] {
 			node.Allocatable = node.Allocatable.Add(v.amountOf(d))
 		}
-		report.Running, node.Used = v.chargePods(node.Name, report.Running, claimsOf)
 	}
 	node.Allocatable = node.Allocatable.Without(uncounted.Has)
 	report.Nodes, report.Uncounted = []fleet.Node{node}, sets.List(uncounted)
@@ -105,18 +106,17 @@ func (v *Inventory) amountOf(d *device) (amount fleet.Resources) {
 //
 // A claim that several pods share is charged once, and to none of them, because evicting one would
 // not free it. The exception is a pod with slots in an advance reservation: those must be seen to be in use.
-func (v *Inventory) chargePods(node string, pods []*fleet.Running, claimsOf func(*fleet.Running) *PodClaims) (charged []*fleet.Running, used fleet.Resources) {
+func (v *Inventory) chargePods(node fleet.Node, pods []*fleet.Running, claimsOf func(*fleet.Running) *PodClaims) (charged []*fleet.Running, used fleet.Resources) {
 	charged = slices.Clone(pods)
 	users := map[types.NamespacedName][]*fleet.Running{}
 	for i, running := range pods {
-		claims := claimsOf(running)
-		if claims == nil {
+		claims := valueOf(claimsOf(running))
+		requests := v.requestsOn(node, running.Requests, claims)
+		if claims.named == nil && requests.Equal(running.Requests) {
 			continue
 		}
 		charged[i] = new(*running)
-		if claims.generatedFor != nil {
-			charged[i].Requests = v.withGenerated(node, running.Requests, claims)
-		}
+		charged[i].Requests = requests
 		for _, key := range claims.named {
 			users[key] = append(users[key], charged[i])
 		}
@@ -125,7 +125,7 @@ func (v *Inventory) chargePods(node string, pods []*fleet.Running, claimsOf func
 	for key, sharers := range users {
 		// The order of the pods must not decide who pays.
 		slices.SortFunc(sharers, func(a, b *fleet.Running) int { return a.Compare(b.ID) })
-		cost, payer := v.usedBy(node, v.claims[key]), 0
+		cost, payer := v.usedBy(node.Name, v.claims[key]), 0
 		if len(sharers) > 1 {
 			payer = slices.IndexFunc(sharers, func(r *fleet.Running) bool { return r.Claim != "" })
 		}
@@ -141,14 +141,23 @@ func (v *Inventory) chargePods(node string, pods []*fleet.Running, claimsOf func
 	return charged, used
 }
 
-// withGenerated replaces the extended resources that DRA has served with the devices that it has served them with.
-func (v *Inventory) withGenerated(node string, requests fleet.Resources, claims *PodClaims) fleet.Resources {
-	claim := v.claims[claims.generated]
-	if claim == nil || !claim.allocated {
-		return v.names.Counted(requests, false) // The watch of claims is behind that of pods.
+// requestsOn returns a bound pod's requests, with those that DRA has served replaced by the devices that it got.
+//
+// A pod may also ask for a class's resource and have no claim for it: a device plugin that has since been
+// removed served it, or it was bound without the scheduler. The scheduler takes no device to be its own, so nor does berth.
+func (v *Inventory) requestsOn(node fleet.Node, requests fleet.Resources, claims PodClaims) fleet.Resources {
+	generated := func(name string) bool { return slices.Contains(claims.generatedFor, name) }
+	rest := requests.Without(func(name string) bool {
+		return generated(name) || v.names.provided.Has(name) && node.Allocatable.Get(name) == 0
+	})
+	if claims.generatedFor == nil {
+		return rest
 	}
-	rest := requests.Without(func(name string) bool { return slices.Contains(claims.generatedFor, name) })
-	return rest.Add(v.usedBy(node, claim))
+	if claim := v.claims[claims.generated]; claim != nil && claim.allocated {
+		return rest.Add(v.usedBy(node.Name, claim))
+	}
+	// The watch of claims is behind that of pods.
+	return rest.Add(v.names.Counted(requests.Without(func(name string) bool { return !generated(name) }), false))
 }
 
 // usedBy returns what a bound pod's claim takes. A device that has left the slices is no longer
@@ -158,7 +167,7 @@ func (v *Inventory) usedBy(node string, claim *Claim) (used fleet.Resources) {
 	case claim == nil:
 		return used
 	case !claim.allocated:
-		return v.wantedBy(claim) // The watch of claims is behind that of pods.
+		return v.WantedBy(claim) // The watch of claims is behind that of pods.
 	}
 	for _, id := range claim.devices {
 		used = used.Add(v.amountOf(v.onNode[node][id]))

@@ -222,6 +222,8 @@ func TestWhatAClaimAsksFor(t *testing.T) {
 func TestWhatBoundPodsUse(t *testing.T) {
 	const oneBig, one = "c/big=1,c/gpu=1,x.io/gpu=1", "c/gpu=1,x.io/gpu=1"
 	v, extended := inventory(slice("s")), pod("p", "x.io/gpu=1")
+	want(t, "with no claim at all", count(v, "", nil, extended).Occupied(), "")
+	want(t, "from a device plugin", count(v, "x.io/gpu=1", nil, extended).Occupied(), "x.io/gpu=1")
 	want(t, "before the generated claim is seen", count(v, "", byGenerated, extended).Occupied(), one)
 	putClaim(v, exactly("gpu", 1), nil, nil)
 	want(t, "before the allocation is seen", count(v, "", byName, pod("p", "")).Occupied(), one)

@@ -15,6 +15,8 @@ import (
 type Names struct {
 	// ofClass has the resource names of each class.
 	ofClass map[string][]string
+	// provided has all of those names.
+	provided sets.Set[string]
 	// implied has, for a resource name, all the names that its devices are sure to have.
 	implied map[string][]string
 	// listed has the extended resources that some node has in its own allocatable, as from a device plugin.
@@ -52,8 +54,8 @@ func (n *Names) Counted(requests fleet.Resources, isPod bool) fleet.Resources {
 
 // HasClass reports whether some of the requests are for a resource that a class provides.
 func (n *Names) HasClass(requests fleet.Resources) bool {
-	for _, names := range n.ofClass {
-		if slices.ContainsFunc(names, func(name string) bool { return requests.Get(name) > 0 }) {
+	for name, amount := range requests.All() {
+		if amount > 0 && n.provided.Has(name) {
 			return true
 		}
 	}
@@ -90,9 +92,10 @@ func (v *Inventory) deriveNames() {
 	if v.hidden {
 		return
 	}
-	v.names.ofClass, v.names.implied = v.namesOfClasses(), map[string][]string{}
+	v.names.ofClass, v.names.provided, v.names.implied = v.namesOfClasses(), sets.New[string](), map[string][]string{}
 	containing := v.containingClasses()
 	for class, own := range v.names.ofClass {
+		v.names.provided.Insert(own...)
 		implied := sets.New(own...)
 		for other := range containing[class] {
 			implied.Insert(v.names.ofClass[other]...)

@@ -19,6 +19,7 @@ const (
 	reasonRoomReserved     = "RoomReserved"
 	reasonVictimsProtected = "VictimsProtected"
 	reasonEvictionRefused  = "EvictionRefused"
+	reasonUnknownResource  = "UnknownResource"
 )
 
 func (s *Source) warn(pod fleet.ID, reason, message string) {
@@ -27,6 +28,11 @@ func (s *Source) warn(pod fleet.ID, reason, message string) {
 
 // explainRejection is for a pod that the scheduler would have bound, and that passed berth's filter on no node.
 func (s *Source) explainRejection(cycle *policy.Cycle) {
+	if unknown := unknownResources(cycle.Snapshot, requestsOf(cycle.Workload)); len(unknown) > 0 {
+		s.warn(cycle.Workload.ID, reasonUnknownResource, fmt.Sprintf(
+			"No node lists %s. If the scheduler is set to ignore it, give it to berth's --ignored-resources too", events.Abridge(unknown)))
+		return
+	}
 	holders := sets.New[string]()
 	for i := range cycle.Candidates {
 		candidate := &cycle.Candidates[i]
@@ -38,6 +44,20 @@ func (s *Source) explainRejection(cycle *policy.Cycle) {
 	if claimed := cycle.Ask.Claimed(); claimed != nil && len(holders) == 0 {
 		s.warn(cycle.Workload.ID, reasonRoomReserved, fmt.Sprintf("The pod claims %s, whose free slots are on nodes that the scheduler did not offer", describeHolder(claimed)))
 	}
+}
+
+// unknownResources returns the requested resources that no node lists or leaves uncounted.
+func unknownResources(snapshot *fleet.Snapshot, requests fleet.Resources) (unknown []string) {
+	for name, amount := range requests.All() {
+		knows := func(node *fleet.Target) bool {
+			_, listed := node.Allocatable().Lookup(name)
+			return listed || slices.Contains(node.Report().Uncounted, name)
+		}
+		if amount > 0 && !slices.ContainsFunc(snapshot.Targets(), knows) {
+			unknown = append(unknown, name)
+		}
+	}
+	return unknown
 }
 
 func (s *Source) warnOfHolders(pod fleet.ID, holders sets.Set[string]) {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"reflect"
+	goruntime "runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -42,17 +44,18 @@ func TestDevices(t *testing.T) {
 	applyShippedRBAC(t, started.APIServer)
 	c := &deviceCluster{&cluster{started.APIServer}, started.Kubelet}
 	c.createClass(t)
-	for name, scenario := range map[string]func(*testing.T, *deviceCluster){
-		"every way of asking is bound and counted once": everyWayOfAskingIsCountedOnce,
-		"reserved devices go only to claimants":         reservedDevicesGoOnlyToClaimants,
-		"what cannot be counted is bound":               whatCannotBeCountedIsBound,
-		"a pod is woken when a late watch catches up":   lateWatchOnlyDelaysAPod,
-		"a pod that is refused at bind moves on":        podRefusedAtBindMovesOn,
-		"rights that come late are picked up":           lateRightsArePickedUp,
-		"an API that comes late is picked up":           lateAPIIsPickedUp,
-		"an ignored resource is not counted":            ignoredResourceIsNotCounted,
+	for _, scenario := range []func(*testing.T, *deviceCluster){
+		everyWayOfAskingIsCountedOnce,
+		reservedDevicesGoOnlyToClaimants,
+		whatCannotBeCountedIsBound,
+		lateWatchOnlyDelaysAPod,
+		podRefusedAtBindMovesOn,
+		lateRightsArePickedUp,
+		lateAPIIsPickedUp,
+		ignoredResourceIsNotCounted,
 	} {
-		t.Run(name, func(t *testing.T) {
+		name := goruntime.FuncForPC(reflect.ValueOf(scenario).Pointer()).Name()
+		t.Run(name[strings.LastIndex(name, ".")+1:], func(t *testing.T) {
 			c.reset(t)
 			scenario(t, c)
 		})
@@ -129,7 +132,8 @@ func gpuPod(name, way string) *corev1.Pod {
 	return pod
 }
 
-var waysOfAsking = []string{byClaim, gpuName, gpuClassName}
+// waysOfAsking leaves out gpuClassName, for which kube-scheduler 1.34 allocates nothing. Such pods are put to the filter directly.
+var waysOfAsking = []string{byClaim, gpuName}
 
 func (c *deviceCluster) scheduler(t *testing.T, b *berth) {
 	t.Helper()
@@ -157,12 +161,12 @@ func (c *deviceCluster) waitRefused(t *testing.T, wantBound int, pods ...*corev1
 }
 
 func everyWayOfAskingIsCountedOnce(t *testing.T, c *deviceCluster) {
-	c.gpuNode(t, "dra", 4)
+	c.gpuNode(t, "dra", 3)
 	b := c.berth(t)
 	c.scheduler(t, b)
 	for i, way := range waysOfAsking {
 		c.WaitBound(t, c.CreatePod(t, gpuPod(fmt.Sprint("p", i), way)))
-		b.waitFree(t, "dra", fmt.Sprint(gpuName, "=", 3-i))
+		b.waitFree(t, "dra", fmt.Sprint(gpuName, "=", 2-i))
 	}
 
 	// Pods that share a claim need only the last device, however many come at once.
@@ -224,7 +228,7 @@ func reservedDevicesGoOnlyToClaimants(t *testing.T, c *deviceCluster) {
 
 		var others []*corev1.Pod
 		for i := range 6 {
-			others = append(others, c.CreatePod(t, gpuPod(fmt.Sprint("other", i), waysOfAsking[i/2])))
+			others = append(others, c.CreatePod(t, gpuPod(fmt.Sprint("other", i), waysOfAsking[i/3])))
 		}
 		c.waitRefused(t, 1, others...)
 		allocated := slices.DeleteFunc(c.claims(t), func(claim resourcev1.ResourceClaim) bool { return claim.Status.Allocation == nil })
@@ -234,11 +238,16 @@ func reservedDevicesGoOnlyToClaimants(t *testing.T, c *deviceCluster) {
 
 		b.Kill()
 		b.Restart()
-		for i, way := range waysOfAsking {
-			pod := gpuPod(fmt.Sprint("claimant", i), way)
+		byClassName := gpuPod("by-class-name", gpuClassName)
+		must(t, b.checkFit(t, byClassName, node, false))
+		byClassName.Labels = map[string]string{"berth.dev/reservation": "team"}
+		must(t, b.checkFit(t, byClassName, node, true))
+		for i := range 3 {
+			pod := gpuPod(fmt.Sprint("claimant", i), waysOfAsking[i%2])
 			pod.Labels = map[string]string{"berth.dev/reservation": "team"}
 			c.WaitBound(t, c.CreatePod(t, pod))
 		}
+		b.waitFree(t, node, gpuClassName+"=0")
 		b.unreserve(t, "team")
 	}
 }
@@ -358,7 +367,7 @@ func lateRightsArePickedUp(t *testing.T, c *deviceCluster) {
 		t.Errorf("the log names the missing right %d times:\n%s", n, b.Logs())
 	}
 	setRules(shipped)
-	b.waitFree(t, "dra", gpuName+"=1")
+	b.waitFree(t, "dra", gpuName+"=2")
 }
 
 func lateAPIIsPickedUp(t *testing.T, c *deviceCluster) {
@@ -397,4 +406,14 @@ func ignoredResourceIsNotCounted(t *testing.T, c *deviceCluster) {
 
 	unknown := c.pod(t, "unknown", "other.example/seat=1")
 	c.waitRefused(t, 0, unknown)
+	harness.Eventually(t, func() error {
+		events, err := c.Client.CoreV1().Events(unknown.Namespace).List(t.Context(), metav1.ListOptions{
+			FieldSelector: "reason=UnknownResource,involvedObject.uid=" + string(unknown.UID),
+		})
+		must(t, err)
+		if text := events.String(); !strings.Contains(text, "other.example/seat") || !strings.Contains(text, "--ignored-resources") {
+			return fmt.Errorf("no Event names the resource and the flag: %s", text)
+		}
+		return nil
+	})
 }
