@@ -11,6 +11,7 @@ imagePullSecrets: []
 profiles: []
 preemption: true
 violateBudgets: false
+ignoredResources: []
 extraArgs: []
 flowSchema: true
 

@@ -52,6 +52,11 @@ func (n *Names) Counted(requests fleet.Resources, isPod bool) fleet.Resources {
 	return counted
 }
 
+// CountRequests is [Names.Counted] for a workload.
+func (n *Names) CountRequests(id fleet.ID, requests fleet.Resources) fleet.Resources {
+	return n.Counted(requests, id.Kind == "Pod")
+}
+
 // HasClass reports whether some of the requests are for a resource that a class provides.
 func (n *Names) HasClass(requests fleet.Resources) bool {
 	for name, amount := range requests.All() {

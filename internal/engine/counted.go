@@ -50,7 +50,7 @@ func (ig *IgnoredResources) Has(name string) bool {
 	})
 }
 
-// RequestCounter is a [Source] on whose targets one thing can have several resource names, as a device can.
+// RequestCounter knows of things that have several resource names, as a device can. A [Source] may be one.
 type RequestCounter interface {
 	// CountRequests returns what requests are counted as. Applying it again changes nothing. It must not block.
 	CountRequests(id fleet.ID, requests fleet.Resources) fleet.Resources
@@ -59,12 +59,11 @@ type RequestCounter interface {
 // Counted returns a workload with the requests that berth counts, or the workload itself if it has those.
 // Every operation starts with it, so it holds for all sources and for the API.
 func (e *Engine) Counted(w *fleet.Workload) *fleet.Workload {
-	counter, hasCounter := e.source.(RequestCounter)
 	counted := w
 	for i := range w.Components {
 		requests := w.Components[i].Requests.Without(e.ignored.Has)
-		if hasCounter {
-			requests = counter.CountRequests(w.ID, requests).Without(e.ignored.Has)
+		if e.counter != nil {
+			requests = e.counter.CountRequests(w.ID, requests).Without(e.ignored.Has)
 		}
 		if requests.Equal(w.Components[i].Requests) {
 			continue

@@ -53,6 +53,8 @@ type Config struct {
 	ProtectionCeiling *int32
 	// Ignored are left out of every request.
 	Ignored IgnoredResources
+	// Counter may be nil. A source that is one takes its place.
+	Counter RequestCounter
 	// Stopping is closed when the process begins to shut down. Long searches then end.
 	Stopping <-chan struct{}
 }
@@ -68,6 +70,7 @@ type Engine struct {
 	recordLimit       int
 	protectionCeiling int32
 	ignored           IgnoredResources
+	counter           RequestCounter
 	history           history
 	searches          *searchpool.Pool
 	// replanning is held by the one request that is planning again. See [Engine.replan].
@@ -93,6 +96,7 @@ func New(config Config) *Engine {
 		queueLimit:        cmp.Or(config.QueueLimit, DefaultQueueLimit),
 		protectionCeiling: *cmp.Or(config.ProtectionCeiling, new(int32(DefaultProtectionCeiling))),
 		ignored:           config.Ignored,
+		counter:           config.Counter,
 		searches:          searches,
 		replanning:        make(chan struct{}, 1),
 	}

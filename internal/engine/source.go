@@ -58,6 +58,9 @@ func (e *Engine) Attach(source Source) error {
 		return fmt.Errorf("the store holds %d pushed targets, so it belongs to --source api; use another data directory or key prefix", pushed)
 	}
 	e.source = source
+	if counter, counts := source.(RequestCounter); counts {
+		e.counter = counter
+	}
 	return nil
 }
 

@@ -145,7 +145,7 @@ func withRequests(w *fleet.Workload, requests fleet.Resources) *fleet.Workload {
 
 // CountRequests implements [engine.RequestCounter].
 func (s *Source) CountRequests(id fleet.ID, requests fleet.Resources) fleet.Resources {
-	return s.cluster.devices.names.Load().Counted(requests, id.Kind == KindPod)
+	return s.cluster.devices.names.Load().CountRequests(id, requests)
 }
 
 // workloadOf translates a pod that the scheduler asks about.

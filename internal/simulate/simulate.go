@@ -47,7 +47,8 @@ func Run(ctx context.Context, config Config, set *objects.Set) (result *Result, 
 	defer ledger.Close()
 
 	s := &simulation{Config: config, evicted: map[workloadOnTarget]int32{}, engine: engine.New(engine.Config{
-		Ledger: ledger, Profiles: config.Profiles, Now: func() time.Time { return config.Now }, RecordLimit: math.MaxInt, Ignored: config.Ignored,
+		Ledger: ledger, Profiles: config.Profiles, Now: func() time.Time { return config.Now }, RecordLimit: math.MaxInt,
+		Ignored: config.Ignored, Counter: set.Names,
 	})}
 	s.engine.Observe(reservation.Observation{Reports: set.Reports, Budgets: set.Budgets})
 	return s.run(ctx, slices.Clone(set.Pending))

@@ -83,13 +83,36 @@ func TestAProfileChangesThePlacement(t *testing.T) {
 	}
 }
 
+func TestDevicesAreCountedAndOtherResourcesCanBeIgnored(t *testing.T) {
+	const given = `[{kind: Node, metadata: {name: node}, status: {allocatable: {cpu: 8}}},
+  {kind: DeviceClass, metadata: {name: gpu}, spec: {extendedResourceName: x.io/gpu, selectors: [{cel: {expression: 'device.driver == "x.io"'}}]}},
+  {kind: ResourceSlice, metadata: {name: s}, spec: {driver: x.io, nodeName: node, pool: {name: p}, devices: [{name: a}, {name: b}, {name: c}]}},
+  {kind: ResourceClaimTemplate, metadata: {name: one}, spec: {spec: {devices: {requests: [{exactly: {deviceClassName: gpu}}]}}}},
+  {kind: ResourceClaim, metadata: {name: used}, status: {allocation: {devices: {results: [{driver: x.io, pool: p, device: a}]}}}},
+  {kind: Pod, metadata: {name: running}, spec: {nodeName: node, containers: [{}], resourceClaims: [{resourceClaimName: used}]}},
+  {kind: Pod, metadata: {name: by-claim}, spec: {containers: [{}], resourceClaims: [{resourceClaimTemplateName: one}]}},
+  {kind: Pod, metadata: {name: by-name}, spec: {containers: [{resources: {limits: {x.io/gpu: 1}}}]}},
+  {kind: Pod, metadata: {name: one-too-many}, spec: {containers: [{resources: {limits: {x.io/gpu: 1}}}]}},
+  {kind: Pod, metadata: {name: licensed}, spec: {containers: [{resources: {limits: {y.io/seat: 1}}}]}}]`
+	const warning = "no target has a count of y.io/seat;"
+	stdout, stderr, _ := berth(t, given, "simulate", "-f", "-")
+	if !strings.Contains(stdout, "placed: 2, unschedulable: 2") || !strings.Contains(stderr, warning) {
+		t.Errorf("without the flag:\n%s%s", stdout, stderr)
+	}
+	stdout, stderr, _ = berth(t, given, "simulate", "-f", "-", "--ignored-resources", "y.io/*")
+	if !strings.Contains(stdout, "placed: 3, unschedulable: 1") || strings.Contains(stderr, warning) {
+		t.Errorf("with the flag:\n%s%s", stdout, stderr)
+	}
+}
+
 func TestWhatCannotBeRunIsRefused(t *testing.T) {
 	for args, want := range map[string]string{
 		"":                "name the files to read with -f",
 		"-f missing.yaml": "missing.yaml",
 		"-f - -f -":       "standard input can be read only once",
 		"-f examples/simulate/cluster.yaml --profile x": `"x" is not one of default, karmada`,
-		"-f -": "there is no Target, Node or Cluster",
+		"-f - --ignored-resources y.io/gpu*":            `"y.io/gpu*" is neither a resource name`,
+		"-f -":                                          "there is no Target, Node or Cluster",
 		"-f examples/simulate -f examples/simulate/cluster.yaml": `cluster.yaml:2: target "gpu-1" is already at examples/simulate/cluster.yaml:2`,
 	} {
 		if stdout, stderr, code := berth(t, "", strings.Fields("simulate "+args)...); code == 0 || stdout != "" || !strings.Contains(stderr, want) {

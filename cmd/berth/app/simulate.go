@@ -38,7 +38,7 @@ func newSimulateCommand(plugins []policy.Factory) *cobra.Command {
 		Short: "Place what is pending in some files, with no server and no cluster",
 		Long: "Place what is pending in some files, highest priority first, and print the placements, the victims and the utilisation.\n\n" +
 			"The files hold Targets and Workloads, or Nodes, Pods, PriorityClasses, PodDisruptionBudgets, Deployments, Jobs,\n" +
-			"Clusters and bindings as kubectl prints them. The exit code is 0 even if something does not fit.",
+			"DRA's objects, Clusters and bindings as kubectl prints them. The exit code is 0 even if something does not fit.",
 		Example: "  kubectl get nodes,pods,priorityclasses,pdb -A -o json | berth simulate -f - -f job.yaml",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
@@ -103,6 +103,10 @@ func (o *simulateOptions) read(cmd *cobra.Command) (*objects.Set, error) {
 	printFileWarnings(cmd.ErrOrStderr(), set.Warnings)
 	if len(set.Reports) == 0 {
 		return nil, fmt.Errorf("%s: there is no Target, Node or Cluster to place anything on", strings.Join(o.files, ", "))
+	}
+	if names := slices.DeleteFunc(set.UncountedResources(), o.ignored.Has); len(names) > 0 {
+		printFileWarnings(cmd.ErrOrStderr(), []string{"no target has a count of " + strings.Join(names, ", ") +
+			"; add the DeviceClasses and ResourceSlices if DRA provides whole devices, or else use --ignored-resources"})
 	}
 	return set, nil
 }

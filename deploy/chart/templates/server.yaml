@@ -128,6 +128,9 @@ spec:
             {{- end }}
             - --preemption={{ $v.preemption }}
             - --violate-budgets={{ $v.violateBudgets }}
+            {{- with $v.ignoredResources }}
+            - {{ printf "--ignored-resources=%s" (join "," .) | quote }}
+            {{- end }}
             {{- range $v.extraArgs }}
             - {{ quote . }}
             {{- end }}

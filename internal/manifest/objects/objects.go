@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/devices"
 	"github.com/berth/berth/internal/karmada/object"
 	"github.com/berth/berth/internal/manifest"
 	"github.com/berth/berth/openapi"
@@ -20,6 +21,8 @@ type Set struct {
 	Budgets map[fleet.BudgetID]fleet.Budget
 	// Pending are in the order of the files.
 	Pending []Pending
+	// Names says what the requests for devices are counted as.
+	Names *devices.Names
 	// Warnings may hold users' text.
 	Warnings []string
 }

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/devices"
 	"github.com/berth/berth/internal/kube"
 	"github.com/berth/berth/internal/manifest"
 	"github.com/berth/berth/openapi"
@@ -23,7 +24,9 @@ func (r *reader) addNode(d manifest.Document) error {
 	if node.Status.Allocatable == nil {
 		node.Status.Allocatable = node.Status.Capacity
 	}
-	return r.putTarget(d, node.Name, kube.ReportOf(kube.NodeOf(node), nil))
+	translated := kube.NodeOf(node)
+	r.devices.inventory.UpdateNode(fleet.Resources{}, translated.Allocatable)
+	return r.putTarget(d, node.Name, kube.ReportOf(translated, nil))
 }
 
 func (r *reader) addPod(d manifest.Document) error {
@@ -56,7 +59,8 @@ func (r *reader) resolvePod(d manifest.Document, p *corev1.Pod) error {
 	if err := r.applyDefaults(d, "spec", &p.Spec); err != nil {
 		return err
 	}
-	report.Running = append(report.Running, r.budgets.RunningOf(p))
+	running := r.budgets.RunningOf(p)
+	report.Running, r.devices.bound[running] = append(report.Running, running), devices.PodClaimsOf(p)
 	return nil
 }
 
@@ -74,13 +78,14 @@ func (r *reader) addPending(d manifest.Document, at string, p *corev1.Pod, repli
 	case len(p.Spec.SchedulingGates) > 0:
 		r.warnings.add(gatedPods, d, at+".schedulingGates", what+" has scheduling gates, and waits until they are lifted, whatever the room")
 	case kube.HasPodConstraints(p) || p.Spec.NodeName != "":
-		r.warnings.add(schedulerRules, d, at, what+" is placed without regard to its pod affinity, topology spread, host ports, volumes, resource claims or nodeName")
+		r.warnings.add(schedulerRules, d, at, what+" is placed without regard to its pod affinity, topology spread, host ports, volumes, nodeName, or what its resource claims ask beyond a number of devices")
 	}
 	if err := r.applyDefaults(d, at, &p.Spec); err != nil {
 		return err
 	}
 	w := kube.WorkloadOf(p)
 	w.Kind, w.Replicas = d.Kind, replicas
+	w.Components[0].Requests = w.Components[0].Requests.Add(r.devices.wantedBy(p, replicas))
 	r.Pending = append(r.Pending, Pending{w, subjectOf(w)})
 	return nil
 }

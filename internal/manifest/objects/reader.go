@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -42,6 +43,10 @@ var kinds = map[string]kind{
 	kindBudget:                {"policy", (*reader).addBudget},
 	kindDeployment:            {"apps", (*reader).addDeployment},
 	kindJob:                   {"batch", (*reader).addJob},
+	"DeviceClass":             {resourcev1.GroupName, (*reader).addDeviceClass},
+	"ResourceSlice":           {resourcev1.GroupName, (*reader).addResourceSlice},
+	"ResourceClaim":           {resourcev1.GroupName, (*reader).addResourceClaim},
+	"ResourceClaimTemplate":   {resourcev1.GroupName, (*reader).addResourceClaimTemplate},
 	object.KindCluster:        {"cluster.karmada.io", (*reader).addCluster},
 	object.KindBinding:        {"work.karmada.io", (*reader).addBinding},
 	object.KindClusterBinding: {"work.karmada.io", (*reader).addBinding},
@@ -59,6 +64,7 @@ type reader struct {
 
 	classes     map[string]*schedulingv1.PriorityClass
 	budgets     kube.Budgets
+	devices     fileDevices
 	pods        []*corev1.Pod
 	controllers map[kube.Owner]*controller
 	// deployments are by namespace.
@@ -77,7 +83,7 @@ type step struct {
 func newReader() *reader {
 	return &reader{
 		Set:        Set{Reports: map[string]*fleet.Report{}, Budgets: map[fleet.BudgetID]fleet.Budget{}},
-		registered: map[string]manifest.Document{}, classes: systemClasses(),
+		registered: map[string]manifest.Document{}, classes: systemClasses(), devices: newFileDevices(),
 		controllers: map[kube.Owner]*controller{}, deployments: map[string][]*controller{}, propagated: map[kube.Owner]bool{},
 	}
 }
@@ -96,6 +102,7 @@ func (r *reader) read(documents []manifest.Document) (*Set, error) {
 		}
 	}
 	r.computeBudgetStatuses()
+	r.countDevices()
 	r.Warnings = r.warnings.lines()
 	return &r.Set, nil
 }
