@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	configv1 "k8s.io/kube-scheduler/config/v1"
@@ -50,6 +51,7 @@ func TestDevices(t *testing.T) {
 		whatCannotBeCountedIsBound,
 		lateWatchOnlyDelaysAPod,
 		podRefusedAtBindMovesOn,
+		devicePodsPreempt,
 		lateRightsArePickedUp,
 		lateAPIIsPickedUp,
 		ignoredResourceIsNotCounted,
@@ -336,6 +338,25 @@ func podRefusedAtBindMovesOn(t *testing.T, c *deviceCluster) {
 	claimant := gpuPod("claimant", byClaim)
 	claimant.Labels = map[string]string{"berth.dev/reservation": "team"}
 	c.WaitBound(t, c.CreatePod(t, claimant))
+}
+
+// devicePodsPreempt has one pod preempt for CPU, which the scheduler sees, and one for a reserved device, which only berth does.
+func devicePodsPreempt(t *testing.T, c *deviceCluster) {
+	class := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "urgent"}, Value: 100}
+	_, err := c.Client.SchedulingV1().PriorityClasses().Create(t.Context(), class, metav1.CreateOptions{})
+	must(t, err)
+	c.gpuNode(t, "dra", 2)
+	c.podOn(t, "dra", "filler", "cpu=8")
+	b := c.berth(t)
+	c.scheduler(t, b)
+	b.reserve(t, slotsFor("team", 1, gpuName+"=1"))
+
+	forCPU, forDevice := harness.Pod("for-cpu", "cpu=1", gpuName+"=1"), gpuPod("for-device", byClaim)
+	forCPU.Spec.PriorityClassName, forDevice.Spec.PriorityClassName = class.Name, class.Name
+	c.WaitBound(t, c.CreatePod(t, forCPU))
+	b.waitHolds(t, advanceHold("team"))
+	c.WaitBound(t, c.CreatePod(t, forDevice))
+	b.waitHolds(t)
 }
 
 func lateRightsArePickedUp(t *testing.T, c *deviceCluster) {
