@@ -42,7 +42,7 @@ func (e *Engine) begin(snapshot *fleet.Snapshot, req Request, field string) (*po
 
 func (e *Engine) newCycle(snapshot *fleet.Snapshot, req Request, targets []*fleet.Target) *policy.Cycle {
 	eviction := req.Eviction
-	eviction.Critical = req.Workload.Priority >= e.protectionCeiling
+	eviction.Critical = e.IsCritical(req.Workload)
 	if e.source != nil {
 		eviction.Exempt = func(t *fleet.Tenant) bool {
 			return !e.source.CanEvict(t) || req.Eviction.Exempt != nil && req.Eviction.Exempt(t)
@@ -77,3 +77,6 @@ func (e *Engine) FilterAmong(snapshot *fleet.Snapshot, w *fleet.Workload, target
 func (e *Engine) Score(profile string, cycle *policy.Cycle) error {
 	return e.profiles[cmp.Or(profile, DefaultProfile)].Score(cycle)
 }
+
+// IsCritical reports whether a workload has reached the protection ceiling.
+func (e *Engine) IsCritical(w *fleet.Workload) bool { return w.Priority >= e.protectionCeiling }

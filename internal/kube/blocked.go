@@ -42,8 +42,12 @@ func (s *Source) explainRejection(cycle *policy.Cycle) {
 	}
 	s.warnOfHolders(cycle.Workload.ID, holders)
 	if claimed := cycle.Ask.Claimed(); claimed != nil && len(holders) == 0 {
-		s.warn(cycle.Workload.ID, reasonRoomReserved, fmt.Sprintf("The pod claims %s, whose free slots are on nodes that the scheduler did not offer", describeHolder(claimed)))
+		s.warnOfClaim(cycle.Workload.ID, claimed)
 	}
+}
+
+func (s *Source) warnOfClaim(pod fleet.ID, claimed *fleet.Reservation) {
+	s.warn(pod, reasonRoomReserved, fmt.Sprintf("The pod claims %s, whose free slots are on nodes that the scheduler did not offer", describeHolder(claimed)))
 }
 
 // unknownResources returns the requested resources that no node lists or leaves uncounted.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -23,7 +24,11 @@ func (s *Source) explainVictims(snapshot *fleet.Snapshot, p *preemptor) {
 			chosenPriorities = append(chosenPriorities, v.Priority)
 		}
 	}
-	ask, protections := snapshot.Ask(p.workload, false), protectionsAt{snapshot, snapshot.Spent(), s.engine.Now(), s.minRuntime}
+	ask := snapshot.Ask(p.workload, false)
+	protections := protectionsAt{
+		snapshot: snapshot, spent: snapshot.Spent(), now: s.engine.Now(), minRuntime: s.minRuntime,
+		keysGaveWay: nomination == nil && s.engine.IsCritical(p.workload),
+	}
 	holders, protected := sets.New[string](), sets.New[string]()
 	for node, victims := range p.reliableVictims(snapshot) {
 		if nomination != nil && compareHarm(prioritiesOf(victims), chosenPriorities) > 0 {
@@ -34,16 +39,37 @@ func (s *Source) explainVictims(snapshot *fleet.Snapshot, p *preemptor) {
 		if !s.engine.Preempts() {
 			continue
 		}
-		reasons := protections.among(victims)
-		maps.DeleteFunc(reasons, func(victim *pod, _ string) bool { return chosen.Has(victim.running.ID) })
-		for victim, reason := range reasons {
-			protected.Insert(fmt.Sprintf("%s (%s)", victim.key(), reason))
+		for victim, reasons := range protections.among(victims) {
+			switch {
+			case !chosen.Has(victim.running.ID):
+				protected.Insert(fmt.Sprintf("%s (%s)", victim.key(), strings.Join(reasons, "; ")))
+			case s.takesMoreOfGang(nomination, victim, victims):
+				protected.Insert(fmt.Sprintf("%s (%s)", victim.key(), gangReason(victim.running.Gang)))
+			}
 		}
 	}
 	s.warnOfHolders(p.workload.ID, holders)
+	if claimed := ask.Claimed(); claimed != nil && len(holders) == 0 && s.rejectsANamedNode(snapshot, p) {
+		s.warnOfClaim(p.workload.ID, claimed)
+	}
 	if len(protected) > 0 {
 		s.warn(p.workload.ID, reasonVictimsProtected, "The scheduler would evict pods that are protected: "+events.Abridge(sets.List(protected)))
 	}
+}
+
+// rejectsANamedNode reports whether the filter would keep the pod off a node even with the scheduler's victims gone.
+func (s *Source) rejectsANamedNode(snapshot *fleet.Snapshot, p *preemptor) bool {
+	acceptable, err := p.acceptableVictims(s.engine, snapshot)
+	return err == nil && len(acceptable) < len(p.reliableVictims(snapshot))
+}
+
+// takesMoreOfGang reports whether a nomination evicts members of a pod's gang that the scheduler would have left running.
+func (s *Source) takesMoreOfGang(nomination *fleet.Reservation, member *pod, schedulers []*pod) bool {
+	return member.running.Gang != "" && slices.ContainsFunc(nomination.Victims, func(v fleet.Victim) bool {
+		other, _ := s.cluster.pod(v.ID)
+		inGang := other != nil && v.Namespace == member.running.Namespace && other.running.Gang == member.running.Gang
+		return inGang && !slices.ContainsFunc(schedulers, func(p *pod) bool { return p.running.ID == v.ID })
+	})
 }
 
 func prioritiesOf(pods []*pod) []int32 {
@@ -78,46 +104,55 @@ type protectionsAt struct {
 	spent      map[fleet.BudgetID]int32
 	now        time.Time
 	minRuntime time.Duration
+	// keysGaveWay says that the preemptor found no victims even when it overrode the berth.dev/ keys, so they are not the cause.
+	keysGaveWay bool
 }
 
-// among returns the reason for each pod of a set that could not simply be evicted with the others.
-func (at protectionsAt) among(pods []*pod) map[*pod]string {
-	reasons, taken := map[*pod]string{}, map[fleet.BudgetID]int32{}
+// among returns the reasons for each pod of a set that could not simply be evicted with the others.
+func (at protectionsAt) among(pods []*pod) map[*pod][]string {
+	reasons, taken := map[*pod][]string{}, map[fleet.BudgetID]int32{}
 	for _, p := range pods {
 		for _, name := range p.running.Budgets {
 			budget := fleet.BudgetID{Namespace: p.running.Namespace, Name: name}
 			taken[budget]++
 			if at.spent[budget]+taken[budget] > at.snapshot.WatchedBudgets()[budget].DisruptionsAllowed {
-				reasons[p] = fmt.Sprintf("PodDisruptionBudget %s/%s", budget.Namespace, budget.Name)
+				reasons[p] = append(reasons[p], fmt.Sprintf("PodDisruptionBudget %s/%s", budget.Namespace, budget.Name))
 			}
 		}
-		if reason := at.of(p); reason != "" {
-			reasons[p] = reason
-		}
+		reasons[p] = append(reasons[p], at.of(p)...)
 	}
-	maps.DeleteFunc(reasons, func(p *pod, _ string) bool { return p.running.Terminating })
+	maps.DeleteFunc(reasons, func(p *pod, of []string) bool { return p.running.Terminating || len(of) == 0 })
 	return reasons
 }
 
-// of returns what protects a pod, budgets aside, or nothing.
-func (at protectionsAt) of(p *pod) string {
+// of returns all that protects a pod, budgets aside. Whoever lifts one protection should not have to find out about the next.
+func (at protectionsAt) of(p *pod) (reasons []string) {
 	r := p.running
-	runtime := at.now.Sub(r.StartTime)
-	switch {
-	case r.Static:
-		return "a static pod"
-	case r.NeverEvict:
-		return preemptibleKey + `, or another berth.dev/ value that cannot be read`
-	case p.isSpared(at.now):
-		return "the API server has refused its eviction"
-	case r.MinRuntimeSeconds > 0 && runtime < time.Duration(r.MinRuntimeSeconds)*time.Second:
-		return minRuntimeKey
-	case at.minRuntime > 0 && runtime < at.minRuntime:
-		return "berth's --min-runtime"
-	case r.Claim != "" && at.snapshot.Advance(r.Namespace, r.Claim) != nil:
-		return fmt.Sprintf("%s %s", ReservationLabel, r.Claim)
-	case r.Gang != "":
-		return fmt.Sprintf("%s %.63q, which goes whole or not at all", gangKey, r.Gang)
+	if r.Static {
+		return []string{"a static pod"}
 	}
-	return ""
+	runtime := at.now.Sub(r.StartTime)
+	if r.NeverEvict && !at.keysGaveWay {
+		reasons = append(reasons, preemptibleKey+`, or another berth.dev/ value that cannot be read`)
+	}
+	switch {
+	case p.isSpared(at.now):
+		reasons = append(reasons, "the API server has refused its eviction")
+	case r.MinRuntimeSeconds > 0 && runtime < time.Duration(r.MinRuntimeSeconds)*time.Second && !at.keysGaveWay:
+		reasons = append(reasons, minRuntimeKey)
+	}
+	if at.minRuntime > 0 && runtime < at.minRuntime {
+		reasons = append(reasons, "berth's --min-runtime")
+	}
+	if r.Claim != "" && at.snapshot.Advance(r.Namespace, r.Claim) != nil {
+		reasons = append(reasons, fmt.Sprintf("%s %s", ReservationLabel, r.Claim))
+	}
+	if r.Gang != "" && !at.keysGaveWay {
+		reasons = append(reasons, gangReason(r.Gang))
+	}
+	return reasons
+}
+
+func gangReason(gang string) string {
+	return fmt.Sprintf("%s %.63q, which goes whole or not at all", gangKey, gang)
 }
