@@ -54,7 +54,9 @@ func (s *Source) Progress(snapshot *fleet.Snapshot, r *fleet.Reservation, now ti
 		progress.Abandon = "the API server refuses to evict a victim"
 		return progress
 	}
-	if until := r.CreatedAt.Add(schedulerGrace); r.Delegated && now.Before(until) {
+	// Where berth declined the scheduler's call and answered it later by itself, the scheduler knows of no victims.
+	schedulerEvicts := r.Delegated && s.engine.Latest().PreemptCalls()[r.Workload.ID] == nil
+	if until := r.CreatedAt.Add(schedulerGrace); schedulerEvicts && now.Before(until) {
 		// The scheduler evicts on the nominated node. The rest of a gang follows once it has begun.
 		staying = slices.DeleteFunc(staying, func(v victim) bool { return !begun || r.On(v.Target) != nil })
 		progress.RetryAt = until

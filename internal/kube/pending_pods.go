@@ -18,6 +18,9 @@ const (
 	sampleSize = 100
 	// firstTryDelay lets the scheduler record its failure first, since that clears nominatedNodeName.
 	firstTryDelay = 100 * time.Millisecond
+	// maxFirstTryDelay bounds that delay for a pod whose cycles follow each other more quickly still. Any change in
+	// a busy cluster makes the scheduler try a pod that berth has rejected, so the delay would start anew for ever.
+	maxFirstTryDelay = 500 * time.Millisecond
 	// podWakeTimeout is how long the scheduler has to act on a wake.
 	podWakeTimeout = time.Second
 	// adoptEvery is how often a replica looks for pods that another rejected, and that may have died since.
@@ -38,6 +41,17 @@ type pendingPod struct {
 	callIsStored bool
 	// notedAt is when the scheduler said this. It is zero if that is not known.
 	notedAt time.Time
+	// delayedSince is the notedAt of the first in a run of cycles that were less than firstTryDelay apart.
+	delayedSince time.Time
+}
+
+// firstTryAt returns when berth first looks for room for the pod.
+func (p *pendingPod) firstTryAt() time.Time {
+	at := p.notedAt.Add(firstTryDelay)
+	if p.delayedSince.IsZero() {
+		return at
+	}
+	return waiting.Earliest(at, p.delayedSince.Add(maxFirstTryDelay))
 }
 
 // podHistory is what a pod's earlier cycles mean for its next preemption.
@@ -94,6 +108,10 @@ func (p *pendingPod) keepOffer(earlier *pendingPod) {
 // putPending is called with the lock held.
 func (s *Source) putPending(p *pendingPod) {
 	p.notedAt = s.engine.Now()
+	p.delayedSince = p.notedAt
+	if earlier := s.pending.byID[p.workload.ID]; earlier != nil && p.notedAt.Sub(earlier.notedAt) < firstTryDelay {
+		p.delayedSince = earlier.delayedSince
+	}
 	s.pending.byID[p.workload.ID] = p
 	s.engine.Notify()
 }
@@ -201,7 +219,7 @@ func (s *Source) waiterOf(pending *pendingPod) *waiting.Waiter {
 		created = p.running.StartTime
 	}
 	w := s.engine.Waiter(req, created)
-	w.NotBefore, w.WakeTimeout = pending.notedAt.Add(firstTryDelay), podWakeTimeout
+	w.NotBefore, w.WakeTimeout = pending.firstTryAt(), podWakeTimeout
 	w.Try = func(ctx context.Context, attempt waiting.Attempt) (waiting.Result, error) {
 		id := pending.workload.ID
 		p, _ := s.cluster.pod(id)

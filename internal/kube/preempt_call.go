@@ -169,16 +169,13 @@ func uidsOf(victims *extenderv1.MetaVictims) sets.Set[string] {
 // keeps seeing a shortage where berth sees none, it requires them all.
 func (p *preemptor) request(snapshot *fleet.Snapshot) engine.Request {
 	req, nodes := engine.Request{Workload: p.workload, TTL: p.ttl}, sets.New(p.offered...)
-	// A pod whose spec is unknown may match any affinity, unless the scheduler has found that it can go.
 	dispensable := sets.New[fleet.ID]()
 	if p.call != nil {
 		req.Eviction.Required = map[string][]fleet.ID{}
 		for node, victims := range p.reliableVictims(snapshot) {
 			nodes.Insert(node)
+			dispensable.Insert(p.dispensableOn(node, victims)...)
 			for _, v := range victims {
-				if v.specUnknown {
-					dispensable.Insert(v.running.ID)
-				}
 				if p.disagreements >= maxDisagreements || p.constraints.mayConflict(v) {
 					req.Eviction.Required[node] = append(req.Eviction.Required[node], v.running.ID)
 				}
@@ -201,6 +198,26 @@ func (p *preemptor) request(snapshot *fleet.Snapshot) engine.Request {
 		return needed.Has(t.ID) && !dispensable.Has(t.ID) || t.UID == "" && !cancellable(t)
 	}
 	return req
+}
+
+// dispensableOn returns the pods of a node that the scheduler has named which may go even if they match the preemptor's affinity.
+//
+// The scheduler names a node only if the preemptor's rules hold there with every pod of a lower priority gone. Say that a
+// pod must run beside a cache, and the node has one cache of a higher priority and one of a lower: the second can go. A
+// gang's member is kept unless it is the scheduler's own victim, since it would also leave for a preemption on another node.
+func (p *preemptor) dispensableOn(node string, victims []*pod) (ids []fleet.ID) {
+	if len(p.constraints.affinity) == 0 {
+		return nil
+	}
+	for _, v := range victims {
+		ids = append(ids, v.running.ID)
+	}
+	for _, other := range p.pods.podsOn(node) {
+		if other.running.Gang == "" {
+			ids = append(ids, other.running.ID)
+		}
+	}
+	return ids
 }
 
 // acceptableVictims returns the named nodes where the pod would pass the filter once the scheduler's own victims have left.

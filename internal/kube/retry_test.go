@@ -127,6 +127,65 @@ func TestADeclinedCallIsVoidOnceThePodHasPassedTheFilter(t *testing.T) {
 	o.wantTry(onAnotherReplica, waiting.Attempt{}, waiting.Blocked, false)
 }
 
+func TestBerthEvictsAtOnceOnlyWhereTheSchedulerWasGivenNoVictims(t *testing.T) {
+	o := newOffline(t, "a", "b")
+	evictsAtOnce := func(p *corev1.Pod) bool {
+		view := o.engine.Latest()
+		nomination := view.Nomination(WorkloadOf(p).ID)
+		return o.Progress(view.Snapshot, nomination, nomination.CreatedAt).Evict != nil
+	}
+	o.put("victim", "a", 0, nil)
+	answered := o.put("answered", "", 10, nil)
+	o.preempt(answered, "a", "victim")
+	if evictsAtOnce(answered) {
+		t.Error("berth does not leave the eviction to the scheduler")
+	}
+
+	o.put("protected", "b", 0, map[string]string{preemptibleKey: "false"})
+	declined := o.put("declined", "", 10, nil)
+	o.preempt(declined, "b", "protected")
+	o.put("protected", "b", 0, nil)
+	o.wantTry(o.pendingOf(declined), waiting.Attempt{}, waiting.Nominated, true)
+	if !evictsAtOnce(declined) {
+		t.Error("berth waits for a scheduler that knows of no victims")
+	}
+}
+
+func TestAPodThatTheSchedulerKeepsTryingGetsItsTurn(t *testing.T) {
+	o := newOffline(t, "a")
+	o.put("victim", "a", 0, nil)
+	p := o.put("p", "", 10, nil)
+	o.filter(p, "a")
+	if pending := o.pendingOf(p); !pending.firstTryAt().After(pending.notedAt) {
+		t.Error("the first try is not delayed")
+	}
+
+	// The scheduler's cycles have been coming for a while, and the next is about to.
+	o.pendingOf(p).delayedSince, o.pendingOf(p).notedAt = time.Now().Add(-maxFirstTryDelay), time.Now().Add(time.Hour)
+	o.filter(p, "a")
+	if pending := o.pendingOf(p); pending.firstTryAt().After(pending.notedAt) {
+		t.Error("the try is put off once more")
+	}
+}
+
+func TestAPeerIsAVictimOnlyOnANodeThatTheSchedulerHasNamed(t *testing.T) {
+	o := newOffline(t, "a")
+	cache := map[string]string{"app": "cache"}
+	o.put("peer", "a", 0, cache)
+	p := o.put("p", "", 10, nil)
+	p.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{
+		{TopologyKey: corev1.LabelTopologyZone, LabelSelector: &metav1.LabelSelector{MatchLabels: cache}},
+	}}}
+	o.cluster.applyPods(feed.Change[*pod]{Put: []*pod{podOf(p)}, ResourceVersion: o.version})
+
+	o.filter(p, "a")
+	o.wantTry(o.pendingOf(p), waiting.Attempt{}, waiting.Blocked, false)
+	o.preempt(p, "a", "peer")
+	if o.engine.Latest().Nomination(WorkloadOf(p).ID) == nil {
+		t.Error("berth declines, although the scheduler has found that the affinity holds without the peer")
+	}
+}
+
 func TestANominationEndsWithItsNode(t *testing.T) {
 	o := newOffline(t, "a")
 	o.put("victim", "a", 0, nil)
