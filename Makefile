@@ -15,7 +15,7 @@ GOLANGCI_LINT_VERSION := 2.12.2
 CHECK_ENV = GOFLAGS="$(strip $(shell go env GOFLAGS) $(RACE))"
 
 .DEFAULT_GOAL := help
-.PHONY: help build dist test compat bench faults soak fuzz lint vet tidy tidy-check manifests manifests-check image-check verify
+.PHONY: help build dist test compat bench faults differential soak fuzz lint vet tidy tidy-check manifests manifests-check image-check verify
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -39,6 +39,9 @@ fuzz: ## Fuzz each decoder for FUZZTIME
 
 faults: ## Run the fault suite with SEEDS seeds, from SEED on
 	go test -count=1 -v -timeout 2h ./test/faults -run TestFaults -seed $(SEED) -seeds $(SEEDS)
+
+differential: ## Compare kube-scheduler with and without berth on SEEDS random clusters, from SEED on
+	hack/test.sh -v -timeout 2h ./test/differential -run TestDifferential/main -seed $(SEED) -seeds $(SEEDS)
 
 bench: ## Measure berth against its baselines, and draw docs/latency.svg
 	hack/test.sh -v -count=1 -timeout 1h ./test/bench -measure -chart "$(CURDIR)/docs/latency.svg"

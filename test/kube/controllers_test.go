@@ -16,7 +16,7 @@ import (
 // A Job that allows no failure would end if it took the deletion of its pod for one.
 func TestJobOutlivesAPreemptionBeyondItsBudget(t *testing.T) {
 	api := harness.StartCluster(t).APIServer
-	applyShippedRBAC(t, api)
+	api.ApplyShippedRBAC(t)
 	c := &cluster{api}
 	c.node(t, "n1", "cpu=2")
 	b := c.preemptingBerth(t, "--violate-budgets")

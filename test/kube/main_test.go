@@ -8,15 +8,13 @@ import (
 	"strings"
 	"testing"
 
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/berth/berth/test/internal/harness"
 )
 
 // berthUser is the subject of deploy/kube-scheduler/rbac.yaml.
-const berthUser = "system:serviceaccount:kube-system:berth"
+const berthUser = harness.BerthUser
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 
@@ -25,7 +23,7 @@ func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 func runScenarios(t *testing.T, scenarios ...func(*testing.T, *cluster)) {
 	t.Helper()
 	api := harness.StartAPIServer(t)
-	applyShippedRBAC(t, api)
+	api.ApplyShippedRBAC(t)
 	for _, scenario := range scenarios {
 		name := runtime.FuncForPC(reflect.ValueOf(scenario).Pointer()).Name()
 		t.Run(name[strings.LastIndex(name, ".")+1:], func(t *testing.T) {
@@ -42,21 +40,6 @@ func (c *cluster) empty(t *testing.T) {
 	must(t, core.Pods(metav1.NamespaceDefault).DeleteCollection(t.Context(), now, metav1.ListOptions{}))
 	must(t, core.Nodes().DeleteCollection(t.Context(), now, metav1.ListOptions{}))
 	must(t, c.Client.PolicyV1().PodDisruptionBudgets(metav1.NamespaceDefault).DeleteCollection(t.Context(), now, metav1.ListOptions{}))
-}
-
-func applyShippedRBAC(t *testing.T, api *harness.APIServer) {
-	t.Helper()
-	shipped, err := os.ReadFile(harness.RepoPath(t, "deploy/kube-scheduler/rbac.yaml"))
-	must(t, err)
-	first, second, _ := strings.Cut(string(shipped), "\n---\n")
-	var role rbacv1.ClusterRole
-	var binding rbacv1.ClusterRoleBinding
-	must(t, yaml.UnmarshalStrict([]byte(first), &role))
-	must(t, yaml.UnmarshalStrict([]byte(second), &binding))
-	_, err = api.Client.RbacV1().ClusterRoles().Create(t.Context(), &role, metav1.CreateOptions{})
-	must(t, err)
-	_, err = api.Client.RbacV1().ClusterRoleBindings().Create(t.Context(), &binding, metav1.CreateOptions{})
-	must(t, err)
 }
 
 func must(t testing.TB, err error) {

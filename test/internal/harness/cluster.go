@@ -2,6 +2,7 @@ package harness
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,7 +36,6 @@ func StartCluster(t testing.TB, apiServerFlags ...string) *Cluster {
 // sending no heartbeat. The pod garbage collector removes the pods of a deleted node, but
 // only after about a minute, which no flag shortens.
 var controllers = []string{
-	"clusterrole-aggregation-controller",
 	"daemonset-controller",
 	"deployment-controller",
 	"disruption-controller",
@@ -50,12 +50,16 @@ var controllers = []string{
 }
 
 // StartControllerManager runs kube-controller-manager, with any further flags, until the test ends.
+// A flag of the form --controllers=... replaces the usual list.
 func (s *APIServer) StartControllerManager(t testing.TB, flags ...string) {
 	t.Helper()
+	if !slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--controllers=") }) {
+		flags = append([]string{"--controllers", strings.Join(controllers, ",")}, flags...)
+	}
 	flags = append([]string{
 		"--kubeconfig", s.Kubeconfig,
 		"--secure-port=0", "--leader-elect=false",
-		"--controllers", strings.Join(controllers, ","),
+		"--controllers=clusterrole-aggregation-controller", // the sign of life, below
 		"--kube-api-qps=1000", "--kube-api-burst=1000",
 	}, flags...)
 	p := spawn(t, kubeBinary(t, "kube-controller-manager"), flags, nil).supervise(t)
