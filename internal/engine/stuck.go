@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -55,6 +56,9 @@ func (e *Engine) AwaitsStuckPods(snapshot *fleet.Snapshot, nomination *fleet.Res
 
 // withGraceEnds returns a pushed report in which the terminating entries have a GraceEndsAt. Callers do not
 // state a grace period, so it is when an entry was first reported as terminating. earlier may be nil.
+//
+// The time starts again for an entry that has grown. Say that one pod of a workload has been terminating
+// for an hour, and that three more are evicted. If all four were stuck at once, further victims would follow.
 func withGraceEnds(report *fleet.Report, earlier *fleet.Target, now time.Time) *fleet.Report {
 	if !slices.ContainsFunc(report.Running, func(r *fleet.Running) bool { return r.Terminating }) {
 		return report
@@ -65,14 +69,21 @@ func withGraceEnds(report *fleet.Report, earlier *fleet.Target, now time.Time) *
 		started int64
 	}
 	keyOf := func(r *fleet.Running) entryKey { return entryKey{r.ID, r.Node, r.StartTime.Unix()} }
-	known := map[entryKey]time.Time{}
+	known, added := map[entryKey]time.Time{}, map[entryKey]int64{}
 	if earlier != nil {
 		for _, r := range earlier.Report().Running {
 			if r.Terminating {
 				known[keyOf(r)] = r.GraceEndsAt
+				added[keyOf(r)] -= int64(r.Replicas)
 			}
 		}
 	}
+	for _, r := range report.Running {
+		if r.Terminating {
+			added[keyOf(r)] += int64(r.Replicas)
+		}
+	}
+	maps.DeleteFunc(known, func(key entryKey, _ time.Time) bool { return added[key] > 0 })
 	stamped := *report
 	stamped.Running = slices.Clone(report.Running)
 	for i, r := range report.Running {

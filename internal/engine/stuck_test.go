@@ -71,3 +71,19 @@ func TestAStuckPodThatMustGoRulesItsTargetOut(t *testing.T) {
 	req.Eviction.Required = map[string][]fleet.ID{"a": {portHolder.ID}}
 	f.expect("Preempting b -other", req)
 }
+
+func TestNewVictimsAreNotStuckBecauseAnOlderPodOfTheirWorkloadIs(t *testing.T) {
+	f := newFixture(t)
+	leaving := func(replicas int32) *fleet.Running {
+		r := pod("web", 0, 1, fleet.Protection{})
+		r.Replicas, r.Terminating = replicas, true
+		return r
+	}
+	f.report("a", 2, leaving(1), pod("web", 0, 1, fleet.Protection{}))
+	f.report("b", 2, pod("other", 5, 2, fleet.Protection{}))
+	f.now = f.now.Add(time.Hour)
+	f.report("a", 2, leaving(2))
+	if decision, err := f.Schedule(t.Context(), job("urgent", 10, 1)); err != nil || decision.Assignments[0].Target != "a" {
+		t.Fatalf("the decision is %+v (%v), want it to wait for the pod that has just begun to leave a", decision, err)
+	}
+}
