@@ -78,7 +78,7 @@ func (s *search) tenantsOn(t *fleet.Target) []locatedTenant {
 	for _, tenant := range tenants {
 		m := locatedTenant{Tenant: tenant, target: t, fate: fleet.Evict}
 		if s.overridesProtections {
-			m.NeverEvict, m.MinRuntimeSeconds, m.Gang = false, 0, ""
+			m.NeverEvict, m.Gang = false, ""
 		}
 		if claimed := s.claimedBy(&tenant); claimed != nil {
 			m.Priority = max(m.Priority, claimed.Workload.Priority)

@@ -67,10 +67,18 @@ func (p plugin) PostFilter(c *policy.Cycle) (*policy.Proposal, error) {
 		return &policy.Proposal{Refusal: "its preemptionPolicy is Never"}, nil
 	}
 	proposal, err := p.propose(c, searchMode{})
-	if err == nil && len(proposal.Assignments) == 0 && c.Eviction.Critical {
-		return p.propose(c, searchMode{overridesProtections: true})
+	if err != nil || len(proposal.Assignments) > 0 || !c.Eviction.Critical {
+		return proposal, err
 	}
-	return proposal, err
+	overriding, err := p.propose(c, searchMode{overridesProtections: true})
+	if err != nil || len(overriding.Assignments) > 0 {
+		return overriding, err
+	}
+	// The second search disregards minimum runtimes, so only the first knows when an exemption ends with one.
+	if at := proposal.RetryAt; !at.IsZero() && (overriding.RetryAt.IsZero() || at.Before(overriding.RetryAt)) {
+		overriding.RetryAt = at
+	}
+	return overriding, nil
 }
 
 func (p plugin) propose(c *policy.Cycle, mode searchMode) (*policy.Proposal, error) {

@@ -26,7 +26,7 @@ func (s *search) protected(m *locatedTenant) bool {
 		return true
 	case m.Namespace == w.Namespace && (m.Gang != "" && m.Gang == w.Gang || w.Claim != "" && m.fate == fleet.CancelAdvance && m.Name == w.Claim):
 		return true
-	case m.NeverEvict, s.cycle.Eviction.Exempt != nil && s.cycle.Eviction.Exempt(&m.Tenant):
+	case m.NeverEvict:
 		s.obstacles |= optedOut
 		return true
 	}
@@ -34,12 +34,20 @@ func (s *search) protected(m *locatedTenant) bool {
 	if started.IsZero() && m.Reservation != nil {
 		started = m.Reservation.CreatedAt
 	}
-	runtime := max(s.MinRuntime, time.Duration(m.MinRuntimeSeconds)*time.Second)
+	runtime := s.MinRuntime
+	if !s.overridesProtections {
+		runtime = max(runtime, time.Duration(m.MinRuntimeSeconds)*time.Second)
+	}
 	if until := started.Add(runtime); runtime > 0 && !m.fate.Cancels() && s.cycle.Now.Before(until) {
 		s.obstacles |= tooYoung
 		if s.retryAt.IsZero() || until.Before(s.retryAt) {
 			s.retryAt = until
 		}
+		return true
+	}
+	// This comes last, because a source may exempt a tenant only for its minimum runtime, whose end must be noted.
+	if exempt := s.cycle.Eviction.Exempt; exempt != nil && exempt(&m.Tenant) {
+		s.obstacles |= optedOut
 		return true
 	}
 	return false

@@ -1,10 +1,12 @@
 package kube
 
 import (
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -154,4 +156,18 @@ func (c *cluster) hasSeveralBudgets(p *pod) bool {
 		}
 	}
 	return selecting > 1 && p.health != podPending
+}
+
+// checkBudgets refuses, in the way of the Eviction API, a pod that is protected by a budget which allows no disruption.
+func (c *cluster) checkBudgets(p *pod) error {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, name := range c.covering(p) {
+		if c.budgets[p.running.Namespace][name].DisruptionsAllowed <= 0 {
+			refusal := apierrors.NewTooManyRequests(fmt.Sprintf("PodDisruptionBudget %s/%s allows no more disruptions", p.running.Namespace, name), 0)
+			refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: policyv1.DisruptionBudgetCause}}
+			return refusal
+		}
+	}
+	return nil
 }

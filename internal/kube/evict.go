@@ -122,9 +122,16 @@ func (s *Source) evict(ctx context.Context, nomination *fleet.Reservation, v vic
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
 	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(v.pod.running.UID), DryRun: dryRun}
-	if v.OverBudget || s.cluster.hasSeveralBudgets(v.pod) {
+	switch {
+	case v.OverBudget:
 		err = s.deleteAsPreempted(ctx, nomination, v, options)
-	} else {
+	case s.cluster.hasSeveralBudgets(v.pod):
+		// The API server checks no budget for a deletion, and one may have run out since the victim was chosen.
+		if err := s.cluster.checkBudgets(v.pod); err != nil {
+			return err
+		}
+		err = s.deleteAsPreempted(ctx, nomination, v, options)
+	default:
 		// No retries: a budget's refusal asks the client to wait 10 s.
 		err = s.client.CoreV1().RESTClient().Post().MaxRetries(0).
 			Namespace(v.Namespace).Resource("pods").Name(v.Name).SubResource("eviction").
