@@ -16,20 +16,47 @@ func (v *Inventory) HasClaims(claims *PodClaims) bool {
 
 // Wanted returns what the claims of a pod that is not bound add to its requests.
 //
-// It makes no difference whether a claim is allocated, as it is just before the pod's bind, because
-// a node is charged only for the claims of bound pods. The claim that the scheduler generates adds
-// nothing, since it stands for requests that the pod has already. Nor does a claim that was
-// reserved for another pod first, which pays for both.
-func (v *Inventory) Wanted(pod string, claims *PodClaims) (wanted fleet.Resources) {
+// A claim counts even if it is allocated, as it is just before the pod's bind, because a node is
+// charged only for the claims of bound pods. The claim that the scheduler generates adds nothing,
+// since it stands for requests that the pod has already. Nor does a claim that another pod pays
+// for: one that is bound, or one for which it was reserved first. isBound is asked about pods of the same namespace.
+func (v *Inventory) Wanted(pod string, claims *PodClaims, isBound func(pod string) bool) (wanted fleet.Resources) {
 	if claims == nil || v.hidden {
 		return wanted
 	}
 	for _, key := range claims.named {
-		if claim := v.claims[key]; claim != nil && (len(claim.consumers) == 0 || claim.consumers[0] == pod) {
+		claim := v.claims[key]
+		switch {
+		case claim == nil:
+		case len(claim.consumers) > 0 && claim.consumers[0] != pod, slices.ContainsFunc(claim.consumers, isBound):
+		case claim.allocated:
+			// An allocation outlasts its class and its devices, and the scheduler then still binds the pod.
+			wanted = wanted.Add(v.WantedBy(claim).Min(v.allocatedTo(claim)))
+		default:
 			wanted = wanted.Add(v.WantedBy(claim))
 		}
 	}
 	return wanted
+}
+
+// allocatedTo returns what a claim's devices count as, on whichever node they are.
+func (v *Inventory) allocatedTo(claim *Claim) (allocated fleet.Resources) {
+	for _, id := range claim.devices {
+		allocated = allocated.Add(v.amountOf(v.findDevice(id)))
+	}
+	return allocated
+}
+
+// findDevice returns a device that is on one node and in its pool's newest generation, or nil.
+func (v *Inventory) findDevice(id deviceID) *device {
+	for slice := range v.pools[id.pool] {
+		for _, d := range slice.devices {
+			if d.id == id && v.onNode[d.node][id] == d {
+				return d
+			}
+		}
+	}
+	return nil
 }
 
 // WantedBy returns what a claim is sure to take once it is allocated.

@@ -191,6 +191,8 @@ func TestARequestTakesTheNamesThatItIsSureToUseUp(t *testing.T) {
 	check("x.io/gpu=2", "c/gpu=2,x.io/gpu=2")
 }
 
+func noneIsBound(string) bool { return false }
+
 func TestWhatAClaimAsksFor(t *testing.T) {
 	admin, tolerant, all := exactly("gpu", 1), exactly("gpu", 1), exactly("gpu", 0)
 	admin.Exactly.AdminAccess, tolerant.Exactly.Tolerations = new(true), []resourcev1.DeviceToleration{{Key: "k"}}
@@ -213,8 +215,8 @@ func TestWhatAClaimAsksFor(t *testing.T) {
 			t.Fatal("a claim is known before it is seen")
 		}
 		putClaim(v, c.request, c.allocated, c.consumers)
-		want(t, name, v.Wanted("p", byName), c.wanted)
-		want(t, name+", as a generated claim", v.Wanted("p", byGenerated), "")
+		want(t, name, v.Wanted("p", byName, noneIsBound), c.wanted)
+		want(t, name+", as a generated claim", v.Wanted("p", byGenerated, noneIsBound), "")
 		want(t, name+", on the node", count(v, "", nil).Occupied(), "")
 	}
 }

@@ -21,7 +21,7 @@ type Inventory struct {
 	pools    map[poolID]sets.Set[*Slice]
 	claims   map[types.NamespacedName]*Claim
 
-	// onNode has the devices of each pool's newest generation, by node. Those on no one node are under "".
+	// onNode has the devices of each pool's newest generation, by node. Those on no one node are left out.
 	onNode map[string]map[deviceID]*device
 	// selections counts those devices by the classes that select them, joined with commas.
 	selections map[string]int

@@ -2,6 +2,7 @@ package devices
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
+
+	"github.com/berth/berth/fleet"
 )
 
 // Class is what berth keeps of a DeviceClass.
@@ -147,6 +150,14 @@ func PodClaimsOf(p *corev1.Pod) *PodClaims {
 		}
 	}
 	return claims
+}
+
+// WithoutClassNames returns a pod's requests less those by the name of a class, unless the scheduler has generated a claim for the pod.
+func WithoutClassNames(requests fleet.Resources, claims *PodClaims) fleet.Resources {
+	if valueOf(claims).generatedFor != nil {
+		return requests
+	}
+	return requests.Without(func(name string) bool { return strings.HasPrefix(name, resourcev1.ResourceDeviceClassPrefix) })
 }
 
 // valueOf reads an optional field, which is zero if it is not set.

@@ -47,20 +47,10 @@ func (s *Source) takeTurn(cycle *policy.Cycle) {
 	}
 	for _, candidate := range cycle.Feasible() {
 		for r := range candidate.Target.Reservations() {
-			// The devices of another pod's bind are allocated already, so the scheduler keeps off them by itself.
-			if r.Write == nil && asksForClass(&r.Workload, names.HasClass) {
+			if keepsDevices(r, names) {
 				s.deviceTurn.Store(&deviceTurn{w.ID, w.Version, s.engine.Now().Add(turnTimeout)})
 				return
 			}
 		}
 	}
-}
-
-func asksForClass(w *fleet.Workload, hasClass func(fleet.Resources) bool) bool {
-	for i := range w.Components {
-		if hasClass(w.Components[i].Requests) {
-			return true
-		}
-	}
-	return false
 }

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 
@@ -124,7 +125,38 @@ func (c *cluster) withClaims(w *fleet.Workload, claims *devices.PodClaims) *flee
 	}
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return withRequests(w, requestsOf(w).Add(c.devices.inventory.Wanted(w.Name, claims)))
+	isBound := func(name string) bool {
+		p := c.pods[types.NamespacedName{Namespace: w.Namespace, Name: name}]
+		return p != nil && p.running.Node != "" && name != w.Name
+	}
+	return withRequests(w, requestsOf(w).Add(c.devices.inventory.Wanted(w.Name, claims, isBound)))
+}
+
+// withDevices returns the workload of a pod that is not bound, with the devices that it is counted for.
+//
+// A request by the name of a class is left to the scheduler while no device is reserved. Kubernetes 1.34
+// binds such a pod without a device, even where there is none. A later version generates a claim
+// before the bind, whose precondition ensures that berth has seen it, so the bind's hold has the device.
+func (s *Source) withDevices(w *fleet.Workload, claims *devices.PodClaims) *fleet.Workload {
+	if rest := devices.WithoutClassNames(requestsOf(w), claims); !rest.Equal(requestsOf(w)) && !s.anyDeviceIsReserved() {
+		w = withRequests(w, rest)
+	}
+	return s.cluster.withClaims(w, claims)
+}
+
+func (s *Source) anyDeviceIsReserved() bool {
+	names := s.cluster.devices.names.Load()
+	for r := range s.engine.Latest().Reservations(fleet.ID{}) {
+		if keepsDevices(r, names) {
+			return true
+		}
+	}
+	return false
+}
+
+// keepsDevices reports whether a reservation holds devices that the scheduler takes to be free. Those of a bind are allocated already.
+func keepsDevices(r *fleet.Reservation, names *devices.Names) bool {
+	return r.Write == nil && slices.ContainsFunc(r.Workload.Components, func(c fleet.Component) bool { return names.HasClass(c.Requests) })
 }
 
 func (c *cluster) hasClaims(claims *devices.PodClaims) bool {
@@ -156,13 +188,13 @@ func (x *Extender) workloadOf(ctx context.Context, p *corev1.Pod) (*fleet.Worklo
 	return x.source.awaitClaims(ctx, WorkloadOf(p), devices.PodClaimsOf(p))
 }
 
-// awaitClaims is [cluster.withClaims] for a pod whose claims the scheduler has seen. If berth
+// awaitClaims is [Source.withDevices] for a pod whose claims the scheduler has seen. If berth
 // went on without one of them, the pod could take a reserved device.
 func (s *Source) awaitClaims(ctx context.Context, w *fleet.Workload, claims *devices.PodClaims) (*fleet.Workload, error) {
 	if claims != nil && !s.await(ctx, claimTimeout, func() bool { return s.cluster.hasClaims(claims) }) {
 		return w, errClaimNotSeen
 	}
-	return s.cluster.withClaims(w, claims), nil
+	return s.withDevices(w, claims), nil
 }
 
 // await waits for a condition on the watches or the ledger, and reports whether it came true in time.
@@ -183,12 +215,12 @@ func (s *Source) await(ctx context.Context, timeout time.Duration, holds func() 
 }
 
 // recounted returns a pending pod with the requests that it is counted at now, or the same one if they are
-// unchanged. They change without the pod changing when another pod comes to pay for its claim, or a class changes.
+// unchanged. They change without the pod changing when another pod comes to pay for its claim, a class changes, or the last reservation of devices ends.
 func (s *Source) recounted(known *pendingPod, p *pod) *pendingPod {
 	if p.version < known.workload.Version {
 		return known
 	}
-	requests := requestsOf(s.engine.Counted(s.cluster.withClaims(p.pending, p.claims)))
+	requests := requestsOf(s.engine.Counted(s.withDevices(p.pending, p.claims)))
 	if requests.Equal(requestsOf(known.workload)) {
 		return known
 	}

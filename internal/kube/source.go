@@ -122,7 +122,7 @@ func (s *Source) CanEvict(t *fleet.Tenant) bool {
 func (s *Source) Pending(_ context.Context, id fleet.ID) (engine.Request, bool, error) {
 	id.Kind = cmp.Or(id.Kind, KindPod)
 	if p, _ := s.cluster.pod(id); p != nil && p.waits() {
-		return engine.Request{Workload: s.cluster.withClaims(p.pending, p.claims)}, true, nil
+		return engine.Request{Workload: s.withDevices(p.pending, p.claims)}, true, nil
 	}
 	return engine.Request{}, false, nil
 }
