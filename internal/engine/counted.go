@@ -28,6 +28,10 @@ func (ig *IgnoredResources) Set(list string) error {
 		if len(validation.IsQualifiedName(name)) > 0 {
 			return fmt.Errorf("%.80q is neither a resource name such as example.com/dongle nor a group such as example.com/*", entry)
 		}
+		// This is how the scheduler's ignoredResourceGroups spells a group. As a name it would match nothing.
+		if strings.Contains(entry, ".") && !strings.Contains(entry, "/") {
+			return fmt.Errorf("%q is a domain; write its group as %s/*", entry, entry)
+		}
 		if entry == fleet.Pods {
 			return errors.New("pods cannot be ignored, since every replica takes one")
 		}

@@ -17,7 +17,7 @@ func TestIgnoredResourcesAreNamesAndGroups(t *testing.T) {
 			t.Errorf("Has(%q) = %t", name, !want)
 		}
 	}
-	for _, bad := range []string{"*", "/*", "*.com/*", "a.io/gpu*", "a.io/", "a.io/x/*", "a b", "pods", ""} {
+	for _, bad := range []string{"*", "/*", "*.com/*", "a.io/gpu*", "a.io/", "a.io/x/*", "a b", "example.com", "pods", ""} {
 		if err := ignored.Set("a.io/x," + bad); err == nil || !strings.Contains(err.Error(), bad) {
 			t.Errorf("Set(%q) = %v", bad, err)
 		}
