@@ -46,11 +46,12 @@ func (q *Quota) release(requested Resources) {
 
 // podResourceName returns the name under which pods ask for what a quota lists, such as cpu for requests.cpu.
 func podResourceName(listed string) (name string, isLimit bool) {
-	if listed == "count/pods" {
+	switch listed {
+	case "count/pods":
 		return Pods, false
-	}
-	if name, isLimit = strings.CutPrefix(listed, "limits."); isLimit {
-		return name, true
+	case "limits.cpu", "limits.memory", "limits.ephemeral-storage":
+		// Kubernetes accepts a quota on other limits, such as limits.nvidia.com/gpu, and does not enforce it.
+		return strings.TrimPrefix(listed, "limits."), true
 	}
 	return strings.TrimPrefix(listed, "requests."), false
 }

@@ -34,3 +34,13 @@ func TestQuotaOnLimitsBindsRequests(t *testing.T) {
 		})
 	}
 }
+
+func TestQuotaOnLimitsOfAnExtendedResourceBindsNothing(t *testing.T) {
+	draft := fleet.NewSnapshot().Edit()
+	draft.SetReport("a", &fleet.Report{Allocatable: res("x.io/gpu=8"), Quotas: []fleet.Quota{{Namespace: "ml", Hard: res("limits.x.io/gpu=1")}}})
+	s := draft.Snapshot()
+	ask := s.Ask(&fleet.Workload{ID: fleet.ID{Namespace: "ml", Name: "new"}, Components: []fleet.Component{{Replicas: 1, Requests: res("x.io/gpu=1")}}}, false)
+	if got := ask.Room(s.Target("a")).Total(); got != 8 {
+		t.Errorf("%d fit, want 8", got)
+	}
+}
