@@ -62,13 +62,15 @@ func (c *cluster) nominatedNodeIsDeleted(t *testing.T, scheduler string) {
 		return nil
 	})
 	must(t, c.Client.CoreV1().Nodes().Delete(t.Context(), doomed.name, metav1.DeleteOptions{}))
-	// A node's deletion alone makes no scheduler try the pod again. The removal of the node's pods does,
-	// which the pod garbage collector would get to after a minute.
-	c.RemovePod(t, s.pods(t)[s.names[stuck]])
 
-	if node := c.WaitBound(t, object); node != other.name {
-		t.Errorf("bound to %s, want %s", node, other.name)
-	}
+	// A node's deletion alone does not make the scheduler try the pod again, but the end of any pod does.
+	harness.Eventually(t, func() error {
+		c.RemovePod(t, c.CreatePod(t, plainPod("passing", low, "memory=1Mi").on(other).object(name)))
+		if o, _ := s.observe(t, object); o.node != other {
+			return fmt.Errorf("the pod has not moved to %s: %v", other.name, o)
+		}
+		return nil
+	})
 }
 
 // Any change makes the scheduler try a pod that berth has rejected again. That must not keep berth from preempting for it.
