@@ -80,6 +80,9 @@ func (s *Source) reserveAndBind(ctx context.Context, p *pod, node string, deadli
 	if err != nil {
 		return err
 	}
+	if err := s.finishGangs(ctx, p.running.ID); err != nil {
+		return err
+	}
 	write := engine.Write{
 		Request: engine.Request{Workload: w, TTL: s.fenceAfter},
 		After:   []fleet.Assignment{{Target: node, Replicas: 1}}, ResourceVersion: p.version,

@@ -186,6 +186,26 @@ func TestAPeerIsAVictimOnlyOnANodeThatTheSchedulerHasNamed(t *testing.T) {
 	}
 }
 
+func TestABindTakesTheRestOfAGangThatHasBegunToLeave(t *testing.T) {
+	o := newOffline(t, "a", "b")
+	red := map[string]string{gangKey: "red"}
+	near := o.put("near", "a", 0, red)
+	o.put("far", "b", 0, red)
+	p := o.put("p", "", 10, nil)
+	o.preempt(p, "a", "near")
+	rest := func() []victim {
+		view := o.engine.Latest()
+		return o.restOfGangs(view.Snapshot, view.Nomination(WorkloadOf(p).ID))
+	}
+	if got := rest(); len(got) != 0 {
+		t.Errorf("a bind would evict %d members of a gang that is whole", len(got))
+	}
+	o.cluster.applyPods(feed.Change[*pod]{Deleted: []*pod{podOf(near)}, ResourceVersion: o.version})
+	if got := rest(); len(got) != 1 || got[0].Name != "far" {
+		t.Errorf("got %v, want the member on the other node", got)
+	}
+}
+
 func TestANominationEndsWithItsNode(t *testing.T) {
 	o := newOffline(t, "a")
 	o.put("victim", "a", 0, nil)

@@ -197,7 +197,7 @@ func (p *pod) String() string {
 	t.add(p.node != nil, "%s, %.0fh old", p.health, p.age.Hours())
 	t.add(p.daemon, "of a DaemonSet")
 	t.add(p.optedOut, "not preemptible")
-	t.add(p.minRuntime > 0, "min-runtime %.0fh", p.minRuntime.Hours())
+	t.add(p.minRuntime > 0, "min-runtime %v", p.minRuntime)
 	t.add(p.gang != "", "gang %s", p.gang)
 	return p.name + ": " + strings.Join(t, ", ")
 }
