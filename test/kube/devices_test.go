@@ -42,7 +42,7 @@ type deviceCluster struct {
 
 func TestDevices(t *testing.T) {
 	started := harness.StartCluster(t, draGate)
-	started.APIServer.ApplyShippedRBAC(t)
+	started.ApplyShippedRBAC(t)
 	c := &deviceCluster{&cluster{started.APIServer}, started.Kubelet}
 	c.createClass(t)
 	for _, scenario := range []func(*testing.T, *deviceCluster){
