@@ -25,12 +25,15 @@ var collections = []string{"reservations", "nominations", "queue", "spending", "
 type storeOptions struct {
 	reservation.Config
 	quotaMiB int64
-	tls      certs.Client
+	// quotaFlag tells a quota of 0 from none.
+	quotaFlag *pflag.Flag
+	tls       certs.Client
 }
 
 func (o *storeOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.DataDir, "data-dir", "", "`directory` of the embedded store (default \""+defaultDataDir+"\")")
 	flags.Int64Var(&o.quotaMiB, "store-quota-mib", 0, fmt.Sprintf("the most `MiB` in the embedded store's database (default %d)", maxQuotaMiB))
+	o.quotaFlag = flags.Lookup("store-quota-mib")
 	flags.StringSliceVar(&o.Endpoints, "etcd-endpoints", nil, "`URLs` of an etcd cluster, in place of the embedded store")
 	flags.StringVar(&o.Prefix, "etcd-prefix", "", "`prefix` of the keys in that cluster (default \""+reservation.DefaultPrefix+"\")")
 	flags.StringVar(&o.tls.CAFile, "etcd-ca-file", "", "PEM `file` of the authorities that sign etcd's certificates")
@@ -41,12 +44,13 @@ func (o *storeOptions) addFlags(flags *pflag.FlagSet) {
 func (o *storeOptions) config(log *zap.Logger) (config reservation.Config, err error) {
 	config = o.Config
 	config.QuotaBytes = o.quotaMiB << 20
+	hasQuota := o.quotaFlag != nil && o.quotaFlag.Changed
 	switch {
 	case o.DataDir != "" && len(o.Endpoints) > 0:
 		return config, errors.New("--data-dir and --etcd-endpoints exclude each other")
-	case o.quotaMiB != 0 && len(o.Endpoints) > 0:
+	case hasQuota && len(o.Endpoints) > 0:
 		return config, errors.New("--store-quota-mib is for the embedded store; an etcd cluster has its own --quota-backend-bytes")
-	case o.quotaMiB != 0 && (o.quotaMiB < minQuotaMiB || o.quotaMiB > maxQuotaMiB):
+	case hasQuota && (o.quotaMiB < minQuotaMiB || o.quotaMiB > maxQuotaMiB):
 		return config, fmt.Errorf("--store-quota-mib must be from %d to %d", minQuotaMiB, maxQuotaMiB)
 	case len(o.Endpoints) == 0 && (o.Prefix != "" || o.tls != certs.Client{}):
 		return config, errors.New("--etcd-prefix, --etcd-ca-file, --etcd-cert-file and --etcd-key-file need --etcd-endpoints")

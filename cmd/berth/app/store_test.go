@@ -17,6 +17,7 @@ func TestStoreQuotaFlag(t *testing.T) {
 		{args: ""},
 		{args: "--store-quota-mib=64", bytes: 64 << 20},
 		{args: "--store-quota-mib=8192", bytes: 8 << 30},
+		{args: "--store-quota-mib=0", refusal: "from 64 to 8192"},
 		{args: "--store-quota-mib=63", refusal: "from 64 to 8192"},
 		{args: "--store-quota-mib=8193", refusal: "from 64 to 8192"},
 		{args: "--store-quota-mib=64 --etcd-endpoints=http://127.0.0.1:0", refusal: "is for the embedded store"},
