@@ -1,7 +1,9 @@
 package fleet
 
 import (
+	"cmp"
 	"math"
+	"slices"
 	"sort"
 )
 
@@ -168,11 +170,20 @@ func (a *Ask) FitsEmpty(t *Target) bool {
 
 // Lacks names a resource of which the target's free room has too little for one
 // more replica. It is empty where the room is there, but spread over nodes.
+// It prefers a name that the workload asked by to one that is only implied.
 func (a *Ask) Lacks(t *Target) string {
+	var implied string
 	for _, need := range a.spec.cost.amounts {
-		if need.value > t.room.get(need.key) {
+		if need.value <= t.room.get(need.key) {
+			continue
+		}
+		if !slices.Contains(a.proposed.Workload.ImpliedResources, need.name()) {
 			return need.name()
 		}
+		implied = cmp.Or(implied, need.name())
+	}
+	if implied != "" {
+		return implied
 	}
 	return a.needsUncounted(t)
 }

@@ -76,6 +76,9 @@ type Workload struct {
 	// Assigned is where the caller says that the workload is now. Only Target,
 	// Replicas and, where the requests were different, Base are read.
 	Assigned []Assignment `json:"-"`
+	// ImpliedResources are those among the requests that the workload did not ask for. They are
+	// other names of what it did ask for, as a device can have.
+	ImpliedResources []string `json:"-"`
 }
 
 // HasNoReplicas reports whether the workload is a resource such as a ConfigMap,

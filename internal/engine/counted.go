@@ -77,6 +77,11 @@ func (e *Engine) Counted(w *fleet.Workload) *fleet.Workload {
 			counted.Components = slices.Clone(w.Components)
 		}
 		counted.Components[i].Requests = requests
+		for name := range requests.All() {
+			if _, asked := w.Components[i].Requests.Lookup(name); !asked {
+				counted.ImpliedResources = append(slices.Clip(counted.ImpliedResources), name)
+			}
+		}
 	}
 	return counted
 }
