@@ -175,7 +175,7 @@ func (v *Inventory) chargePods(node fleet.Node, pods []*fleet.Running, claimsOf 
 func (v *Inventory) requestsOn(node fleet.Node, requests fleet.Resources, claims PodClaims) fleet.Resources {
 	generated := func(name string) bool { return slices.Contains(claims.generatedFor, name) }
 	rest := requests.Without(func(name string) bool {
-		return generated(name) || v.names.provided.Has(name) && node.Allocatable.Get(name) == 0
+		return generated(name) || v.names.provided[name] != "" && node.Allocatable.Get(name) == 0
 	})
 	if claims.generatedFor == nil {
 		return rest

@@ -109,6 +109,14 @@ func compile(selectors []string) []cel.CompilationResult {
 	return programs
 }
 
+// CheckSelector returns the reason why a CEL expression does not compile, if it does not.
+func CheckSelector(expression string) error {
+	if err := compile([]string{expression})[0].Error; err != nil {
+		return err
+	}
+	return nil
+}
+
 // classify works out anew whether some classes select a slice's devices.
 func (v *Inventory) classify(slice *Slice, classes []string) {
 	outdated := func(class string) bool { return slices.Contains(classes, class) }

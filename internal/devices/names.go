@@ -15,8 +15,8 @@ import (
 type Names struct {
 	// ofClass has the resource names of each class.
 	ofClass map[string][]string
-	// provided has all of those names.
-	provided sets.Set[string]
+	// provided has all of those names, each with the one that its class always has.
+	provided map[string]string
 	// implied has, for a resource name, all the names that its devices are sure to have.
 	implied map[string][]string
 	// listed has the extended resources that some node has in its own allocatable, as from a device plugin.
@@ -60,11 +60,22 @@ func (n *Names) CountRequests(id fleet.ID, requests fleet.Resources) fleet.Resou
 // HasClass reports whether some of the requests are for a resource that a class provides.
 func (n *Names) HasClass(requests fleet.Resources) bool {
 	for name, amount := range requests.All() {
-		if amount > 0 && n.provided.Has(name) {
+		if amount > 0 && n.provided[name] != "" {
 			return true
 		}
 	}
 	return false
+}
+
+// FromDRA returns the requests that a node with this counted allocatable meets through DRA. If it has
+// more of an extended resource than of its class, it has a device plugin, which the scheduler uses instead.
+func (n *Names) FromDRA(requests, allocatable fleet.Resources) (fromDRA fleet.Resources) {
+	for name, amount := range requests.All() {
+		if class := n.provided[name]; class != "" && amount > 0 && allocatable.Get(name) <= allocatable.Get(class) {
+			fromDRA = fromDRA.With(name, amount)
+		}
+	}
+	return fromDRA
 }
 
 func isExtended(name string) bool { return strings.Contains(name, "/") }
@@ -97,15 +108,15 @@ func (v *Inventory) deriveNames() {
 	if v.hidden {
 		return
 	}
-	v.names.ofClass, v.names.provided, v.names.implied = v.namesOfClasses(), sets.New[string](), map[string][]string{}
+	v.names.ofClass, v.names.provided, v.names.implied = v.namesOfClasses(), map[string]string{}, map[string][]string{}
 	containing := v.containingClasses()
 	for class, own := range v.names.ofClass {
-		v.names.provided.Insert(own...)
 		implied := sets.New(own...)
 		for other := range containing[class] {
 			implied.Insert(v.names.ofClass[other]...)
 		}
 		for _, name := range own {
+			v.names.provided[name] = resourceOf(class)
 			if !v.names.listed.Has(name) {
 				v.names.implied[name] = sets.List(implied)
 			}

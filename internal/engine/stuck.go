@@ -9,9 +9,9 @@ import (
 	"github.com/berth/berth/internal/waiting"
 )
 
-// searchVictims adds a proposal to a plan that does not place its workload. It counts on the
+// searchAllCandidates adds a proposal to a plan that does not place its workload. It counts on the
 // room of stuck pods only if there is no other. See [waiting.Patience].
-func (e *Engine) searchVictims(unplaced *Plan, req Request) (*Plan, error) {
+func (e *Engine) searchAllCandidates(unplaced *Plan, req Request) (*Plan, error) {
 	patience := waiting.Patience{Now: unplaced.cycle.Now, Lifetime: req.lifetime()}
 	plan, err := e.searchAroundStuckPods(unplaced.basis, req, patience)
 	if err != nil {

@@ -180,6 +180,14 @@ func (s *Source) CountRequests(id fleet.ID, requests fleet.Resources) fleet.Reso
 	return s.cluster.devices.names.Load().CountRequests(id, requests)
 }
 
+// DevicesIn implements [engine.DeviceCounter].
+func (s *Source) DevicesIn(id fleet.ID, requests, allocatable fleet.Resources) fleet.Resources {
+	if id.Kind != KindPod {
+		return fleet.Resources{}
+	}
+	return s.cluster.devices.names.Load().FromDRA(requests, allocatable)
+}
+
 // workloadOf translates a pod that the scheduler asks about.
 func (x *Extender) workloadOf(ctx context.Context, p *corev1.Pod) (*fleet.Workload, error) {
 	if x.source == nil {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/devices"
 	"github.com/berth/berth/internal/engine"
 	"github.com/berth/berth/internal/manifest/objects"
 	"github.com/berth/berth/policy"
@@ -48,10 +49,21 @@ func Run(ctx context.Context, config Config, set *objects.Set) (result *Result, 
 
 	s := &simulation{Config: config, evicted: map[workloadOnTarget]int32{}, engine: engine.New(engine.Config{
 		Ledger: ledger, Profiles: config.Profiles, Now: func() time.Time { return config.Now }, RecordLimit: math.MaxInt,
-		Ignored: config.Ignored, Counter: set.Names,
+		Ignored: config.Ignored, Counter: deviceCounter{set.Names},
 	})}
 	s.engine.Observe(reservation.Observation{Reports: set.Reports, Budgets: set.Budgets})
 	return s.run(ctx, slices.Clone(set.Pending))
+}
+
+// deviceCounter counts the devices in the files.
+type deviceCounter struct{ *devices.Names }
+
+// DevicesIn implements [engine.DeviceCounter]. A Deployment or a Job stands for pods here.
+func (c deviceCounter) DevicesIn(id fleet.ID, requests, allocatable fleet.Resources) fleet.Resources {
+	if id.Kind != "Pod" && id.Kind != "Deployment" && id.Kind != "Job" {
+		return fleet.Resources{}
+	}
+	return c.FromDRA(requests, allocatable)
 }
 
 type simulation struct {
