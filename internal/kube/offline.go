@@ -31,8 +31,8 @@ func (b *Budgets) RunningOf(p *corev1.Pod) *fleet.Running {
 	return kept.running
 }
 
-// HasPodConstraints reports whether a pod has rules that only kube-scheduler enforces.
+// HasPodConstraints reports whether a pod has rules that only kube-scheduler enforces, apart from its resource claims.
 func HasPodConstraints(p *corev1.Pod) bool {
 	t := constraintsOf(p, p.Namespace)
-	return t.conflicts != 0 || len(t.affinity)+len(t.antiAffinity) > 0
+	return t.conflicts&^resourceClaims != 0 || len(t.affinity)+len(t.antiAffinity) > 0
 }

@@ -106,7 +106,7 @@ func (o *simulateOptions) read(cmd *cobra.Command) (*objects.Set, error) {
 	}
 	if names := slices.DeleteFunc(set.UncountedResources(), o.ignored.Has); len(names) > 0 {
 		printFileWarnings(cmd.ErrOrStderr(), []string{"no target has a count of " + strings.Join(names, ", ") +
-			"; add the DeviceClasses and ResourceSlices if DRA provides whole devices, or else use --ignored-resources"})
+			"; add the DeviceClasses and ResourceSlices if DRA provides whole devices, and check that the selectors work on them, or else use --ignored-resources"})
 	}
 	return set, nil
 }

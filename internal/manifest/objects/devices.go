@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -12,28 +11,28 @@ import (
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/devices"
 	"github.com/berth/berth/internal/manifest"
-	"github.com/berth/berth/openapi"
 )
 
 // fileDevices is what the files say about devices.
 type fileDevices struct {
-	inventory *devices.Inventory
-	templates map[types.NamespacedName]*devices.Claim
-	// unpaid has the claims that are reserved for nobody, until a pending pod has been charged for them.
-	unpaid map[types.NamespacedName]*devices.Claim
+	inventory         *devices.Inventory
+	claims, templates map[types.NamespacedName]*fileClaim
 	// bound has the claims of the pods that are on nodes.
 	bound map[*fleet.Running]*devices.PodClaims
 }
 
 func newFileDevices() fileDevices {
 	return fileDevices{
-		devices.NewInventory(), map[types.NamespacedName]*devices.Claim{}, map[types.NamespacedName]*devices.Claim{}, map[*fleet.Running]*devices.PodClaims{},
+		devices.NewInventory(), map[types.NamespacedName]*fileClaim{}, map[types.NamespacedName]*fileClaim{}, map[*fleet.Running]*devices.PodClaims{},
 	}
 }
 
 func (r *reader) addDeviceClass(d manifest.Document) error {
-	class, err := openapi.DecodeKubernetes[resourcev1.DeviceClass](d.JSON)
+	class, err := decodeDeviceObject[resourcev1.DeviceClass](r, d)
 	if err != nil {
+		return err
+	}
+	if err := checkSelectors("spec", class.Spec.Selectors); err != nil {
 		return err
 	}
 	r.devices.inventory.UpdateClasses(false, []*devices.Class{devices.ClassOf(class)}, nil)
@@ -41,7 +40,7 @@ func (r *reader) addDeviceClass(d manifest.Document) error {
 }
 
 func (r *reader) addResourceSlice(d manifest.Document) error {
-	slice, err := openapi.DecodeKubernetes[resourcev1.ResourceSlice](d.JSON)
+	slice, err := decodeDeviceObject[resourcev1.ResourceSlice](r, d)
 	if err != nil {
 		return err
 	}
@@ -57,7 +56,7 @@ func (r *reader) registerClusterScoped(d manifest.Document, name string) error {
 }
 
 func (r *reader) addResourceClaim(d manifest.Document) error {
-	object, err := openapi.DecodeKubernetes[resourcev1.ResourceClaim](d.JSON)
+	object, err := decodeDeviceObject[resourcev1.ResourceClaim](r, d)
 	if err != nil {
 		return err
 	}
@@ -66,14 +65,13 @@ func (r *reader) addResourceClaim(d manifest.Document) error {
 	}
 	claim := devices.ClaimOf(object)
 	r.devices.inventory.UpdateClaims(false, []*devices.Claim{claim}, nil)
-	if len(object.Status.ReservedFor) == 0 {
-		r.devices.unpaid[types.NamespacedName{Namespace: object.Namespace, Name: object.Name}] = claim
-	}
-	return nil
+	key := types.NamespacedName{Namespace: object.Namespace, Name: object.Name}
+	r.devices.claims[key] = &fileClaim{Claim: claim, disregarded: disregardedIn(&object.Spec.Devices), paid: len(object.Status.ReservedFor) > 0}
+	return checkRequests("spec", object.Spec.Devices.Requests)
 }
 
 func (r *reader) addResourceClaimTemplate(d manifest.Document) error {
-	template, err := openapi.DecodeKubernetes[resourcev1.ResourceClaimTemplate](d.JSON)
+	template, err := decodeDeviceObject[resourcev1.ResourceClaimTemplate](r, d)
 	if err != nil {
 		return err
 	}
@@ -81,27 +79,9 @@ func (r *reader) addResourceClaimTemplate(d manifest.Document) error {
 		return err
 	}
 	key := types.NamespacedName{Namespace: template.Namespace, Name: template.Name}
-	r.devices.templates[key] = devices.ClaimOf(&resourcev1.ResourceClaim{Spec: template.Spec.Spec})
-	return nil
-}
-
-// wantedBy returns the devices that each of a number of like pods is sure to take through its claims.
-// Replicas that share a named claim are charged nothing for it, and of several single pods only the first is.
-func (f *fileDevices) wantedBy(p *corev1.Pod, replicas int32) (wanted fleet.Resources) {
-	for _, ref := range p.Spec.ResourceClaims {
-		var claim *devices.Claim
-		if name := ref.ResourceClaimTemplateName; name != nil {
-			claim = f.templates[types.NamespacedName{Namespace: p.Namespace, Name: *name}]
-		} else if name := ref.ResourceClaimName; name != nil && replicas == 1 {
-			key := types.NamespacedName{Namespace: p.Namespace, Name: *name}
-			claim = f.unpaid[key]
-			delete(f.unpaid, key)
-		}
-		if claim != nil {
-			wanted = wanted.Add(f.inventory.WantedBy(claim))
-		}
-	}
-	return wanted
+	spec := template.Spec.Spec
+	r.devices.templates[key] = &fileClaim{Claim: devices.ClaimOf(&resourcev1.ResourceClaim{Spec: spec}), disregarded: disregardedIn(&spec.Devices)}
+	return checkRequests("spec.spec", spec.Devices.Requests)
 }
 
 // countDevices adds devices to the Nodes, once their pods are known.

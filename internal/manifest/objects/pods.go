@@ -59,6 +59,7 @@ func (r *reader) resolvePod(d manifest.Document, p *corev1.Pod) error {
 	if err := r.applyDefaults(d, "spec", &p.Spec); err != nil {
 		return err
 	}
+	r.warnOfMissingClaims(d, p)
 	running := r.budgets.RunningOf(p)
 	report.Running, r.devices.bound[running] = append(report.Running, running), devices.PodClaimsOf(p)
 	return nil
@@ -78,14 +79,18 @@ func (r *reader) addPending(d manifest.Document, at string, p *corev1.Pod, repli
 	case len(p.Spec.SchedulingGates) > 0:
 		r.warnings.add(gatedPods, d, at+".schedulingGates", what+" has scheduling gates, and waits until they are lifted, whatever the room")
 	case kube.HasPodConstraints(p) || p.Spec.NodeName != "":
-		r.warnings.add(schedulerRules, d, at, what+" is placed without regard to its pod affinity, topology spread, host ports, volumes, nodeName, or what its resource claims ask beyond a number of devices")
+		r.warnings.add(schedulerRules, d, at, what+" is placed without regard to its pod affinity, topology spread, host ports, volumes or nodeName")
 	}
 	if err := r.applyDefaults(d, at, &p.Spec); err != nil {
 		return err
 	}
+	claimed, err := r.devicesWantedBy(d, at, p, replicas)
+	if err != nil {
+		return err
+	}
 	w := kube.WorkloadOf(p)
 	w.Kind, w.Replicas = d.Kind, replicas
-	w.Components[0].Requests = w.Components[0].Requests.Add(r.devices.wantedBy(p, replicas))
+	w.Components[0].Requests = w.Components[0].Requests.Add(claimed)
 	r.Pending = append(r.Pending, Pending{w, subjectOf(w)})
 	return nil
 }

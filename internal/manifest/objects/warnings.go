@@ -20,6 +20,9 @@ const (
 	unknownKeys    topic = "unknown keys under resources"
 	missingTargets topic = "workloads on targets that are not in the files"
 	missingClasses topic = "priority classes that are not in the files"
+	unknownFields  topic = "objects about devices with unknown fields"
+	missingClaims  topic = "resource claims and templates that are not in the files"
+	partlyCounted  topic = "resource claims that are not counted in full"
 	gatedPods      topic = "workloads with scheduling gates"
 	schedulerRules topic = "workloads with rules that only kube-scheduler applies"
 )
