@@ -160,6 +160,20 @@ func WithoutClassNames(requests fleet.Resources, claims *PodClaims) fleet.Resour
 	return requests.Without(func(name string) bool { return strings.HasPrefix(name, resourcev1.ResourceDeviceClassPrefix) })
 }
 
+// WithClaimed returns a pod's workload with the devices of its claims among its requests.
+// A claim asks by a class, so the extended resource names of those devices are only implied.
+func WithClaimed(w *fleet.Workload, claimed fleet.Resources) *fleet.Workload {
+	own, changed := w.Components[0].Requests, *w
+	changed.Components = slices.Clone(w.Components)
+	changed.Components[0].Requests = own.Add(claimed)
+	for name := range claimed.All() {
+		if own.Get(name) == 0 && !strings.HasPrefix(name, resourcev1.ResourceDeviceClassPrefix) {
+			changed.ImpliedResources = append(slices.Clip(changed.ImpliedResources), name)
+		}
+	}
+	return &changed
+}
+
 // valueOf reads an optional field, which is zero if it is not set.
 func valueOf[T any](field *T) (value T) {
 	if field != nil {

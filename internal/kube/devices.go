@@ -129,7 +129,7 @@ func (c *cluster) withClaims(w *fleet.Workload, claims *devices.PodClaims) *flee
 		p := c.pods[types.NamespacedName{Namespace: w.Namespace, Name: name}]
 		return p != nil && p.running.Node != "" && name != w.Name
 	}
-	return withRequests(w, requestsOf(w).Add(c.devices.inventory.Wanted(w.Name, claims, isBound)))
+	return devices.WithClaimed(w, c.devices.inventory.Wanted(w.Name, claims, isBound))
 }
 
 // withDevices returns the workload of a pod that is not bound, with the devices that it is counted for.

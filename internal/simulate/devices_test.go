@@ -64,3 +64,16 @@ func TestAPodLacksTheNameThatItAskedBy(t *testing.T) {
 		}
 	}
 }
+
+func TestAPodWithAClaimLacksItsClass(t *testing.T) {
+	// This extended resource name sorts before that of the class.
+	result, err := run(t.Context(), t, func(int, int) {}, strings.ReplaceAll(twoDevices, "example.com", "amd.com"),
+		"{kind: ResourceClaim, metadata: {name: two}, spec: {devices: {requests: [{exactly: {deviceClassName: gpu, count: 2}}]}}}",
+		"{kind: Pod, metadata: {name: p}, spec: {containers: [{}], resourceClaims: [{resourceClaimName: two}]}}")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if rejected := result.Decisions[0].Rejected; len(rejected) != 1 || rejected[0].Reason != "insufficient deviceclass.resource.kubernetes.io/gpu" {
+		t.Errorf("got %v", rejected)
+	}
+}

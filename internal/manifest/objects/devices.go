@@ -45,6 +45,12 @@ func (r *reader) addResourceSlice(d manifest.Document) error {
 		return err
 	}
 	r.devices.inventory.UpdateSlices(false, []*devices.Slice{devices.SliceOf(slice)}, nil)
+	r.resolveLater(d, func() error {
+		if node := slice.Spec.NodeName; node != nil && r.reportOf(kindNode, *node) == nil && !r.forServer {
+			r.warnings.add(straySlices, d, "spec.nodeName", fmt.Sprintf("Node %.80q is not in the files, so the devices of ResourceSlice %q are not counted", *node, slice.Name))
+		}
+		return nil
+	})
 	return r.registerClusterScoped(d, slice.Name)
 }
 

@@ -33,7 +33,8 @@ func TestClaimsAreCountedOrTheCauseIsNamed(t *testing.T) {
 			[]string{"{kind: DeviceClass, metadata: {name: gpu},\n spec: {selectors: [{cel: {expression: 'device.driver =='}}]}}"},
 			[]string{"f:2: spec.selectors[0].cel.expression: compilation failed"},
 		},
-		"a missing claim": {[]string{user}, []string{"1 of cpu=1 at", `f:1: ResourceClaim "default/c" is not in the files`}},
+		"a slice on a missing node": {[]string{"{kind: ResourceSlice, metadata: {name: s}, spec: {nodeName: gone}}"}, []string{`f:1: Node "gone" is not in the files`}},
+		"a missing claim":           {[]string{user}, []string{"1 of cpu=1 at", `f:1: ResourceClaim "default/c" is not in the files`}},
 		"a missing template": {
 			[]string{pod("p", "resourceClaims: [{resourceClaimTemplateName: t}]", "")},
 			[]string{"1 of cpu=1 at", `f:1: ResourceClaimTemplate "default/t" is not in the files`},

@@ -88,9 +88,8 @@ func (r *reader) addPending(d manifest.Document, at string, p *corev1.Pod, repli
 	if err != nil {
 		return err
 	}
-	w := kube.WorkloadOf(p)
+	w := devices.WithClaimed(kube.WorkloadOf(p), claimed)
 	w.Kind, w.Replicas = d.Kind, replicas
-	w.Components[0].Requests = w.Components[0].Requests.Add(claimed)
 	r.Pending = append(r.Pending, Pending{w, subjectOf(w)})
 	return nil
 }

@@ -21,6 +21,7 @@ const (
 	missingTargets topic = "workloads on targets that are not in the files"
 	missingClasses topic = "priority classes that are not in the files"
 	unknownFields  topic = "objects about devices with unknown fields"
+	straySlices    topic = "resource slices on nodes that are not in the files"
 	missingClaims  topic = "resource claims and templates that are not in the files"
 	partlyCounted  topic = "resource claims that are not counted in full"
 	gatedPods      topic = "workloads with scheduling gates"
