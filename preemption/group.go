@@ -77,8 +77,11 @@ func (s *search) tenantsOn(t *fleet.Target) []locatedTenant {
 	members := make([]locatedTenant, 0, len(tenants))
 	for _, tenant := range tenants {
 		m := locatedTenant{Tenant: tenant, target: t, fate: fleet.Evict}
-		if s.overridesProtections {
-			m.NeverEvict, m.Gang = false, ""
+		if s.overridesOptOuts {
+			m.NeverEvict = false
+		}
+		if s.splitsGangs {
+			m.Gang = ""
 		}
 		if claimed := s.claimedBy(&tenant); claimed != nil {
 			m.Priority = max(m.Priority, claimed.Workload.Priority)

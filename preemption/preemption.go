@@ -70,15 +70,18 @@ func (p plugin) PostFilter(c *policy.Cycle) (*policy.Proposal, error) {
 	if err != nil || len(proposal.Assignments) > 0 || !c.Eviction.Critical {
 		return proposal, err
 	}
-	overriding, err := p.propose(c, searchMode{overridesProtections: true})
-	if err != nil || len(overriding.Assignments) > 0 {
-		return overriding, err
+	// The later searches disregard minimum runtimes, so only the first knows when an exemption ends with one.
+	retryAt := proposal.RetryAt
+	for _, mode := range []searchMode{{overridesOptOuts: true}, {overridesOptOuts: true, splitsGangs: true}} {
+		proposal, err = p.propose(c, mode)
+		if err != nil || len(proposal.Assignments) > 0 {
+			return proposal, err
+		}
 	}
-	// The second search disregards minimum runtimes, so only the first knows when an exemption ends with one.
-	if at := proposal.RetryAt; !at.IsZero() && (overriding.RetryAt.IsZero() || at.Before(overriding.RetryAt)) {
-		overriding.RetryAt = at
+	if !retryAt.IsZero() && (proposal.RetryAt.IsZero() || retryAt.Before(proposal.RetryAt)) {
+		proposal.RetryAt = retryAt
 	}
-	return overriding, nil
+	return proposal, nil
 }
 
 func (p plugin) propose(c *policy.Cycle, mode searchMode) (*policy.Proposal, error) {

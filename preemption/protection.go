@@ -35,7 +35,7 @@ func (s *search) protected(m *locatedTenant) bool {
 		started = m.Reservation.CreatedAt
 	}
 	runtime := s.MinRuntime
-	if !s.overridesProtections {
+	if !s.overridesOptOuts {
 		runtime = max(runtime, time.Duration(m.MinRuntimeSeconds)*time.Second)
 	}
 	if until := started.Add(runtime); runtime > 0 && !m.fate.Cancels() && s.cycle.Now.Before(until) {

@@ -82,6 +82,7 @@ func TestProtectionsGiveWayToACriticalWorkload(t *testing.T) {
 		{"an opt-out", totals(1, pod("p", 0, 1, optedOut)), "refused", "p → a"},
 		{"a minimum runtime", totals(1, pod("p", 0, 1, young)), "refused", "p → a"},
 		{"a gang that cannot go whole", totals(2, pod("p", 0, 1, gang), pod("q", 20, 1, gang)), "refused", "p → a"},
+		{"a gang that has opted out goes whole", totals(2, pod("p", 0, 1, gang, optedOut), pod("q", 0, 1, gang)), "refused", "p q → a"},
 		{"only if nothing else helps", totals(2, pod("p", 0, 1, optedOut), pod("q", 5, 1)), "q → a", "q → a"},
 		{"not a static pod", totals(1, pod("p", 0, 1, static)), "refused", "refused"},
 		{"not a budget", totals(1, pod("p", 0, 1, covered)), "refused", "refused"},

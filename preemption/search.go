@@ -46,8 +46,8 @@ type search struct {
 type searchMode struct {
 	// rechecks is set if the filters are asked about every plan, and not only about the result.
 	rechecks bool
-	// overridesProtections is set for a critical workload that found no victims while they were respected.
-	overridesProtections bool
+	// These are set, one after the other, for a critical workload that has found no victims without them.
+	overridesOptOuts, splitsGangs bool
 }
 
 func newSearch(c *policy.Cycle, options Options, mode searchMode) *search {

@@ -49,9 +49,9 @@ func (e *Engine) searchAroundStuckPods(snapshot *fleet.Snapshot, req Request, pa
 	return plan, nil
 }
 
-// AwaitsStuckPods reports whether a nomination is for a target that has a stuck pod.
-func (e *Engine) AwaitsStuckPods(snapshot *fleet.Snapshot, nomination *fleet.Reservation) bool {
-	return waiting.Patience{Now: e.now(), Lifetime: lifetimeOf(nomination.Terms)}.AnyStuckOn(snapshot, nomination.Assignments)
+// StuckPodsOn returns the workloads that have a stuck pod on the targets of a nomination.
+func (e *Engine) StuckPodsOn(snapshot *fleet.Snapshot, nomination *fleet.Reservation) []fleet.ID {
+	return waiting.Patience{Now: e.now(), Lifetime: lifetimeOf(nomination.Terms)}.StuckOn(snapshot, nomination.Assignments)
 }
 
 // withGraceEnds returns a pushed report in which the terminating entries have a GraceEndsAt. Callers do not

@@ -20,6 +20,7 @@ const (
 	reasonVictimsProtected = "VictimsProtected"
 	reasonEvictionRefused  = "EvictionRefused"
 	reasonUnknownResource  = "UnknownResource"
+	reasonVictimStuck      = "VictimStuck"
 )
 
 func (s *Source) warn(pod fleet.ID, reason, message string) {
@@ -40,7 +41,10 @@ func (s *Source) explainRejection(cycle *policy.Cycle) {
 			holders.Insert(holdersOn(candidate.Target, cycle.Workload, cycle.Ask.Missing(candidate.Target, 1))...)
 		}
 	}
-	s.warnOfHolders(cycle.Workload.ID, holders)
+	if len(holders) > 0 {
+		s.warnOfHolders(cycle.Workload.ID, holders)
+		s.explainNoVictims(cycle)
+	}
 	if claimed := cycle.Ask.Claimed(); claimed != nil && len(holders) == 0 {
 		s.warnOfClaim(cycle.Workload.ID, claimed)
 	}
@@ -92,4 +96,24 @@ func describeHolder(r *fleet.Reservation) string {
 		return fmt.Sprintf("reservation %s (until it is released)", name)
 	}
 	return fmt.Sprintf("reservation %s (until %s)", name, r.ExpiresAt.UTC().Format(time.RFC3339))
+}
+
+// warnOfStuckVictims tells a nominee which of its victims are still there long after their grace period.
+func (s *Source) warnOfStuckVictims(snapshot *fleet.Snapshot, nomination *fleet.Reservation) {
+	var stuck []string
+	for _, id := range s.engine.StuckPodsOn(snapshot, nomination) {
+		stuck = append(stuck, id.Namespace+"/"+id.Name)
+	}
+	if len(stuck) > 0 {
+		s.warn(nomination.Workload.ID, reasonVictimStuck, fmt.Sprintf(
+			"On node %s, pods have not finished terminating long after their grace period: %s. This pod moves to other victims if there are any",
+			nodeOf(nomination), events.Abridge(stuck)))
+	}
+}
+
+func hasReservations(node *fleet.Target) bool {
+	for range node.Reservations() {
+		return true
+	}
+	return false
 }

@@ -7,10 +7,12 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/events"
+	"github.com/berth/berth/policy"
 )
 
 // explainVictims follows a preempt call. It names what berth respects, and the scheduler does not, on
@@ -34,8 +36,10 @@ func (s *Source) explainVictims(snapshot *fleet.Snapshot, p *preemptor) {
 		if nomination != nil && compareHarm(prioritiesOf(victims), chosenPriorities) > 0 {
 			continue
 		}
-		vacated := snapshot.Target(node).Without(asVictims(victims))
-		holders.Insert(holdersOn(vacated, p.workload, ask.Missing(vacated, 1))...)
+		if t := snapshot.Target(node); hasReservations(t) {
+			vacated := t.Without(asVictims(victims))
+			holders.Insert(holdersOn(vacated, p.workload, ask.Missing(vacated, 1))...)
+		}
 		if !s.engine.Preempts() {
 			continue
 		}
@@ -54,6 +58,39 @@ func (s *Source) explainVictims(snapshot *fleet.Snapshot, p *preemptor) {
 	}
 	if len(protected) > 0 {
 		s.warn(p.workload.ID, reasonVictimsProtected, "The scheduler would evict pods that are protected: "+events.Abridge(sets.List(protected)))
+	}
+}
+
+// explainNoVictims is for a pod that only berth's filter has rejected, so that the scheduler names no victims.
+// It names the protected pods on the nodes where evicting all of a lower priority would make room, unless the others suffice somewhere.
+func (s *Source) explainNoVictims(cycle *policy.Cycle) {
+	w, snapshot := cycle.Workload, cycle.Snapshot
+	if !s.engine.Preempts() || w.PreemptionPolicy == corev1.PreemptNever {
+		return
+	}
+	protections := protectionsAt{snapshot: snapshot, spent: snapshot.Spent(), now: cycle.Now, minRuntime: s.minRuntime, keysGaveWay: cycle.Eviction.Critical}
+	protected := sets.New[string]()
+	// A few nodes say enough, and this is on the path of a filter call.
+	const maxNodes = 20
+	for _, candidate := range cycle.Candidates[:min(len(cycle.Candidates), maxNodes)] {
+		node := candidate.Target
+		fitsWithout := func(pods []*pod) bool {
+			return len(pods) > 0 && cycle.Ask.Room(node.Without(asVictims(pods))).Total() > 0
+		}
+		lower := slices.DeleteFunc(s.cluster.podsOn(node.Name()), func(p *pod) bool { return p.running.Priority >= w.Priority })
+		if !candidate.Eligible() || !fitsWithout(lower) {
+			continue
+		}
+		reasons := protections.among(lower)
+		if fitsWithout(slices.DeleteFunc(lower, func(p *pod) bool { return reasons[p] != nil })) {
+			return
+		}
+		for victim, of := range reasons {
+			protected.Insert(fmt.Sprintf("%s (%s)", victim.key(), strings.Join(of, "; ")))
+		}
+	}
+	if len(protected) > 0 {
+		s.warn(w.ID, reasonVictimsProtected, "Pods whose eviction would make room are protected: "+events.Abridge(sets.List(protected)))
 	}
 }
 
@@ -133,7 +170,7 @@ func (at protectionsAt) of(p *pod) (reasons []string) {
 	}
 	runtime := at.now.Sub(r.StartTime)
 	if r.NeverEvict && !at.keysGaveWay {
-		reasons = append(reasons, preemptibleKey+`, or another berth.dev/ value that cannot be read`)
+		reasons = append(reasons, p.optOut.Value())
 	}
 	switch {
 	case p.isSpared(at.now):

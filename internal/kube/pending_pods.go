@@ -180,7 +180,7 @@ func (s *Source) adopt(view *reservation.View) {
 	// A nominee is left to the scheduler while its victims leave, unless they never do.
 	for nomination := range view.Nominations() {
 		p, _ := s.cluster.pod(nomination.Workload.ID)
-		if p != nil && p.waits() && found[p.running.ID] == nil && s.engine.AwaitsStuckPods(view.Snapshot, nomination) {
+		if p != nil && p.waits() && found[p.running.ID] == nil && len(s.engine.StuckPodsOn(view.Snapshot, nomination)) > 0 {
 			found[p.running.ID] = &pendingPod{workload: p.pending, offered: []string{}}
 		}
 	}

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"strconv"
 	"time"
@@ -78,4 +79,21 @@ func parseSeconds(text string) (seconds int32, ok bool) {
 
 func wholeSeconds(d time.Duration) int32 {
 	return int32(max(0, min(math.Ceil(d.Seconds()), math.MaxInt32)))
+}
+
+// optOutOf says which key has opted a pod out, since one that cannot be read does so too.
+func optOutOf(p *corev1.Pod) string {
+	for _, declared := range []map[string]string{p.Labels, p.Annotations} {
+		for _, key := range []string{preemptibleKey, minRuntimeKey, minReplicasKey} {
+			text, found := declared[key]
+			switch {
+			case !found || !DeclaredProtection(map[string]string{key: text}, nil).NeverEvict:
+			case key == preemptibleKey && text == "false":
+				return preemptibleKey + ` is "false"`
+			default:
+				return fmt.Sprintf("%s is %.63q, which cannot be read", key, text)
+			}
+		}
+	}
+	return ""
 }

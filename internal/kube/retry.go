@@ -119,6 +119,9 @@ func (r *retry) preempt(ctx context.Context) (waiting.Result, error) {
 		return r.letSchedulerPreempt(p)
 	}
 	nomination := r.Snapshot.Nomination(r.workload.ID)
+	if nomination != nil {
+		r.warnOfStuckVictims(r.Snapshot, nomination)
+	}
 	// Nobody is evicted for a pod that was adopted, or whose wake the scheduler has not answered, since
 	// nobody knows which nodes suit it now. If any could, it is woken, so that the scheduler says.
 	nodesUnknown := nomination == nil && (r.offered == nil || r.Unanswered && r.call == nil)
@@ -138,7 +141,7 @@ func (r *retry) preempt(ctx context.Context) (waiting.Result, error) {
 		// Only the scheduler can say who else must leave that node.
 		return r.wake("", false), r.engine.EndNomination(ctx, nomination, "the nomination can no longer be met")
 	}
-	if nomination != nil && !plan.ChangesNomination() && r.engine.AwaitsStuckPods(r.Snapshot, nomination) {
+	if nomination != nil && !plan.ChangesNomination() && len(r.engine.StuckPodsOn(r.Snapshot, nomination)) > 0 {
 		return r.leaveStuckNode(ctx, p)
 	}
 	return r.engine.Nominate(ctx, plan)
@@ -152,7 +155,8 @@ func (r *retry) leaveStuckNode(ctx context.Context, p *preemptor) (waiting.Resul
 	if err != nil || !plan.ChangesNomination() {
 		return waiting.Result{State: waiting.Nominated}, err
 	}
-	return r.wake("", true), nil
+	const noNode = "" // Nominating the pod to it clears the field.
+	return r.wake(noNode, true), nil
 }
 
 // letSchedulerPreempt wakes a declined pod once berth, which is set not to preempt, would accept the scheduler's own victims.

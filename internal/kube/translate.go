@@ -83,6 +83,8 @@ type pod struct {
 	// pending and constraints are set until the pod is bound.
 	pending     *fleet.Workload
 	constraints *podConstraints
+	// optOut is set if the pod has opted out of preemption, and says how.
+	optOut unique.Handle[string]
 	// sparedUntil is when to try again to evict a pod whose eviction was refused, in Unix seconds.
 	sparedUntil int64
 	conflicts   conflicts
@@ -102,6 +104,9 @@ func podOf(p *corev1.Pod) *pod {
 			Terminating: p.DeletionTimestamp != nil, Protection: w.Protection,
 		},
 		version: w.Version, labels: labelSetOf(p.Labels), conflicts: conflictsOf(p), health: healthOf(p), owner: unique.Make(controllerOf(p)),
+	}
+	if w.NeverEvict {
+		kept.optOut = unique.Make(optOutOf(p))
 	}
 	if p.DeletionTimestamp != nil {
 		kept.running.GraceEndsAt = p.DeletionTimestamp.UTC()

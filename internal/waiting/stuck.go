@@ -78,9 +78,18 @@ func (p Patience) hasStuckPods(t *fleet.Target) bool {
 	return t != nil && t.HasTerminating() && slices.ContainsFunc(t.Report().Running, p.isStuck)
 }
 
-// AnyStuckOn reports whether one of the assigned targets has a stuck pod.
-func (p Patience) AnyStuckOn(snapshot *fleet.Snapshot, assignments []fleet.Assignment) bool {
-	return slices.ContainsFunc(assignments, func(a fleet.Assignment) bool { return p.hasStuckPods(snapshot.Target(a.Target)) })
+// StuckOn returns the workloads that have a stuck pod on the assigned targets.
+func (p Patience) StuckOn(snapshot *fleet.Snapshot, assignments []fleet.Assignment) (stuck []fleet.ID) {
+	for _, a := range assignments {
+		if t := snapshot.Target(a.Target); p.hasStuckPods(t) {
+			for _, r := range t.Report().Running {
+				if p.isStuck(r) {
+					stuck = append(stuck, r.ID)
+				}
+			}
+		}
+	}
+	return stuck
 }
 
 // NextStuckOn returns when the next terminating pod on the assigned targets becomes stuck, or zero.

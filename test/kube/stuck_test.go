@@ -16,6 +16,7 @@ func briefGrace(p *corev1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int6
 func (c *cluster) wantMove(t *testing.T, pod, stuck, second *corev1.Pod) {
 	t.Helper()
 	c.waitLeaving(t, stuck, second)
+	c.waitEvent(t, pod, "VictimStuck", "after their grace period: default/"+stuck.Name)
 	c.RemovePod(t, second)
 	if node := c.WaitBound(t, pod); node != second.Spec.NodeName {
 		t.Errorf("pod %s is on %s, want %s", pod.Name, node, second.Spec.NodeName)

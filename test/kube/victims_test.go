@@ -71,14 +71,26 @@ func (c *cluster) urgent(t *testing.T, name, request string, traits ...trait) *c
 	for _, apply := range traits {
 		apply(pod)
 	}
-	class := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: pod.Spec.PriorityClassName}, Value: urgentPriority}
-	if class.Name == patientClass {
+	c.priorityClass(t, pod.Spec.PriorityClassName, urgentPriority)
+	return c.createOnceAdmitted(t, pod)
+}
+
+// priorityClass makes a class, unless it exists, and returns its name.
+func (c *cluster) priorityClass(t *testing.T, name string, value int32) string {
+	t.Helper()
+	class := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Value: value}
+	if name == patientClass {
 		class.PreemptionPolicy = new(corev1.PreemptNever)
 	}
 	if _, err := c.Client.SchedulingV1().PriorityClasses().Create(t.Context(), class, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
 		must(t, err)
 	}
-	// Admission learns of a new class a moment later.
+	return name
+}
+
+// createOnceAdmitted is for a pod of a new class, which admission learns of a moment later.
+func (c *cluster) createOnceAdmitted(t *testing.T, pod *corev1.Pod) *corev1.Pod {
+	t.Helper()
 	var stored *corev1.Pod
 	harness.Eventually(t, func() (err error) {
 		stored, err = c.Client.CoreV1().Pods(pod.Namespace).Create(t.Context(), pod, metav1.CreateOptions{})

@@ -70,7 +70,7 @@ func newServeCommand(plugins []policy.Factory) *cobra.Command {
 	flags.BoolVar(&o.profiles.Preemption.ViolateBudgets, "violate-budgets", false, "let a preemption exceed a disruption budget when nothing else helps")
 	flags.DurationVar(&o.profiles.Preemption.MinRuntime, "min-runtime", 0, "how long every workload runs before it may be evicted")
 	flags.Int32Var(&o.protectionCeiling, "protection-ceiling", engine.DefaultProtectionCeiling,
-		"`priority` from which a preemptor is not stopped by the berth.dev/ protections of its victims")
+		"`number` of the priority from which a preemptor is not stopped by the berth.dev/ protections of its victims")
 	flags.Var(&o.ignored, "ignored-resources", ignoredResourcesUsage)
 	flags.IntVar(&o.queueLimit, "queue-limit", engine.DefaultQueueLimit, "the most workloads that may wait")
 	flags.IntVar(&o.recordLimit, "record-limit", engine.DefaultRecordLimit, "the most reservations, and the most pushed targets, that are kept")
