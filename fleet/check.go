@@ -75,6 +75,9 @@ func (t *Target) capacityMisfit(after *Target, spec *replicaSpec) *MisfitError {
 	if missing := growth.Sub(t.room).nonZero(); !missing.IsZero() {
 		return &MisfitError{t.name, LimitCapacity, missing}
 	}
+	if t.state.modelled && spec.ignoresLowerBounds {
+		return t.modelMisfit(after, spec)
+	}
 	if missing := after.unplaced.Sub(t.unplaced).nonZero(); !missing.IsZero() {
 		return &MisfitError{t.name, LimitNodes, missing}
 	}

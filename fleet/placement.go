@@ -122,3 +122,9 @@ func (p *Placement) Division() Division {
 	}
 	return ByStaticWeight
 }
+
+// DividesByRoom reports whether each target's share depends on how much room it has.
+func (p *Placement) DividesByRoom() bool {
+	division := p.Division()
+	return division == Aggregated || division == ByDynamicWeight
+}

@@ -17,6 +17,8 @@ type replicaSpec struct {
 	components []componentSpec
 	// selectsNodes is set if any component has a node selector or affinity.
 	selectsNodes bool
+	// ignoresLowerBounds is set where resource models only rule out what cannot fit. See [Target.modelMisfit].
+	ignoresLowerBounds bool
 }
 
 // componentSpec is a component with its cost and its node rules compiled.
@@ -30,7 +32,7 @@ type componentSpec struct {
 }
 
 func specOf(w *Workload) *replicaSpec {
-	s := &replicaSpec{components: make([]componentSpec, 0, len(w.Components))}
+	s := &replicaSpec{components: make([]componentSpec, 0, len(w.Components)), ignoresLowerBounds: !w.Placement.DividesByRoom()}
 	for i := range w.Components {
 		given := &w.Components[i]
 		if given.Replicas == 0 {

@@ -51,6 +51,9 @@ type Node struct {
 type Model struct {
 	Nodes int32     `json:"nodes"`
 	Free  Resources `json:"free"`
+	// Below bounds the nodes from above: each has less than this free of at least one of the
+	// resources that it lists. It is empty where no bound is known.
+	Below Resources `json:"below,omitzero"`
 }
 
 // Running is a group of like pods of one workload, seen on a target. A workload

@@ -110,6 +110,11 @@ func (a *Ask) capacity(t *Target, own Resources) int32 {
 		return limit
 	case !t.state.spansNodes():
 		return clampReplicas(own.fitCount(a.spec.cost))
+	case t.state.modelled && a.spec.ignoresLowerBounds:
+		if t.modelsAllowAny(a.spec, limit) {
+			return limit
+		}
+		return a.searchCapacity(t, limit)
 	case !own.IsZero() || len(a.spec.components) > 1:
 		return a.searchCapacity(t, limit)
 	}

@@ -41,6 +41,9 @@ type Cluster struct {
 				Kind string `json:"kind"`
 			} `json:"resources"`
 		} `json:"apiEnablements"`
+		NodeSummary struct {
+			TotalNum int64 `json:"totalNum"`
+		} `json:"nodeSummary"`
 		ResourceSummary struct {
 			Allocatable          corev1.ResourceList `json:"allocatable"`
 			Allocated            corev1.ResourceList `json:"allocated"`
@@ -106,9 +109,18 @@ func (c *Cluster) models() []fleet.Model {
 		grades[model.Grade] = fleet.ResourcesOf(free)
 	}
 	var models []fleet.Model
+	var counted int64
 	for _, count := range counts {
 		if free, known := grades[count.Grade]; known && count.Count > 0 {
-			models = append(models, fleet.Model{Nodes: count.Count, Free: free})
+			// A node that reached all the lower bounds of the next grade would be counted there.
+			models = append(models, fleet.Model{Nodes: count.Count, Free: free, Below: grades[count.Grade+1]})
+			counted += int64(count.Count)
+		}
+	}
+	// Karmada stops counting at the first node that has no pod slot left. The rest may be of any size.
+	if counted < c.Status.NodeSummary.TotalNum {
+		for i := range models {
+			models[i].Below = fleet.Resources{}
 		}
 	}
 	return models
