@@ -6,13 +6,10 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/feed"
 	"github.com/berth/berth/internal/karmada/object"
 	"github.com/berth/berth/internal/kube"
-	"github.com/berth/berth/openapi"
 )
 
 const (
@@ -40,6 +37,7 @@ func bindingOf(b *object.Binding) *binding {
 	w.Protection = kube.DeclaredProtection(meta.Labels, meta.Annotations)
 	kept := &binding{b, w}
 	w.NeverEvict = w.NeverEvict || kept.ignored()
+	w.Protection = kept.limitEviction(w.Protection)
 	if w.Placement.Division() == fleet.Duplicated {
 		w.MinReplicas = nil // it has all its replicas on a cluster, or none
 	}
@@ -123,49 +121,4 @@ func (b *binding) clustersFor(assignments []fleet.Assignment) []object.TargetClu
 		}
 	}
 	return clusters
-}
-
-// clusterStatus is what a cluster reports of a binding's pods.
-type clusterStatus struct {
-	// text is the report as it stands, to tell a new one from an old one.
-	text    string
-	healthy bool
-	// created counts the pods of the current template, if counted is set.
-	created           int64
-	counted, finished bool
-}
-
-func (b *binding) statusOn(cluster string) clusterStatus {
-	if b == nil {
-		return clusterStatus{}
-	}
-	i := slices.IndexFunc(b.Status.AggregatedStatus, func(s object.ClusterStatus) bool { return s.ClusterName == cluster })
-	if i < 0 {
-		return clusterStatus{}
-	}
-	item := b.Status.AggregatedStatus[i]
-	p := clusterStatus{text: item.Health + string(item.Status), healthy: item.Health == "Healthy"}
-	type knownFields struct {
-		Replicas        *int64             `json:"replicas"`
-		UpdatedReplicas *int64             `json:"updatedReplicas"`
-		Active          *int64             `json:"active"`
-		Conditions      []object.Condition `json:"conditions"`
-		Phase           jsontext.Value     `json:"phase"`
-	}
-	status, err := openapi.DecodeKubernetes[knownFields](item.Status)
-	if err != nil {
-		return p // A resource with no status, or one of another shape, is judged by its health.
-	}
-	if count := cmp.Or(status.UpdatedReplicas, status.Replicas, status.Active); count != nil && !b.Spec.InSets() {
-		p.created, p.counted = *count, true
-	}
-	switch b.Spec.Resource.Kind {
-	case "Job":
-		p.finished = slices.ContainsFunc(status.Conditions, func(c object.Condition) bool {
-			return (c.Type == "Complete" || c.Type == "Failed") && c.Status == "True"
-		})
-	case kube.KindPod:
-		p.finished = string(status.Phase) == `"Succeeded"` || string(status.Phase) == `"Failed"`
-	}
-	return p
 }

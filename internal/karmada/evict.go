@@ -80,6 +80,9 @@ func (b *binding) shrunkFor(by *fleet.Reservation) (patch bindingPatch, needed b
 			left = append(left, c)
 		}
 	}
+	if needed && b.goesWhole() {
+		left = nil // also where its gang may shrink, or it has gained a cluster since the plan
+	}
 	patch = bindingPatch{clusters: &left, annotations: map[string]*string{}}
 	if b.parks() {
 		patch.suspension, patch.annotations[parkedAnnotation] = &suspension{new(true)}, new(by.Workload.String())

@@ -21,15 +21,18 @@ func StandingOf(stored *object.Binding) Standing {
 	b := bindingOf(stored)
 	standing := Standing{Workload: b.workload, Running: map[string][]*fleet.Running{}, Pending: b.pending()}
 	for _, a := range b.placed() {
-		if b.statusOn(a.Target).finished {
-			continue
-		}
 		pods := a.Base
 		if pods == nil {
 			pods = b.workload.Shares(a.Replicas)
 		}
-		for _, share := range pods {
+		for _, share := range b.statusOn(a.Target).stillNeeded(pods) {
 			standing.Running[a.Target] = append(standing.Running[a.Target], (&bindingUsage{binding: b}).entry(share.Replicas, share.Cost))
+		}
+	}
+	for _, a := range b.underGracefulEviction() {
+		usage := bindingUsage{binding: b, draining: b.statusOn(a.Target).stillNeeded(b.workload.Shares(a.Replicas))}
+		for _, share := range usage.draining {
+			standing.Running[a.Target] = append(standing.Running[a.Target], usage.entry(share.Replicas, share.Cost))
 		}
 	}
 	return standing

@@ -15,7 +15,10 @@ func (w *watchedState) bySummary(cluster string) *fleet.Report {
 	usage := w.usageOn(cluster)
 	for _, u := range usage {
 		u.seenOnNodes = false
-		for _, share := range u.included {
+		if !u.abandoned.IsZero() {
+			report.Used = report.Used.Add(u.abandoned)
+		}
+		for _, share := range slices.Concat(u.included, u.draining) {
 			if share.Replicas > 0 {
 				report.Running = append(report.Running, u.entry(share.Replicas, share.Cost))
 			}
@@ -47,7 +50,7 @@ func (w *watchedState) bySummaryOfLostMember(cluster string, m *member) *fleet.R
 func (w *watchedState) byNodes(cluster string, m *member) *fleet.Report {
 	usage, owners := w.usageOn(cluster), map[kube.Owner]*bindingUsage{}
 	for _, u := range usage {
-		if other := owners[u.binding.owner()]; other == nil || len(other.wanted) == 0 {
+		if other := owners[u.binding.owner()]; other == nil || len(other.wanted)+len(other.draining) == 0 {
 			owners[u.binding.owner()] = u
 		}
 	}
@@ -78,7 +81,7 @@ func (u *bindingUsage) addPods(report *fleet.Report, pods []*fleet.Running) {
 		u.include(u.wanted)
 	}
 	// Pods beyond what is wanted, after an eviction, are as good as gone, although their controller has yet to act.
-	excess := min(u.leaving.pods(), int64(len(bound))-u.wanted.pods())
+	excess := min(u.leaving.pods(), int64(len(bound))-u.wanted.pods()-u.draining.pods())
 	// A hold pays for the pods that wait for a node, but not for those that replace included ones.
 	held := u.wanted.pods() - max(u.included.pods(), int64(len(bound)))
 	for _, pod := range pods {

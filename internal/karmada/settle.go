@@ -89,7 +89,7 @@ func (u *bindingUsage) takeInHold(hold *fleet.Reservation, cluster string, now t
 		return false
 	}
 	u.held = hold.Workload.Shares(a.Replicas)
-	if hold.Expired(now) {
+	if hold.Expired(now) && !u.keptFromStarting() {
 		return u.include(u.held)
 	}
 	return u.include(a.Base)
@@ -134,12 +134,17 @@ func (s *Source) correctionFor(id fleet.ID, hold *fleet.Reservation, now time.Ti
 		return correction, hold != nil
 	}
 
+	mustRewrite := false
 	for _, a := range w.basesOf(b) {
 		usage := w.usage[a.Target][id]
 		if usage == nil || len(usage.wanted) == 0 { // it has finished there
 			continue
 		}
+		if !usage.wanted.covers(usage.placed) { // some of its pods have finished
+			a.Replicas = int32(min(int64(a.Replicas), usage.wanted.pods()))
+		}
 		correction.Assignments = append(correction.Assignments, a)
+		mustRewrite = mustRewrite || usage.outlasts(hold, a.Target, now, w.holdTTL)
 		if usage.pending() {
 			correction.Workload = b.workload
 			if expiry := usage.since.Add(w.holdTTL).UTC(); expiry.After(correction.ExpiresAt) {
@@ -164,7 +169,18 @@ func (s *Source) correctionFor(id fleet.ID, hold *fleet.Reservation, now time.Ti
 		}
 		return correction, true
 	}
-	return correction, hold.Write.Attempts > 0 || !holdsExactly(hold, correction)
+	return correction, hold.Write.Attempts > 0 || mustRewrite || !holdsExactly(hold, correction)
+}
+
+// outlasts reports whether a hold falls short of pods that are kept from starting: it will soon
+// expire, or it counts on a summary that had them before they were suspended.
+func (u *bindingUsage) outlasts(hold *fleet.Reservation, cluster string, now time.Time, ttl time.Duration) bool {
+	held := hold.On(cluster)
+	if held == nil || !u.pending() || !u.keptFromStarting() {
+		return false
+	}
+	expiresSoon := !hold.ExpiresAt.After(now.Add(ttl/2)) && u.since.Add(ttl).After(hold.ExpiresAt)
+	return expiresSoon || u.status.suspended && shares(held.Base).pods() > 0
 }
 
 // writeIsOver reports whether the watch has shown how a hold's write ended, and is not older than the hold.

@@ -13,6 +13,8 @@ const (
 	summaryPeriod = 10 * time.Second
 	// leavingTimeout is how long removed replicas are expected to leave the summary.
 	leavingTimeout = 2 * time.Minute
+	// summaryLag is how long it may take a summary to show that pods have started or ended.
+	summaryLag = 2 * summaryPeriod
 )
 
 // shares are the pods of a binding on a cluster, by component.
@@ -33,6 +35,16 @@ func (s shares) pods() (count int64) {
 }
 
 func (s shares) covers(o shares) bool { return s.cost().Covers(o.cost()) }
+
+// hasLargerPodsThan reports whether some component's pods each take more than they do in o.
+func (s shares) hasLargerPodsThan(o shares) bool {
+	for i := range min(len(s), len(o)) {
+		if !o[i].Cost.Covers(s[i].Cost) {
+			return true
+		}
+	}
+	return false
+}
 
 // within returns the part of s that limit has too.
 func (s shares) within(limit shares) shares {
@@ -70,11 +82,17 @@ func (s shares) beyond(o shares) (rest shares) {
 // must count them, so they are included, and the hold pays only for the fourth. If the binding then
 // shrinks to 1, two pods are leaving until the summary falls by as much.
 type bindingUsage struct {
-	binding          *binding
-	wanted, included shares
-	// since is when wanted last rose, and staleStatus the cluster's status then, which says nothing of the rise.
-	since       time.Time
+	binding *binding
+	// placed is what spec.clusters has there, and wanted the part of it that has not finished.
+	placed, wanted, included shares
+	// status is the last that the cluster reported. It is kept through a failed apply, which reports none.
+	status clusterStatus
+	// since is when wanted last rose, or its pods were last known to be kept from starting.
+	since time.Time
+	// staleStatus is the text of the cluster's status when placed last rose, which says nothing of the rise.
 	staleStatus string
+	// resizedAfter is the object's generation on the cluster when its pods last grew, until a status shows the new ones.
+	resizedAfter int64
 	// risen is by how much the summary has grown since.
 	risen fleet.Resources
 	// created waits for a later summary, since createdAt, when the binding was at createdVersion.
@@ -87,54 +105,129 @@ type bindingUsage struct {
 	seenOnNodes bool
 	// held is what the ledger was last seen to hold. When that hold ends, another replica has included it.
 	held shares
-	// leaving is what was included and then removed, and may be in the summary still.
-	leaving shares
-	leftAt  time.Time
+	// leaving is what was included and then removed or ended, and may be in the summary until leavesBy.
+	leaving  shares
+	leavesBy time.Time
+	// draining are the pods under graceful eviction. They are no longer placed, and not leaving yet.
+	draining shares
+	// abandoned is what was held when it was taken out of the placement and left running. No hold pays for
+	// it any more, so it is charged on top of the summary until abandonedUntil.
+	abandoned      fleet.Resources
+	abandonedUntil time.Time
 }
 
 func (u *bindingUsage) pending() bool { return !u.included.covers(u.wanted) }
-func (u *bindingUsage) over() bool    { return len(u.wanted) == 0 && len(u.leaving) == 0 }
+func (u *bindingUsage) settled() bool {
+	return !u.pending() && len(u.leaving) == 0 && u.abandoned.IsZero()
+}
+func (u *bindingUsage) over() bool { return u.settled() && len(u.placed) == 0 && len(u.draining) == 0 }
 
-// takeInBinding takes in a new version of the binding, in which the cluster's status went from was to is.
-func (u *bindingUsage) takeInBinding(b *binding, wanted shares, was, is clusterStatus, now time.Time) {
+// podCounts sums up what a report says of the usage, as long as the binding asks for the same.
+func (u *bindingUsage) podCounts() [3]int64 {
+	return [3]int64{u.wanted.pods(), u.included.pods(), u.draining.pods()}
+}
+
+// keptFromStarting reports whether the wanted pods are known not to come for now, so that the time
+// which passes is no sign that they are in the summary.
+func (u *bindingUsage) keptFromStarting() bool { return u.status.suspended || u.status.applyFailed }
+
+// takeInBinding takes in a new version of the binding, which places some pods on the cluster and drains others
+// from it. textBefore is that of the cluster's status in the version before.
+func (u *bindingUsage) takeInBinding(b *binding, cluster string, placed, draining shares, textBefore string, now time.Time) {
+	u.binding = b
+	u.takeInStatus(cluster, placed, textBefore)
+	wanted := u.status.stillNeeded(placed)
+	if u.statusIsStale() && !u.status.finished {
+		wanted = placed
+	}
 	if !u.wanted.covers(wanted) {
-		// A status can outlast the pods of an earlier placement there.
-		u.since, u.risen, u.staleStatus = now, fleet.Resources{}, was.text
-		if len(u.wanted) > 0 {
-			u.staleStatus = is.text
-		}
+		u.since, u.risen = now, fleet.Resources{}
 	}
-	if is.text != u.staleStatus {
-		u.staleStatus = "" // a rollout may end with the status that it began with
+	u.noteDepartures(placed, wanted, draining, now)
+	u.placed, u.wanted, u.draining = placed, wanted, u.status.stillNeeded(draining)
+	u.included, u.held = u.included.within(wanted), u.held.within(wanted)
+	if u.status.suspended {
+		u.included, u.held = nil, nil
 	}
-	if left := u.included.beyond(wanted); len(left) > 0 && !is.finished && (len(wanted) == 0 || len(wanted) == len(u.included)) {
-		u.leaving, u.leftAt = append(u.leaving, left...), now
-	}
-	u.binding, u.wanted, u.included, u.held = b, wanted, u.included.within(wanted), u.held.within(wanted)
 
-	created := u.createdBy(is)
+	var created shares
+	if !u.statusIsStale() {
+		created = u.status.createdOf(wanted)
+	}
 	if !u.created.covers(created) {
 		u.createdAt, u.createdVersion = now, b.workload.Version
 	}
 	u.created = created
 }
 
-func (u *bindingUsage) createdBy(is clusterStatus) shares {
-	switch {
-	case len(u.wanted) == 0 || is.text == u.staleStatus:
-		return nil
-	case is.counted && len(u.wanted) == 1:
-		return shares{{Replicas: max(0, min(is.created, u.wanted[0].Replicas)), Cost: u.wanted[0].Cost}}
-	case is.healthy:
-		return u.wanted
+// takeInStatus reads the cluster's status, and follows whether it can speak of the pods that are placed now.
+func (u *bindingUsage) takeInStatus(cluster string, placed shares, textBefore string) {
+	isNew := len(u.placed) == 0 && len(placed) > 0
+	status := u.binding.statusOn(cluster)
+	if status.applyFailed && !isNew {
+		status = u.status
+		status.applyFailed = true
 	}
-	return nil
+	u.status = status
+
+	switch {
+	case isNew: // A status can outlast the pods of an earlier placement there.
+		u.staleStatus, u.resizedAfter = textBefore, 0
+	case !u.placed.covers(placed):
+		u.staleStatus = status.text
+	}
+	if status.text != u.staleStatus {
+		u.staleStatus = "" // a rollout may end with the status that it began with
+	}
+
+	// After a resize, the old pods go on changing the status, and the new generation shows in it before
+	// any pod does. Only another generation whose counts are its own tells of the new pods.
+	showsNewPods := status.generation > 0 && status.generation != u.resizedAfter &&
+		(!status.mayPredateTemplate || status.created < placed.pods())
+	switch {
+	case placed.hasLargerPodsThan(u.placed):
+		u.resizedAfter = status.generation
+	case showsNewPods:
+		u.resizedAfter = 0
+	}
+}
+
+func (u *bindingUsage) statusIsStale() bool { return u.staleStatus != "" || u.resizedAfter > 0 }
+
+// noteDepartures decides what becomes of the pods that a new version of the binding no longer wants.
+func (u *bindingUsage) noteDepartures(placed, wanted, draining shares, now time.Time) {
+	staysBehind := len(placed) == 0 && (len(draining) > 0 || u.binding.keepsPodsWhenRemoved())
+	switch {
+	case staysBehind:
+		if unseen := u.wanted.cost().Sub(u.included.cost()); u.pending() && !u.status.suspended {
+			u.abandoned, u.abandonedUntil = unseen, now.Add(summaryLag)
+		}
+	case len(placed) == 0:
+		u.leave(slices.Concat(u.included, u.draining), now.Add(leavingTimeout))
+	case u.status.suspended:
+		u.leave(u.included, now.Add(leavingTimeout))
+	case len(wanted) > 0 && len(wanted) != len(u.included): // Its components have changed.
+	case placed.covers(u.placed): // The pods have ended by themselves, and only the summary is behind.
+		u.leave(u.included.beyond(wanted), now.Add(summaryLag))
+	default:
+		u.leave(u.included.beyond(wanted), now.Add(leavingTimeout))
+	}
+}
+
+func (u *bindingUsage) leave(pods shares, by time.Time) {
+	if pods.pods() == 0 {
+		return
+	}
+	u.leaving = append(u.leaving, pods...)
+	if by.After(u.leavesBy) {
+		u.leavesBy = by
+	}
 }
 
 // include counts pods as being in the summary. It never counts fewer than before.
 func (u *bindingUsage) include(pods shares) (changed bool) {
 	pods = pods.within(u.wanted)
-	if u.included.covers(pods) || !pods.covers(u.included) {
+	if u.status.suspended || u.included.covers(pods) || !pods.covers(u.included) {
 		return false
 	}
 	u.included = pods
@@ -163,15 +256,26 @@ func (u *bindingUsage) takeInTime(now time.Time, ttl time.Duration) (changed boo
 	} else if u.probablyIncluded() {
 		changed = u.include(u.created)
 	}
+	if u.pending() && u.keptFromStarting() {
+		if !now.Before(u.since.Add(ttl / 2)) {
+			u.since = now
+		}
+		next = waiting.Earliest(next, u.since.Add(ttl/2))
+	}
 	if at := u.since.Add(ttl); u.pending() && now.Before(at) {
 		next = waiting.Earliest(next, at)
 	} else if u.pending() {
 		u.included, changed = u.wanted, true
 	}
-	if at := u.leftAt.Add(leavingTimeout); len(u.leaving) > 0 && now.Before(at) {
-		next = waiting.Earliest(next, at)
+	if len(u.leaving) > 0 && now.Before(u.leavesBy) {
+		next = waiting.Earliest(next, u.leavesBy)
 	} else if len(u.leaving) > 0 {
 		u.leaving, changed = nil, true
+	}
+	if !u.abandoned.IsZero() && now.Before(u.abandonedUntil) {
+		next = waiting.Earliest(next, u.abandonedUntil)
+	} else if !u.abandoned.IsZero() {
+		u.abandoned, changed = fleet.Resources{}, true
 	}
 	return changed, next
 }
@@ -201,8 +305,11 @@ func podsIn(amount, cost fleet.Resources) int64 {
 // entry describes some of the binding's pods for a report.
 func (u *bindingUsage) entry(replicas int64, requests fleet.Resources) *fleet.Running {
 	w := u.binding.workload
-	return &fleet.Running{
+	entry := &fleet.Running{
 		ID: w.ID, Priority: w.Priority, PriorityClassName: w.PriorityClassName, Claim: w.Claim, Groups: w.Groups, Protection: w.Protection,
 		Replicas: int32(min(replicas, fleet.Unlimited)), Requests: requests, StartTime: u.binding.placedAt().UTC(),
 	}
+	// berth evicts by lowering spec.clusters, which does nothing to pods that are not in it.
+	entry.NeverEvict = entry.NeverEvict || len(u.draining) > 0
+	return entry
 }

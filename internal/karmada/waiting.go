@@ -106,6 +106,9 @@ func (s *Source) retry(ctx context.Context, id fleet.ID, attempt waiting.Attempt
 		return blocked, nil
 	case decision.Outcome != engine.Fits:
 		return s.preempt(ctx, b, attempt)
+	case s.engine.Latest().Nomination(id) != nil && s.watched.modelsHideRoom(b, decision.Assignments):
+		place := func(ctx context.Context) error { return s.placeNominee(ctx, b, decision.Assignments) }
+		return waiting.Result{State: waiting.Woken, Room: decision.Assignments, Wake: place}, nil
 	}
 	return waiting.Result{State: waiting.Woken, Room: decision.Assignments, Wake: func(ctx context.Context) error { return s.wake(ctx, b) }}, nil
 }
@@ -132,6 +135,10 @@ func (s *Source) preempt(ctx context.Context, b *binding, attempt waiting.Attemp
 	}
 	if plan.ChangesNomination() && slices.ContainsFunc(plan.Decision().Victims, mayBeMiscounted) {
 		return waiting.Result{State: waiting.Blocked, RetryAt: attempt.Now.Add(recountDelay)}, nil
+	}
+	if cluster := clusterWithScatteredRoom(attempt.Snapshot, b, plan.Decision().Assignments, plan.Decision().Victims); cluster != "" && plan.ChangesNomination() {
+		s.noteScatteredRoom(ctx, b, cluster)
+		return waiting.Result{State: waiting.Blocked}, nil
 	}
 	result, err := s.engine.Nominate(ctx, plan)
 	if result.State == waiting.Nominated {

@@ -116,7 +116,7 @@ func (w *watchedState) applyBindings(kind string, change feed.Change[*binding]) 
 	}
 	for _, b := range change.Put {
 		delete(gone, b.id())
-		w.putBinding(b, b.placed(), now)
+		w.putBinding(b, b.placed(), b.underGracefulEviction(), now)
 		if !listedBefore {
 			w.restore(b, now)
 		}
@@ -125,33 +125,32 @@ func (w *watchedState) applyBindings(kind string, change feed.Change[*binding]) 
 		gone[b.id()] = b
 	}
 	for id, b := range gone {
-		w.putBinding(b, nil, now)
+		w.putBinding(b, nil, nil, now)
 		delete(w.bindings, id)
 		delete(w.waiting, id)
 	}
 	w.read[kind] = change.ResourceVersion
 }
 
-func (w *watchedState) putBinding(b *binding, placed []fleet.Assignment, now time.Time) {
+func (w *watchedState) putBinding(b *binding, placed, draining []fleet.Assignment, now time.Time) {
 	id, old := b.id(), w.bindings[b.id()]
-	wanted := map[string]int32{}
-	for _, a := range old.placed() {
-		wanted[a.Target] = 0
+	type podsOnCluster struct{ placed, draining shares }
+	clusters := map[string]podsOnCluster{}
+	for _, a := range slices.Concat(old.placed(), old.underGracefulEviction()) {
+		clusters[a.Target] = podsOnCluster{}
+	}
+	for _, a := range draining {
+		clusters[a.Target] = podsOnCluster{draining: b.workload.Shares(a.Replicas)}
 	}
 	for _, a := range placed {
-		wanted[a.Target] = a.Replicas
+		clusters[a.Target] = podsOnCluster{placed: b.workload.Shares(a.Replicas)}
 	}
 	sameRequest := old != nil && old.workload.Fingerprint() == b.workload.Fingerprint()
-	for cluster, replicas := range wanted {
-		var pods shares
-		reported := b.statusOn(cluster)
-		if replicas > 0 && !reported.finished {
-			pods = b.workload.Shares(replicas)
-		}
+	for cluster, pods := range clusters {
 		u := w.usageOf(cluster, id)
-		same := sameRequest && u.wanted.covers(pods) && pods.covers(u.wanted)
-		u.takeInBinding(b, pods, old.statusOn(cluster), reported, now)
-		if !same {
+		before := u.podCounts()
+		u.takeInBinding(b, cluster, pods.placed, pods.draining, textOf(old.entryOn(cluster)), now)
+		if !sameRequest || u.podCounts() != before {
 			w.dirty.Insert(cluster)
 		}
 		w.track(id, cluster)
@@ -166,7 +165,7 @@ func (w *watchedState) restore(b *binding, now time.Time) {
 	for _, a := range b.placed() {
 		u := w.usage[a.Target][b.id()]
 		switch {
-		case u == nil: // it has finished there
+		case u == nil || len(u.wanted) == 0: // it has finished there
 			continue
 		case hold.On(a.Target) != nil:
 			u.include(hold.On(a.Target).Base)
@@ -204,7 +203,7 @@ func (w *watchedState) usageOn(cluster string) []*bindingUsage {
 // track files a usage after a change: as unsettled, as settled, or not at all.
 func (w *watchedState) track(id fleet.ID, cluster string) {
 	u := w.usage[cluster][id]
-	if u.pending() || len(u.leaving) > 0 {
+	if !u.settled() {
 		if w.unsettled[id] == nil {
 			w.unsettled[id] = sets.New[string]()
 		}

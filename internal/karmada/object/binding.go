@@ -56,8 +56,15 @@ type BindingSpec struct {
 	} `json:"gracefulEvictionTasks"`
 	RescheduleTriggeredAt time.Time `json:"rescheduleTriggeredAt"`
 	Suspension            struct {
-		Scheduling *bool `json:"scheduling"`
+		Scheduling            *bool `json:"scheduling"`
+		Dispatching           bool  `json:"dispatching"`
+		DispatchingOnClusters struct {
+			ClusterNames []string `json:"clusterNames"`
+		} `json:"dispatchingOnClusters"`
 	} `json:"suspension"`
+	PreserveResourcesOnDeletion bool `json:"preserveResourcesOnDeletion"`
+	// RequiredBy lists the bindings that depend on this one, and so keep it on their clusters.
+	RequiredBy       []struct{} `json:"requiredBy"`
 	SchedulePriority struct {
 		Priority int32 `json:"priority"`
 	} `json:"schedulePriority"`
@@ -114,9 +121,11 @@ type BindingStatus struct {
 
 // ClusterStatus is what one cluster reports of the resource.
 type ClusterStatus struct {
-	ClusterName string         `json:"clusterName"`
-	Health      string         `json:"health"`
-	Status      jsontext.Value `json:"status"`
+	ClusterName    string         `json:"clusterName"`
+	Applied        bool           `json:"applied"`
+	AppliedMessage string         `json:"appliedMessage"`
+	Health         string         `json:"health"`
+	Status         jsontext.Value `json:"status"`
 }
 
 // Condition is an entry of status.conditions.

@@ -1,0 +1,63 @@
+package karmada
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/karmada/object"
+)
+
+// limitEviction adds to a binding's declared protection what follows from how Karmada would evict it.
+func (b *binding) limitEviction(p fleet.Protection) fleet.Protection {
+	p.NeverEvict = p.NeverEvict || b.keepsPodsWhenRemoved() || b.dispatchIsSuspended() || b.wouldRedoFinishedWork()
+	if b.goesWhole() {
+		// The search for victims takes a gang from all its clusters at once. In a gang of the user's, it does so already.
+		p.Gang, p.MinReplicas = cmp.Or(p.Gang, "job-"+cmp.Or(b.Metadata.UID, b.Metadata.Name)), nil
+	}
+	if slices.ContainsFunc(b.Status.AggregatedStatus, applyFailed) {
+		p.MinReplicas = nil // Fewer replicas would not be applied either, while a deletion needs no apply.
+	}
+	return p
+}
+
+// goesWhole reports whether the binding must lose all its replicas or none.
+//
+// Karmada divides a Job's completions as it does its replicas, and a Job's completions are immutable.
+// Say that one of 8 runs as 4 and 4. Without its first cluster, the second is to have all 8, and refuses.
+func (b *binding) goesWhole() bool {
+	return b.Spec.Resource.Kind == "Job" && b.workload.Placement.Division() != fleet.Duplicated
+}
+
+// wouldRedoFinishedWork reports whether the binding could only go together with a part that has finished, which would run again.
+func (b *binding) wouldRedoFinishedWork() bool {
+	return b.goesWhole() && slices.ContainsFunc(b.Spec.Clusters, func(c object.TargetCluster) bool { return b.statusOn(c.Name).finished })
+}
+
+// keepsPodsWhenRemoved reports whether the resource may stay on a cluster that is taken out of spec.clusters.
+func (b *binding) keepsPodsWhenRemoved() bool {
+	return b.Spec.PreserveResourcesOnDeletion || len(b.Spec.RequiredBy) > 0
+}
+
+// dispatchIsSuspended reports whether Karmada holds back changes from some cluster. A victim might then not shrink, or not come back.
+func (b *binding) dispatchIsSuspended() bool {
+	return b.Spec.Suspension.Dispatching || len(b.Spec.Suspension.DispatchingOnClusters.ClusterNames) > 0
+}
+
+// underGracefulEviction returns the clusters that a failover has taken out of spec.clusters, and where
+// the pods run on until their replacements are healthy: for 10 minutes by default, or without end.
+func (b *binding) underGracefulEviction() (assignments []fleet.Assignment) {
+	if b == nil || b.workload.HasNoReplicas() {
+		return nil
+	}
+	for _, task := range b.Spec.GracefulEvictionTasks {
+		replicas := task.Replicas
+		if b.Spec.InSets() {
+			replicas = 1
+		}
+		if task.PurgeMode != "Directly" && replicas > 0 {
+			assignments = append(assignments, fleet.Assignment{Target: task.FromCluster, Replicas: replicas})
+		}
+	}
+	return assignments
+}
