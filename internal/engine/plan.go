@@ -52,6 +52,8 @@ type Plan struct {
 	proposal  policy.Proposal
 	// avoidsStuckPods says that the victims were chosen as if the stuck pods stayed.
 	avoidsStuckPods bool
+	// assumesLessRoom says that they were chosen for less free room than the basis has.
+	assumesLessRoom bool
 	// unchanged says that the workload's reservation is still what a placement would give, so none was made.
 	unchanged bool
 }
@@ -72,6 +74,17 @@ func (e *Engine) Plan(ctx context.Context, snapshot *fleet.Snapshot, req Request
 	plan, err = e.searchVictims(plan, req)
 	plan.slow = search.Slow()
 	return plan, err
+}
+
+// PlanWithLessRoom is [Engine.Plan] for a caller that trusts only part of a snapshot's free room, which
+// reduced shows. The commit spares no victim for the rest.
+func (e *Engine) PlanWithLessRoom(ctx context.Context, snapshot, reduced *fleet.Snapshot, req Request) (*Plan, error) {
+	plan, err := e.Plan(ctx, reduced, req)
+	if err != nil {
+		return nil, err
+	}
+	plan.basis, plan.assumesLessRoom = snapshot, true
+	return plan, nil
 }
 
 // Place decides where a workload would go, on the mirror. It stores nothing, and does not preempt.

@@ -35,7 +35,7 @@ func (e *Engine) withFewerVictims(plan *Plan, victims []fleet.Victim, now *fleet
 	spared := *plan
 	spared.proposal.Victims, spared.proposal.Optimal = victims, false
 	// Whether a victim can be spared is judged as if all terminating pods left.
-	if plan.avoidsStuckPods || reflect.DeepEqual(victims, plan.proposal.Victims) || !e.stillHolds(&spared, now) {
+	if plan.avoidsStuckPods || plan.assumesLessRoom || reflect.DeepEqual(victims, plan.proposal.Victims) || !e.stillHolds(&spared, now) {
 		return plan
 	}
 	return &spared

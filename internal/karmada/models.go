@@ -2,10 +2,10 @@ package karmada
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/engine"
 	"github.com/berth/berth/internal/events"
 )
 
@@ -49,19 +49,51 @@ func (s *Source) placeNominee(ctx context.Context, b *binding, assignments []fle
 	return s.patch(ctx, b, bindingPatch{clusters: new(b.clustersFor(assignments)), annotations: map[string]*string{appliedPlacementAnnotation: nil}})
 }
 
-// clusterWithScatteredRoom names a cluster, known only by its summary and its models, on which the room
-// that victims free may be in pieces too small for the preemptor's pods. It returns "" if there is none.
-func clusterWithScatteredRoom(snapshot *fleet.Snapshot, b *binding, assignments []fleet.Assignment, victims []fleet.Victim) string {
-	if b.Spec.InSets() {
-		return ""
+// hasEvictedAll reports whether a binding is nominated, and all its victims are leaving or gone.
+func hasEvictedAll(snapshot *fleet.Snapshot, id fleet.ID) bool {
+	nomination := snapshot.Nomination(id)
+	return nomination != nil && !slices.ContainsFunc(nomination.Victims, func(v fleet.Victim) bool {
+		remains, terminating := snapshot.Remains(&v)
+		return remains && !terminating
+	})
+}
+
+// planUsableRoom plans a preemption whose room is sure to take the preemptor's pods. If the fewest victims
+// would not do, it plans again without the free room that may be scattered. usable is false if that fails too.
+func (s *Source) planUsableRoom(ctx context.Context, snapshot *fleet.Snapshot, b *binding, req engine.Request) (plan *engine.Plan, usable bool, err error) {
+	plan, err = s.engine.Plan(ctx, snapshot, req)
+	if err != nil || !plan.ChangesNomination() {
+		return plan, true, err
 	}
-	cost := shares(b.workload.Shares(1)).cost()
-	for _, a := range added(b.placed(), assignments) {
+	scattered := scatteredRoom(snapshot, b, plan.Decision())
+	if scattered.IsZero() {
+		return plan, true, nil
+	}
+	plan, err = s.engine.PlanWithLessRoom(ctx, snapshot, withoutScatteredRoom(snapshot, scattered), req)
+	if err != nil {
+		return nil, false, err
+	}
+	if decision := plan.Decision(); decision.Outcome == engine.Preempting && scatteredRoom(snapshot, b, decision).IsZero() {
+		return plan, true, nil
+	}
+	const message = "nobody is evicted, since the room may come free in pieces too small for a replica; with --member, berth sees on which nodes the victims run"
+	s.events.Record(ctx, events.Warning(events.BindingAPI, b.id(), s.engine.Now(), "NotPreempting", message))
+	return nil, false, nil
+}
+
+// scatteredRoom returns what one pod takes of the resources in which a preemption may leave too few pieces of that
+// size. It looks at the clusters that lose victims and are known only by their summaries and models.
+func scatteredRoom(snapshot *fleet.Snapshot, b *binding, decision engine.Decision) (scattered fleet.Resources) {
+	if b.Spec.InSets() {
+		return scattered
+	}
+	placed, cost := b.placed(), shares(b.workload.Shares(1)).cost()
+	for _, a := range added(placed, decision.Assignments) {
 		t := snapshot.Target(a.Target)
-		if t == nil || len(t.Report().Models) == 0 || !slices.ContainsFunc(victims, func(v fleet.Victim) bool { return v.Target == a.Target }) {
+		if t == nil || len(t.Report().Models) == 0 || !slices.ContainsFunc(decision.Victims, func(v fleet.Victim) bool { return v.Target == a.Target }) {
 			continue
 		}
-		pods := int64(a.Replicas - replicasOn(b.placed(), a.Target))
+		pods := int64(a.Replicas - replicasOn(placed, a.Target))
 		scarce := cost.Without(func(resource string) bool { return t.FreeOf(resource) >= cost.Times(pods).Get(resource) })
 		switch {
 		case scarce.IsZero():
@@ -70,12 +102,29 @@ func clusterWithScatteredRoom(snapshot *fleet.Snapshot, b *binding, assignments 
 			continue // It is placed by the totals, with victims or without.
 		}
 		for resource, each := range scarce.All() {
-			if resource != fleet.Pods && each > 0 && podsSureToFit(t, victims, resource, each) < pods {
-				return a.Target
+			if resource != fleet.Pods && each > 0 && podsSureToFit(t, decision.Victims, resource, each) < pods {
+				scattered = scattered.With(resource, each)
 			}
 		}
 	}
-	return ""
+	return scattered
+}
+
+// withoutScatteredRoom returns the fleet in which modelled clusters have only the free room that is sure to come in pieces of some sizes.
+func withoutScatteredRoom(snapshot *fleet.Snapshot, sizes fleet.Resources) *fleet.Snapshot {
+	draft := snapshot.Edit()
+	for _, t := range snapshot.Targets() {
+		if len(t.Report().Models) == 0 {
+			continue
+		}
+		report := *t.Report()
+		for resource, size := range sizes.All() {
+			unsure := t.FreeOf(resource) - podsSureToFit(t, nil, resource, size)*size
+			report.Used = report.Used.With(resource, t.Occupied().Get(resource)+unsure)
+		}
+		draft.SetReport(t.Name(), &report)
+	}
+	return draft.Snapshot()
 }
 
 // podsSureToFit returns how many pods that take so much of one resource find a node once victims have left,
@@ -107,11 +156,4 @@ func piecesTaken(t *fleet.Target, resource string, size int64) (pieces int64) {
 		}
 	}
 	return pieces
-}
-
-// noteScatteredRoom tells a binding's owner why it evicts nobody.
-func (s *Source) noteScatteredRoom(ctx context.Context, b *binding, cluster string) {
-	message := fmt.Sprintf("evicting on cluster %s may free room in pieces too small for a replica, so nobody is evicted; "+
-		"with --member, berth sees on which nodes the victims run", cluster)
-	s.events.Record(ctx, events.Warning(events.BindingAPI, b.id(), s.engine.Now(), "NotPreempting", message))
 }

@@ -106,7 +106,7 @@ func (s *Source) retry(ctx context.Context, id fleet.ID, attempt waiting.Attempt
 		return blocked, nil
 	case decision.Outcome != engine.Fits:
 		return s.preempt(ctx, b, attempt)
-	case s.engine.Latest().Nomination(id) != nil && s.watched.modelsHideRoom(b, decision.Assignments):
+	case hasEvictedAll(s.engine.Latest().Snapshot, id) && s.watched.modelsHideRoom(b, decision.Assignments):
 		place := func(ctx context.Context) error { return s.placeNominee(ctx, b, decision.Assignments) }
 		return waiting.Result{State: waiting.Woken, Room: decision.Assignments, Wake: place}, nil
 	}
@@ -124,9 +124,9 @@ func (s *Source) preempt(ctx context.Context, b *binding, attempt waiting.Attemp
 			return waiting.Result{State: waiting.Nominated, RetryAt: until}, nil
 		}
 	}
-	plan, err := s.engine.Plan(ctx, attempt.Snapshot, req)
-	if err != nil {
-		return waiting.Result{}, err
+	plan, usable, err := s.planUsableRoom(ctx, attempt.Snapshot, b, req)
+	if err != nil || !usable {
+		return waiting.Result{State: waiting.Blocked}, err
 	}
 	// A cluster that is counting pods twice, or whose watch lags, would lose more victims than it has to.
 	mayBeMiscounted := func(v fleet.Victim) bool {
@@ -135,10 +135,6 @@ func (s *Source) preempt(ctx context.Context, b *binding, attempt waiting.Attemp
 	}
 	if plan.ChangesNomination() && slices.ContainsFunc(plan.Decision().Victims, mayBeMiscounted) {
 		return waiting.Result{State: waiting.Blocked, RetryAt: attempt.Now.Add(recountDelay)}, nil
-	}
-	if cluster := clusterWithScatteredRoom(attempt.Snapshot, b, plan.Decision().Assignments, plan.Decision().Victims); cluster != "" && plan.ChangesNomination() {
-		s.noteScatteredRoom(ctx, b, cluster)
-		return waiting.Result{State: waiting.Blocked}, nil
 	}
 	result, err := s.engine.Nominate(ctx, plan)
 	if result.State == waiting.Nominated {
