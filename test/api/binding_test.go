@@ -133,15 +133,17 @@ func TestAClustersHeadroomAndModelsSurviveARestart(t *testing.T) {
 		{"allocatable": {"cpu": "4"}, "allocated": {"cpu": "1"}, "allocating": {"cpu": "1"}}}}`
 	s.push("pairs", fmt.Sprintf(elastic, "cpu=6, memory=1Gi"))
 	s.push("json", fmt.Sprintf(elastic, `{"cpu": 8}`))
-	// Of its 14 free CPUs, only the two large nodes have 2 in one place.
+	// Of its 14 free CPUs, only the two large nodes are sure to have 2 in one place.
 	s.push("modelled", `{"kind": "Cluster", "metadata": {"name": "modelled"}, "spec": {"resourceModels": [
 		{"grade": 0, "ranges": [{"name": "cpu", "min": "1", "max": "3"}]},
 		{"grade": 1, "ranges": [{"name": "cpu", "min": "3", "max": "9223372036854775807"}]}]},
 		"status": {"resourceSummary": {"allocatable": {"cpu": "14"}, "allocatableModelings": [{"grade": 0, "count": 8}, {"grade": 1, "count": 2}]}}}`)
 	check := func() {
-		wantEqual(t, "feasible", post[openapi.FilterResult](s, "filter", bindingOf("w", replicasOf(1, 2))).Feasible, []openapi.Feasible{
+		wantEqual(t, "feasible", post[openapi.FilterResult](s, "filter", bindingOf("w", replicasOf(1, 2)+","+aggregatedPlacement)).Feasible, []openapi.Feasible{
 			{Target: "json", AvailableReplicas: 5}, {Target: "modelled", AvailableReplicas: 2}, {Target: "pairs", AvailableReplicas: 4},
 		})
+		// Duplicated is not held to that, since the other nodes may have 2 as well.
+		s.wantDecided("schedule", bindingOf("w", replicasOf(7, 2))+`, "targets": ["modelled"], "dryRun": true`, "Scheduled modelled=7")
 		s.wantDecided("schedule", bindingOf("w", replicasOf(2, 2)+","+aggregatedPlacement)+`, "dryRun": true`, "Scheduled modelled=2")
 		s.wantDecided("schedule", bindingOf("w", replicasOf(4, 2))+`, "targets": ["pairs"], "dryRun": true`, "Scheduled pairs=4")
 	}
