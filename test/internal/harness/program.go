@@ -15,3 +15,9 @@ func StartProgram(t testing.TB, ready func(log string) error, path string, args 
 
 // Kill ends the program and waits until it is gone.
 func (p *Program) Kill() { p.process.kill() }
+
+// FreePort returns a port for a program that cannot pick one itself. Another program may take it first.
+func FreePort(t testing.TB) int {
+	t.Helper()
+	return freePort(t)
+}
