@@ -98,6 +98,9 @@ func (e *Engine) holdWrite(ctx context.Context, tx *reservation.Tx, w Write) err
 		return nil
 	}
 
+	if err := checkMarks(view.MarksOn(w.Workload.ID), added); err != nil {
+		return err
+	}
 	w.Targets = targetsOf(added)
 	profile, cycle, err := e.begin(tx.View().Snapshot, w.Request, "clusters[%d]")
 	if err != nil {
@@ -111,6 +114,18 @@ func (e *Engine) holdWrite(ctx context.Context, tx *reservation.Tx, w Write) err
 	_, err = e.grant(ctx, tx, profile, cycle, r)
 	leaveQueue(tx, w.Workload.ID)
 	return err
+}
+
+// checkMarks refuses to give a victim back what it is losing. A scheduler can ask for that within
+// milliseconds of the eviction, while the reports and the victim's hold still show the replicas as its
+// own. The ledger would then see no growth.
+func checkMarks(marks []fleet.Mark, added []fleet.Assignment) error {
+	for _, m := range marks {
+		if slices.ContainsFunc(added, func(a fleet.Assignment) bool { return a.Target == m.Target && a.Replicas > m.Keep }) {
+			return asRefusal(&fleet.MisfitError{Target: m.Target, Limit: fleet.LimitPreempted})
+		}
+	}
+	return nil
 }
 
 // union returns the larger number of replicas on each target.
