@@ -56,6 +56,10 @@ karmada:
     key: kubeconfig
   members: []
   user: berth
+  workloads:
+    - {group: apps, resources: [deployments, statefulsets, replicasets]}
+    - {group: batch, resources: [jobs]}
+    - {group: "", resources: [pods]}
   caBundle: ""
 
 scheduler:

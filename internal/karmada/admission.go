@@ -43,7 +43,7 @@ type write struct {
 // writeOf returns nil for a request that is none of berth's business.
 func writeOf(request *admissionv1.AdmissionRequest) (w *write, err error) {
 	kind := request.Kind.Kind
-	if _, known := bindingResources[kind]; !known || request.SubResource != "" || len(request.Object.Raw) == 0 {
+	if _, known := bindingResources[kind]; !known || request.SubResource != "" || len(request.Object.Raw) == 0 || isRehearsal(request) {
 		return w, nil
 	}
 	read := func(field string, data []byte) (*binding, error) {
@@ -62,6 +62,19 @@ func writeOf(request *admissionv1.AdmissionRequest) (w *write, err error) {
 	if err == nil && len(request.OldObject.Raw) > 0 {
 		w.old, err = read("oldObject", request.OldObject.Raw)
 	}
+	if err != nil || w.new.ignored() {
+		return nil, err
+	}
+	return w, nil
+}
+
+// writeWithSettings is [writeOf] with the settings that the binding inherits, which may opt it out.
+func (h *Webhook) writeWithSettings(ctx context.Context, request *admissionv1.AdmissionRequest) (*write, error) {
+	w, err := writeOf(request)
+	if w == nil || h.source == nil || len(w.added()) == 0 {
+		return w, err
+	}
+	w.new, err = h.source.withCurrentSettings(ctx, w.new)
 	if err != nil || w.new.ignored() {
 		return nil, err
 	}
@@ -97,6 +110,10 @@ func (h *Webhook) admit(ctx context.Context, w *write, dryRun bool) error {
 		a.TTL = createTimeout
 	} else if h.source != nil {
 		a.TTL, a.Before = h.source.fenceAfter, h.source.watched.included(w.old)
+		// Retries do not put the fence off, or a write that someone else always denies would hold its room for ever.
+		if open := h.source.openWrite(w.old); open != nil {
+			a.TTL = max(open.ExpiresAt.Sub(h.engine.Now()), time.Millisecond)
+		}
 	}
 	// A stale write is let through: it fails the API server's own comparison, and is sent again.
 	if err := h.engine.HoldWrite(ctx, a); !errors.Is(err, engine.ErrStaleWrite) {
@@ -107,7 +124,7 @@ func (h *Webhook) admit(ctx context.Context, w *write, dryRun bool) error {
 
 // Reserve is the validating webhook, and the authority: it admits no added replica without a hold.
 func (h *Webhook) Reserve(ctx context.Context, request *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse {
-	w, err := writeOf(request)
+	w, err := h.writeWithSettings(ctx, request)
 	if w == nil {
 		return h.answer(w, err)
 	}
@@ -132,7 +149,7 @@ var errParked = fmt.Errorf("%w: it is parked after a preemption; unset spec.susp
 
 // Place is the mutating webhook. It keeps a proposal that fits, and otherwise puts berth's placement in its stead.
 func (h *Webhook) Place(ctx context.Context, request *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse {
-	w, err := writeOf(request)
+	w, err := h.writeWithSettings(ctx, request)
 	switch {
 	case w == nil || len(w.added()) == 0:
 		return h.answer(w, err)
@@ -141,13 +158,19 @@ func (h *Webhook) Place(ctx context.Context, request *admissionv1.AdmissionReque
 	}
 	// This also makes sure that the mirror is current, should the answer be no.
 	err = h.admit(ctx, w, true)
-	if !isRefusal(err) && (err != nil || !h.alwaysPlace) {
+	if err == nil && !h.alwaysPlace {
+		return h.answer(w, h.checkOthers(ctx, w, w.new.placed()))
+	}
+	if err != nil && !isRefusal(err) {
 		return h.answer(w, err)
 	}
 	refusal := err
 	assignments, err := h.ownPlacement(ctx, w)
 	if short, ok := errors.AsType[*noRoomError](err); ok {
 		short.proposal = refusal
+	}
+	if err == nil {
+		err = h.checkOthers(ctx, w, assignments)
 	}
 	response := h.answer(w, err)
 	if err != nil || len(added(assignments, w.new.placed())) == 0 && len(added(w.new.placed(), assignments)) == 0 {
@@ -163,6 +186,21 @@ func (h *Webhook) Place(ctx context.Context, request *admissionv1.AdmissionReque
 	}
 	response.PatchType = new(admissionv1.PatchTypeJSONPatch)
 	return response
+}
+
+// checkOthers denies a placement that a quota or another webhook is known to deny, so that it gets no hold.
+// It belongs to the mutating webhook: validating ones run side by side, and Karmada's would count the write twice.
+func (h *Webhook) checkOthers(ctx context.Context, w *write, after []fleet.Assignment) error {
+	if h.source == nil || w.old == nil || len(added(w.old.placed(), after)) == 0 {
+		return nil
+	}
+	// The API server waits 10 s for this webhook, and the verdict is only advice.
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	if refusal := h.source.knownRefusal(ctx, w.old, w.new, after); refusal != nil {
+		return refusal
+	}
+	return nil
 }
 
 func isRefusal(err error) bool {
@@ -181,7 +219,7 @@ func (h *Webhook) answer(w *write, err error) *admissionv1.AdmissionResponse {
 	}
 	if isRefusal(err) {
 		// With this code and reason, the scheduler shows the message in the Scheduled condition, and retries.
-		status.Code, status.Reason = http.StatusForbidden, "QuotaExceeded"
+		status.Code, status.Reason = http.StatusForbidden, quotaExceeded
 		if h.source != nil && !w.dryRun {
 			h.source.watched.noteDenied(w.new.id())
 		}

@@ -70,7 +70,7 @@ func (b *binding) clustersBeforePreemption() int {
 
 // schedulable reports whether the scheduler would place the binding, and berth would have a say.
 func (b *binding) schedulable() bool {
-	return !b.ignored() && !b.suspended() && b.Metadata.DeletionTimestamp.IsZero() && b.workload.Replicas > 0
+	return b.managed() && !b.ignored() && !b.suspended() && b.Metadata.DeletionTimestamp.IsZero() && b.workload.Replicas > 0
 }
 
 // unscheduled reports whether the scheduler's last try failed.

@@ -12,7 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/berth/berth/internal/feed"
@@ -27,13 +26,11 @@ const (
 // classes finds a binding's preemption policy, which it does not carry.
 type classes struct {
 	*Source
-	// named remembers the class of each policy. Only waiting bindings need it, so policies are not watched.
+	// named remembers the class of each policy. Only waiting bindings need it, so the watch of policies leaves out their spec.
 	named *cache.LRUExpireCache
 
 	mu     sync.Mutex
 	byName map[string]class
-	// revision rises with each change.
-	revision int
 }
 
 type class struct {
@@ -68,14 +65,8 @@ func (c *classes) apply(change feed.Change[class]) {
 	for _, pc := range change.Deleted {
 		delete(c.byName, pc.name)
 	}
-	c.revision++
+	c.revision.Add(1)
 	c.engine.Notify()
-}
-
-func (c *classes) currentRevision() int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.revision
 }
 
 // policyOf returns that of the class that the binding's propagation policy names,
@@ -104,13 +95,13 @@ type policyRef struct {
 }
 
 func (c *classes) namedByPolicy(ctx context.Context, b *binding) (string, error) {
-	annotations := b.Metadata.Annotations
-	ref := policyRef{"clusterpropagationpolicies", "", annotations["clusterpropagationpolicy.karmada.io/name"], b.workload.Priority}
-	if name := annotations["propagationpolicy.karmada.io/name"]; name != "" {
-		ref = policyRef{"propagationpolicies", cmp.Or(annotations["propagationpolicy.karmada.io/namespace"], b.Metadata.Namespace), name, b.workload.Priority}
-	}
-	if ref.name == "" {
+	from, found := b.policy()
+	if !found {
 		return "", nil
+	}
+	ref := policyRef{"propagationpolicies", from.name.Namespace, from.name.Name, b.workload.Priority}
+	if from.kind == clusterPolicyKind {
+		ref.resource = "clusterpropagationpolicies"
 	}
 	if known, found := c.named.Get(ref); found {
 		name, _ := known.(string)
@@ -118,7 +109,7 @@ func (c *classes) namedByPolicy(ctx context.Context, b *binding) (string, error)
 	}
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
-	policy, err := c.dynamic.Resource(schema.GroupVersionResource{Group: "policy.karmada.io", Version: "v1alpha1", Resource: ref.resource}).
+	policy, err := c.dynamic.Resource(from.kind.GroupVersion().WithResource(ref.resource)).
 		Namespace(ref.namespace).Get(ctx, ref.name, metav1.GetOptions{})
 	var name string
 	if err == nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"time"
 
@@ -14,9 +15,12 @@ import (
 )
 
 // Progress implements [waiting.Evictor].
-func (s *Source) Progress(_ *fleet.Snapshot, r *fleet.Reservation, _ time.Time) waiting.Progress {
+func (s *Source) Progress(_ *fleet.Snapshot, r *fleet.Reservation, now time.Time) waiting.Progress {
 	if cause, known := s.obsolete(r); !known || cause != "" {
 		return waiting.Progress{Abandon: cause}
+	}
+	if slices.ContainsFunc(r.Victims, func(v fleet.Victim) bool { return v.Fate == fleet.Evict && !s.settingsKnown(v.ID) }) {
+		return waiting.Progress{RetryAt: now.Add(recountDelay)} // They say whether the victim is to be parked.
 	}
 	// One patch takes a victim from all its clusters.
 	patches := map[*binding]bindingPatch{}

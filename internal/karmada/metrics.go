@@ -3,10 +3,14 @@ package karmada
 import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/berth/berth/internal/feed"
 )
 
 type metrics struct {
 	resizes, wakes prometheus.Counter
+	missingRights  *prometheus.GaugeVec
 }
 
 func newMetrics(registry prometheus.Registerer, members map[string]*member) *metrics {
@@ -23,7 +27,21 @@ func newMetrics(registry prometheus.Registerer, members map[string]*member) *met
 		})
 	}
 	return &metrics{
+		missingRights: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "berth_missing_rights", Help: "1 for each resource that berth does without, because it may not list and watch it.",
+		}, []string{"resource"}),
 		resizes: with.NewCounter(prometheus.CounterOpts{Name: "berth_binding_resizes_total", Help: "Rises in a placed binding's requests, which berth charges but cannot refuse."}),
 		wakes:   with.NewCounter(prometheus.CounterOpts{Name: "berth_binding_wakes_total", Help: "Waiting bindings that were sent back to the scheduler."}),
 	}
+}
+
+// optional describes a kind that berth can do without, and shows in the metrics while it lacks the rights.
+func (m *metrics) optional(resource schema.GroupResource, consequence string) *feed.Optional {
+	return &feed.Optional{Group: resource.Group, Consequence: consequence, Changed: func(absence feed.Absence) {
+		if absence == feed.Forbidden {
+			m.missingRights.WithLabelValues(resource.String()).Set(1)
+		} else {
+			m.missingRights.DeleteLabelValues(resource.String())
+		}
+	}}
 }

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"github.com/berth/berth/fleet"
@@ -63,9 +64,22 @@ type Source struct {
 	watched    *watchedState
 	members    map[string]*member
 	classes    *classes
+	origins    *origins
+	quotas     quotas
+	schedulers schedulers
+	warnings   *events.Queue
 	fenceAfter time.Duration
 	log        *zap.Logger
 	metrics    *metrics
+
+	// inheriting puts the changes to bindings, and to what they inherit from, in one order.
+	inheriting sync.Mutex
+	// nominating is held from the check of a quota to the nomination that counts against it.
+	nominating sync.Mutex
+	// revision rises with each change that alters no report and yet may let a waiting binding preempt.
+	revision atomic.Int64
+	// sparedForNow counts the times that a binding was no victim only because its settings were not known yet.
+	sparedForNow atomic.Int64
 
 	follower waiting.Follower[waitingBinding]
 	resizes  chan *corev1.Event
@@ -102,6 +116,11 @@ func NewSource(config Config) (*Source, error) {
 	s.watched = newWatchedState(config.HoldTTL, s.engine.Now, s.engine.Latest, s.engine.Notify)
 	s.classes, s.events = newClasses(s), events.Recorder{Client: s.client, Log: s.log}
 	s.metrics = newMetrics(config.Metrics, s.members)
+	metadataClient, err := metadata.NewForConfig(unlimited)
+	if err != nil {
+		return nil, err
+	}
+	s.origins, s.warnings = newOrigins(s, metadataClient), events.NewQueue(s.events)
 	s.watch()
 	return s, config.Engine.Attach(s)
 }
@@ -114,13 +133,7 @@ func (s *Source) watch() {
 		s.feeds = append(s.feeds, feed.New(s.dynamic.Resource(resource), feed.Config[*unstructured.Unstructured, *binding]{
 			Name: resource.Resource, Example: &unstructured.Unstructured{}, Logger: s.log,
 			Convert: func(u *unstructured.Unstructured) *binding { return s.watchedBinding(kind, u) },
-			Apply: func(change feed.Change[*binding]) {
-				for _, b := range change.Put {
-					old, _ := s.watched.binding(b.id())
-					s.noteResize(old, b)
-				}
-				s.watched.applyBindings(kind, change)
-			},
+			Apply:   func(change feed.Change[*binding]) { s.takeInBindings(kind, change) },
 		}))
 	}
 }
@@ -172,6 +185,10 @@ func (s *Source) Run(ctx context.Context) {
 		workers.Go(func() { m.Run(ctx) })
 	}
 	workers.Go(func() { s.reportResizes(ctx) })
+	// An outage of these watches stops no placement, so they are no part of the source's health.
+	workers.Go(func() { s.quotaFeed().Run(ctx) })
+	workers.Go(func() { s.origins.run(ctx) })
+	workers.Go(func() { s.warnings.Run(ctx) })
 	workers.Wait()
 }
 
@@ -194,7 +211,7 @@ func (*Source) Owns(kind string) bool {
 }
 
 // CanEvict implements [engine.Source].
-func (*Source) CanEvict(t *fleet.Tenant) bool {
+func (s *Source) CanEvict(t *fleet.Tenant) bool {
 	r := t.Reservation
-	return t.Kind == object.KindBinding && (r == nil || r.Write != nil) || r != nil && (r.Advance || r.State == fleet.Nominated)
+	return t.Kind == object.KindBinding && (r == nil || r.Write != nil) && s.mayBeVictim(t) || r != nil && (r.Advance || r.State == fleet.Nominated)
 }

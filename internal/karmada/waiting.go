@@ -2,14 +2,15 @@ package karmada
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"go.uber.org/zap"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/engine"
+	"github.com/berth/berth/internal/events"
 	"github.com/berth/berth/internal/waiting"
 	"github.com/berth/berth/policy"
 	"github.com/berth/berth/reservation"
@@ -18,17 +19,14 @@ import (
 const (
 	// bindingWakeTimeout is how long the scheduler has to act on a wake.
 	bindingWakeTimeout = 2 * time.Second
-	// nominationPatience is how long a nomination stands although its room does not seem to come.
-	// Summaries lag, and planning again on them would evict twice.
-	nominationPatience = leavingTimeout
-	// recountDelay is how long a preemption is put off while a cluster's pods may be miscounted.
-	recountDelay = 2 * time.Second
+	// refusedCheckEvery is how often berth looks whether a placement is still refused. The scheduler retries as often.
+	refusedCheckEvery = 10 * time.Second
 )
 
-// waitingBinding is a binding as it was when it began to wait. A change of the priority classes makes it a new waiter.
+// waitingBinding is a binding as it was when it began to wait. A new revision of the source makes it a new waiter.
 type waitingBinding struct {
 	*binding
-	classRevision int
+	revision int64
 }
 
 // noteWaiting follows a binding into and out of waiting. The caller holds the lock.
@@ -36,6 +34,8 @@ func (w *watchedState) noteWaiting(old, b *binding) {
 	id := b.id()
 	progressed := old != nil && (len(added(old.placed(), b.placed())) > 0 || old.unscheduled() && !b.unscheduled())
 	asksAnew := old == nil || old.workload.Fingerprint() != b.workload.Fingerprint() || len(added(b.placed(), old.placed())) > 0
+	unbarred := old != nil && old.Metadata.Annotations[evictsUntilAnnotation] != "" && b.Metadata.Annotations[evictsUntilAnnotation] == ""
+	asksAnew = asksAnew || unbarred || old.Spec.SchedulerName != b.Spec.SchedulerName
 	waits, wantsClustersBack := w.waiting[id] != nil, b.clustersBeforePreemption() > 0
 	hasClustersBack := old.clustersBeforePreemption() > 0 && !wantsClustersBack && !b.unscheduled()
 	switch {
@@ -66,7 +66,7 @@ func (w *watchedState) waits(id fleet.ID) bool {
 func (s *Source) FollowWaiters(list *waiting.List, _ *reservation.View, leading bool, now time.Time) {
 	var all []waitingBinding
 	if leading {
-		revision := s.classes.currentRevision()
+		revision := s.revision.Load()
 		s.watched.mu.Lock()
 		for _, b := range s.watched.waiting {
 			all = append(all, waitingBinding{b, revision})
@@ -77,19 +77,36 @@ func (s *Source) FollowWaiters(list *waiting.List, _ *reservation.View, leading 
 		w := s.engine.Waiter(engine.Request{Workload: b.workload, Profile: engine.KarmadaProfile}, b.Metadata.CreationTimestamp)
 		// Whether it preempts is known only from its propagation policy, which a try reads.
 		w.Preempts, w.WakeTimeout = true, bindingWakeTimeout
+		var nomination nominee
 		w.Try = func(ctx context.Context, attempt waiting.Attempt) (waiting.Result, error) {
-			return s.retry(ctx, b.id(), attempt)
+			result, err := s.retry(ctx, b.id(), &nomination, attempt)
+			if result.State == waiting.Blocked && s.engine.Latest().Nomination(b.id()) != nil {
+				result.RetryAt = waiting.Earliest(result.RetryAt, attempt.Now.Add(nomineeCheckEvery))
+			}
+			return result, err
 		}
 		return w
 	})
 }
 
 // retry wakes a binding that fits, or else finds it victims.
-func (s *Source) retry(ctx context.Context, id fleet.ID, attempt waiting.Attempt) (waiting.Result, error) {
+func (s *Source) retry(ctx context.Context, id fleet.ID, n *nominee, attempt waiting.Attempt) (waiting.Result, error) {
 	blocked := waiting.Result{State: waiting.Blocked}
 	b, _ := s.watched.binding(id)
 	if b == nil {
 		return blocked, nil
+	}
+	standing := s.engine.Latest().Nomination(id)
+	if standing != nil && standing.Workload.Version == 0 {
+		standing = nil // It was made through the REST API, and is its caller's to end.
+	}
+	if !s.schedulers.serve(b) {
+		cause := fmt.Sprintf("No scheduler named %.80q has been seen at work. berth keeps no room and evicts nobody for it", b.Spec.SchedulerName)
+		s.warn(b, "NoScheduler", cause)
+		if standing == nil {
+			return blocked, nil
+		}
+		return blocked, s.engine.EndNomination(ctx, standing, cause)
 	}
 	plan, err := s.engine.Plan(ctx, attempt.Snapshot, engine.Request{Workload: b.workload, Profile: engine.KarmadaProfile})
 	if err != nil {
@@ -98,6 +115,12 @@ func (s *Source) retry(ctx context.Context, id fleet.ID, attempt waiting.Attempt
 	decision, had := plan.Decision(), b.clustersBeforePreemption()
 	complete := decision.Outcome == engine.Fits && len(added(b.placed(), decision.Assignments)) == 0
 	lacksRoom := slices.ContainsFunc(decision.Rejected, policy.Rejection.AboutRoom)
+	if standing != nil && !complete {
+		ended, err := s.checkNominee(ctx, b, standing, n, decision.Outcome == engine.Fits, attempt.Now)
+		if ended || err != nil {
+			return waiting.Result{State: waiting.Blocked, RetryAt: attempt.Now.Add(refusedCheckEvery)}, err
+		}
+	}
 	switch {
 	case had > 0 && (len(b.placed()) >= had || complete && !lacksRoom):
 		// It has its clusters back, or they are no longer to be had.
@@ -110,44 +133,50 @@ func (s *Source) retry(ctx context.Context, id fleet.ID, attempt waiting.Attempt
 		place := func(ctx context.Context) error { return s.placeNominee(ctx, b, decision.Assignments) }
 		return waiting.Result{State: waiting.Woken, Room: decision.Assignments, Wake: place}, nil
 	}
-	return waiting.Result{State: waiting.Woken, Room: decision.Assignments, Wake: func(ctx context.Context) error { return s.wake(ctx, b) }}, nil
+	return s.wakeIfItCanLand(ctx, b, decision.Assignments, attempt.Now), nil
 }
 
-func (s *Source) preempt(ctx context.Context, b *binding, attempt waiting.Attempt) (waiting.Result, error) {
-	req, err := s.preemptingRequest(ctx, b)
-	if err != nil || req.Workload.PreemptionPolicy == corev1.PreemptNever {
-		return waiting.Result{State: waiting.Blocked}, err
+// wakeIfItCanLand sends a binding that fits back to the scheduler, unless its write would take the room in vain.
+func (s *Source) wakeIfItCanLand(ctx context.Context, b *binding, room []fleet.Assignment, now time.Time) waiting.Result {
+	if refusal := s.knownRefusal(ctx, b, b, room); refusal != nil {
+		return s.refused(b, refusal, now)
 	}
-	view := s.engine.Latest()
-	if standing := view.Nomination(b.id()); standing != nil && standing.Workload.Fingerprint() == req.Workload.Fingerprint() {
-		if until := standing.CreatedAt.Add(nominationPatience); attempt.Now.Before(until) && !roomWillNotCome(view, standing) {
-			return waiting.Result{State: waiting.Nominated, RetryAt: until}, nil
-		}
+	// A wake would replace a write that is open, so one that is denied every time would never be fenced.
+	if open := s.openWrite(b); open != nil {
+		return waiting.Result{State: waiting.Blocked, RetryAt: now.Add(bindingWakeTimeout)}
 	}
-	plan, usable, err := s.planUsableRoom(ctx, attempt.Snapshot, b, req)
-	if err != nil || !usable {
-		return waiting.Result{State: waiting.Blocked}, err
-	}
-	// A cluster that is counting pods twice, or whose watch lags, would lose more victims than it has to.
-	mayBeMiscounted := func(v fleet.Victim) bool {
-		t := view.Target(v.Target)
-		return s.watched.mayCountTwice(v.Target) || t != nil && view.Behind(t.Report().Watch)
-	}
-	if plan.ChangesNomination() && slices.ContainsFunc(plan.Decision().Victims, mayBeMiscounted) {
-		return waiting.Result{State: waiting.Blocked, RetryAt: attempt.Now.Add(recountDelay)}, nil
-	}
-	result, err := s.engine.Nominate(ctx, plan)
-	if result.State == waiting.Nominated {
-		result.RetryAt = attempt.Now.Add(nominationPatience)
-	}
-	return result, err
+	return waiting.Result{State: waiting.Woken, Room: room, Wake: func(ctx context.Context) error { return s.wake(ctx, b) }}
 }
 
-// preemptingRequest asks for a binding with its preemption policy, which the binding itself does not carry.
-func (s *Source) preemptingRequest(ctx context.Context, b *binding) (req engine.Request, err error) {
-	req = engine.Request{Workload: new(*b.workload), Profile: engine.KarmadaProfile}
-	req.Workload.PreemptionPolicy, err = s.classes.policyOf(ctx, b)
-	return req, err
+// openWrite returns the hold of a write to this version of the binding that may still land, or nil.
+func (s *Source) openWrite(b *binding) *fleet.Reservation {
+	r := s.engine.Latest().Reservation(b.id())
+	if r == nil || r.Write == nil || r.Write.Attempts == 0 || r.Write.ResourceVersion != b.workload.Version {
+		return nil
+	}
+	return r
+}
+
+// refused says why a binding waits for something other than room.
+func (s *Source) refused(b *binding, refusal *refusalError, now time.Time) waiting.Result {
+	s.warn(b, refusal.reason, refusal.message)
+	return waiting.Result{State: waiting.Blocked, RetryAt: now.Add(refusedCheckEvery)}
+}
+
+func (s *Source) warn(b *binding, reason, message string) {
+	s.warnings.Add(events.Warning(events.BindingAPI, b.id(), s.engine.Now(), reason, message))
+}
+
+// noteScheduler follows whether a scheduler looks after a binding.
+func (s *Source) noteScheduler(old, b *binding) {
+	learnt := s.schedulers.learn(old, b)
+	newVictim := old != nil && len(b.placed()) > 0 && !s.schedulers.couldComeBack(old) && s.schedulers.couldComeBack(b)
+	if learnt || newVictim {
+		s.revision.Add(1)
+	}
+	if old != nil && old.managed() && !b.managed() && s.watched.waits(b.id()) {
+		s.warn(b, "NoScheduler", "It has lost its propagation policy, so the scheduler ignores it. berth keeps no room and evicts nobody for it")
+	}
 }
 
 // Pending implements [engine.Source]. It also finds a binding that is placed, since it may wait for more.
@@ -158,20 +187,6 @@ func (s *Source) Pending(ctx context.Context, reference fleet.ID) (req engine.Re
 	}
 	req, err = s.preemptingRequest(ctx, b)
 	return req, true, err
-}
-
-// roomWillNotCome reports whether a nomination is known to have failed: a cluster has gone, or a
-// member shows that the victims have shrunk, and so their controllers chose pods on other nodes.
-func roomWillNotCome(view *reservation.View, r *fleet.Reservation) bool {
-	if slices.ContainsFunc(r.Assignments, func(a fleet.Assignment) bool { return view.Target(a.Target) == nil }) {
-		return true
-	}
-	return len(r.Victims) > 0 && !slices.ContainsFunc(r.Victims, func(v fleet.Victim) bool {
-		// Only the pods of a binding that stays on the cluster are sure to be named in its report.
-		remains, _ := view.Remains(&v)
-		t := view.Target(v.Target)
-		return remains || v.Keep == 0 || t == nil || t.Report().Watch == ""
-	})
 }
 
 // wake toggles spec.suspension.scheduling between false and unset. That changes

@@ -239,7 +239,7 @@ func interruptedEvictionIsFinishedOrAbandoned(t *testing.T, p *plane) {
 	}
 	proxy := p.StartProxy(t, berthUser)
 	proxy.SetHook(func(e *harness.Exchange) {
-		if e.Request.Method == http.MethodPatch {
+		if e.Request.Method == http.MethodPatch && !e.Request.URL.Query().Has("dryRun") {
 			e.Drop()
 		}
 	})

@@ -8,13 +8,22 @@ rules:
   - apiGroups: [cluster.karmada.io]
     resources: [clusters]
     verbs: [list, watch]
-  # Patches fence a write, evict a victim and wake a binding.
+  # Patches fence a write, evict a victim, wake a binding and try a placement as a dry run.
   - apiGroups: [work.karmada.io]
     resources: [resourcebindings, clusterresourcebindings]
     verbs: [list, watch, patch]
   - apiGroups: [policy.karmada.io]
     resources: [propagationpolicies, clusterpropagationpolicies]
-    verbs: [get]
+    verbs: [get, list, watch]
+  - apiGroups: [policy.karmada.io]
+    resources: [federatedresourcequotas]
+    verbs: [list, watch]
+  # The kinds whose berth.dev/ labels and annotations count. berth asks only for their metadata.
+  {{- range .Values.karmada.workloads }}
+  - apiGroups: [{{ quote .group }}]
+    resources: [{{ join ", " .resources }}]
+    verbs: [list, watch]
+  {{- end }}
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]

@@ -68,16 +68,18 @@ type BindingSpec struct {
 	SchedulePriority struct {
 		Priority int32 `json:"priority"`
 	} `json:"schedulePriority"`
+	SchedulerName          string       `json:"schedulerName"`
 	WorkloadAffinityGroups fleet.Groups `json:"workloadAffinityGroups"`
 }
 
 // Reference names the resource that a binding places.
 type Reference struct {
-	APIVersion string `json:"apiVersion"`
-	Kind       string `json:"kind"`
-	Namespace  string `json:"namespace"`
-	Name       string `json:"name"`
-	UID        string `json:"uid"`
+	APIVersion      string `json:"apiVersion"`
+	Kind            string `json:"kind"`
+	Namespace       string `json:"namespace"`
+	Name            string `json:"name"`
+	UID             string `json:"uid"`
+	ResourceVersion string `json:"resourceVersion"`
 }
 
 // Requirements are those of one pod.
@@ -113,10 +115,11 @@ type TargetComponent struct {
 
 // BindingStatus is what the scheduler and the clusters report.
 type BindingStatus struct {
-	AffinityName      string          `json:"schedulerObservingAffinityName"`
-	LastScheduledTime time.Time       `json:"lastScheduledTime"`
-	Conditions        []Condition     `json:"conditions"`
-	AggregatedStatus  []ClusterStatus `json:"aggregatedStatus"`
+	SchedulerObservedGeneration int64           `json:"schedulerObservedGeneration"`
+	AffinityName                string          `json:"schedulerObservingAffinityName"`
+	LastScheduledTime           time.Time       `json:"lastScheduledTime"`
+	Conditions                  []Condition     `json:"conditions"`
+	AggregatedStatus            []ClusterStatus `json:"aggregatedStatus"`
 }
 
 // ClusterStatus is what one cluster reports of the resource.
@@ -130,9 +133,10 @@ type ClusterStatus struct {
 
 // Condition is an entry of status.conditions.
 type Condition struct {
-	Type   string `json:"type"`
-	Status string `json:"status"`
-	Reason string `json:"reason"`
+	Type    string `json:"type"`
+	Status  string `json:"status"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
 }
 
 // ID names the binding.

@@ -1,0 +1,238 @@
+package karmada
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/engine"
+	"github.com/berth/berth/internal/waiting"
+	"github.com/berth/berth/reservation"
+)
+
+// A preemptor can fail to run for reasons that berth cannot see. Its victims then return, and it
+// would evict them again for ever. So once it has victims, its binding gets an annotation with a
+// digest of its request and a time, after which that request evicts nobody. The time is a little
+// ahead, since a nomination that a higher priority takes, or whose cluster goes, has not failed.
+
+const (
+	evictsUntilAnnotation = "berth.dev/evicts-until"
+	// nominationPatience is how long a nomination stands although its room does not seem to come.
+	// Summaries lag, and planning again on them would evict twice.
+	nominationPatience = 2 * time.Minute
+	// recountDelay is how long a preemption is put off while a cluster's pods may be miscounted, or a victim's settings are unknown.
+	recountDelay = 2 * time.Second
+	// nomineeCheckEvery is how often a nominee's placement is rehearsed.
+	nomineeCheckEvery = 2 * time.Second
+	// refusalPatience is how long a nominee keeps its room while its placement is refused.
+	refusalPatience = 5 * time.Second
+	// schedulerPatience is how long a nominee keeps room that has come free. The scheduler needs a new summary to see it.
+	schedulerPatience = time.Minute
+)
+
+// requestDigest changes when the binding asks for something else, or has been placed since.
+func (b *binding) requestDigest() string {
+	asked := *b.workload
+	asked.Protection = fleet.Protection{} // It says how the binding is evicted, not what it needs.
+	digest := sha256.New()
+	fmt.Fprint(digest, asked.Fingerprint(), b.Status.LastScheduledTime.Unix())
+	for _, a := range b.placed() {
+		fmt.Fprintf(digest, " %q %d", a.Target, a.Replicas)
+	}
+	return fmt.Sprintf("%x", digest.Sum(nil)[:8])
+}
+
+// evictsUntil returns from when the binding's present request evicts nobody. It is zero if it has had no victims.
+func (b *binding) evictsUntil() time.Time {
+	text, digest, _ := strings.Cut(b.Metadata.Annotations[evictsUntilAnnotation], " for ")
+	until, err := time.Parse(time.RFC3339, text)
+	if err != nil || digest != b.requestDigest() {
+		return time.Time{}
+	}
+	return until
+}
+
+func (s *Source) setEvictsUntil(ctx context.Context, b *binding, until time.Time) error {
+	text := until.UTC().Format(time.RFC3339) + " for " + b.requestDigest()
+	return s.patch(ctx, b, bindingPatch{annotations: map[string]*string{evictsUntilAnnotation: &text}})
+}
+
+func evictsAnyone(victims []fleet.Victim) bool {
+	return slices.ContainsFunc(victims, func(v fleet.Victim) bool { return v.Fate == fleet.Evict })
+}
+
+// nominee is what the tries of one waiter remember of its nomination. A restart only starts these short waits again.
+type nominee struct {
+	nominatedAt time.Time
+	// refusedSince is since when its placement has been refused, and fitsSince since when its room has been free.
+	refusedSince, fitsSince time.Time
+}
+
+// since returns when a condition that is looked at again and again began to hold, or zero if it does not.
+func since(began time.Time, holds bool, now time.Time) time.Time {
+	if !holds {
+		return time.Time{}
+	}
+	return waiting.Earliest(began, now)
+}
+
+// hasFailed reports whether the nomination is to end, given what stands in its way now.
+func (n *nominee) hasFailed(nominatedAt time.Time, refused, fits bool, now time.Time) bool {
+	if !n.nominatedAt.Equal(nominatedAt) {
+		*n = nominee{nominatedAt: nominatedAt}
+	}
+	n.refusedSince, n.fitsSince = since(n.refusedSince, refused, now), since(n.fitsSince, fits, now)
+	return refused && now.Sub(n.refusedSince) >= refusalPatience || fits && now.Sub(n.fitsSince) >= schedulerPatience
+}
+
+// checkNominee ends a nomination whose write cannot land, and otherwise makes sure that its evictions are on record.
+func (s *Source) checkNominee(ctx context.Context, b *binding, standing *fleet.Reservation, n *nominee, fits bool, now time.Time) (ended bool, err error) {
+	// A rehearsal without a verdict, as when another webhook is down, means that the scheduler's write would fail too.
+	refusal, err := s.refusalAfterEvictions(ctx, b, standing.Assignments, standing.Victims)
+	var cause string
+	switch {
+	case refusal != nil:
+		cause = refusal.message
+	case fits && err != nil:
+		cause = err.Error()
+	case fits && b.foreignDenial() != "":
+		cause = b.foreignDenial()
+	case fits && b.restsAfterFence(now):
+		cause = "its placement was admitted by berth, and never stored"
+	}
+	if n.hasFailed(standing.CreatedAt, cause != "", fits, now) {
+		if cause == "" {
+			cause = fmt.Sprintf("its room has been free for %s, and the scheduler has not placed it", schedulerPatience)
+		}
+		return true, s.giveUp(ctx, b, standing, cause, now)
+	}
+	until := standing.CreatedAt.Add(nominationPatience).Truncate(time.Second)
+	if evictsAnyone(standing.Victims) && b.evictsUntil().Before(until) && standing.Workload.Version <= b.workload.Version && b.asksAsNominated(standing) {
+		return false, s.setEvictsUntil(ctx, b, until)
+	}
+	return false, nil
+}
+
+// asksAsNominated reports whether the binding still needs what it was nominated for.
+func (b *binding) asksAsNominated(standing *fleet.Reservation) bool {
+	was, is := standing.Workload, *b.workload
+	was.PreemptionPolicy, was.Protection = is.PreemptionPolicy, is.Protection
+	return was.Fingerprint() == is.Fingerprint()
+}
+
+// giveUp ends a nomination. If it had victims, the request is first barred from having more.
+func (s *Source) giveUp(ctx context.Context, b *binding, standing *fleet.Reservation, cause string, now time.Time) error {
+	message := "Its nomination has ended: " + cause
+	if evictsAnyone(standing.Victims) && b.asksAsNominated(standing) {
+		if err := s.setEvictsUntil(ctx, b, now); err != nil {
+			return err
+		}
+		message += ". " + noSecondSet
+	}
+	s.warn(b, "PreemptionFailed", message)
+	return s.engine.EndNomination(ctx, standing, cause)
+}
+
+const noSecondSet = "It has evicted once without being placed, and evicts nobody else until what it asks for changes, or the annotation " +
+	evictsUntilAnnotation + " is removed"
+
+// preempt finds victims for a binding that does not fit, unless evicting them would be in vain.
+func (s *Source) preempt(ctx context.Context, b *binding, attempt waiting.Attempt) (waiting.Result, error) {
+	blocked, now := waiting.Result{State: waiting.Blocked}, attempt.Now
+	nominated := waiting.Result{State: waiting.Nominated, RetryAt: now.Add(nomineeCheckEvery)}
+	req, err := s.preemptingRequest(ctx, b)
+	if err != nil || req.Workload.PreemptionPolicy == corev1.PreemptNever {
+		return blocked, err
+	}
+	view := s.engine.Latest()
+	standing, until := view.Nomination(b.id()), b.evictsUntil()
+	stands := standing != nil && b.asksAsNominated(standing)
+	if stands && now.Before(standing.CreatedAt.Add(nominationPatience)) && !roomWillNotCome(view, standing) {
+		return nominated, nil
+	}
+	barred := !until.IsZero() && !now.Before(until)
+	if barred && standing == nil {
+		s.warn(b, "PreemptionFailed", noSecondSet)
+		return blocked, nil
+	}
+
+	sparedBefore := s.sparedForNow.Load()
+	plan, usable, err := s.planUsableRoom(ctx, attempt.Snapshot, b, req)
+	if s.sparedForNow.Load() != sparedBefore {
+		blocked.RetryAt = now.Add(recountDelay)
+	}
+	if err != nil || !usable {
+		return blocked, err
+	}
+	decision := plan.Decision()
+	// A cluster that is counting pods twice, or whose watch lags, would lose more victims than it has to.
+	mayBeMiscounted := func(v fleet.Victim) bool {
+		t := view.Target(v.Target)
+		return s.watched.mayCountTwice(v.Target) || t != nil && view.Behind(t.Report().Watch)
+	}
+	switch {
+	case !plan.ChangesNomination():
+	case slices.ContainsFunc(decision.Victims, mayBeMiscounted):
+		return waiting.Result{State: waiting.Blocked, RetryAt: now.Add(recountDelay)}, nil
+	case barred && (decision.Outcome != engine.Preempting || evictsAnyone(decision.Victims)):
+		return blocked, s.giveUp(ctx, b, standing, "its victims did not free the room that it needs", now)
+	}
+	result, err := s.nominateIfAdmitted(ctx, b, plan, now)
+	switch {
+	case result.State == waiting.Nominated && plan.ChangesNomination():
+		result.RetryAt = now // The next try puts the evictions on record.
+	case result.State == waiting.Nominated:
+		result = nominated
+	default:
+		result.RetryAt = waiting.Earliest(result.RetryAt, blocked.RetryAt)
+	}
+	return result, err
+}
+
+// nominateIfAdmitted stores a plan, unless admission would refuse its placement.
+func (s *Source) nominateIfAdmitted(ctx context.Context, b *binding, plan *engine.Plan, now time.Time) (waiting.Result, error) {
+	decision := plan.Decision()
+	if decision.Outcome != engine.Preempting || !plan.ChangesNomination() {
+		return s.engine.Nominate(ctx, plan)
+	}
+	if s.quotas.existIn(b.id().Namespace) {
+		// Slow tries overlap, and two of them must not count on the same quota.
+		s.nominating.Lock()
+		defer s.nominating.Unlock()
+	}
+	refusal, err := s.refusalAfterEvictions(ctx, b, decision.Assignments, decision.Victims)
+	if err != nil {
+		return waiting.Result{}, err
+	}
+	if refusal != nil {
+		return s.refused(b, refusal, now), nil
+	}
+	return s.engine.Nominate(ctx, plan)
+}
+
+// preemptingRequest asks for a binding with its preemption policy, which the binding itself does not carry.
+func (s *Source) preemptingRequest(ctx context.Context, b *binding) (req engine.Request, err error) {
+	req = engine.Request{Workload: new(*b.workload), Profile: engine.KarmadaProfile}
+	req.Workload.PreemptionPolicy, err = s.classes.policyOf(ctx, b)
+	return req, err
+}
+
+// roomWillNotCome reports whether a nomination is known to have failed: a cluster has gone, or a
+// member shows that the victims have shrunk, and so their controllers chose pods on other nodes.
+func roomWillNotCome(view *reservation.View, r *fleet.Reservation) bool {
+	if slices.ContainsFunc(r.Assignments, func(a fleet.Assignment) bool { return view.Target(a.Target) == nil }) {
+		return true
+	}
+	return len(r.Victims) > 0 && !slices.ContainsFunc(r.Victims, func(v fleet.Victim) bool {
+		// Only the pods of a binding that stays on the cluster are sure to be named in its report.
+		remains, _ := view.Remains(&v)
+		t := view.Target(v.Target)
+		return remains || v.Keep == 0 || t == nil || t.Report().Watch == ""
+	})
+}
