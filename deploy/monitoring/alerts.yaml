@@ -70,6 +70,13 @@ groups:
         annotations:
           summary: "The queue has not been empty for an hour. Its depth is {{ $value }}."
 
+      - alert: BerthLacksRights
+        expr: max by (job, resource) (berth_missing_rights) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "berth may not list and watch {{ $labels.resource }}, and does without them."
+
       - alert: BerthMemberUnwatched
         expr: min by (job, cluster) (berth_member_up) == 0
         for: 10m

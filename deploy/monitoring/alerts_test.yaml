@@ -117,6 +117,18 @@ tests:
           - exp_labels: {severity: info, job: berth}
             exp_annotations: {summary: The queue has not been empty for an hour. Its depth is 3.}
 
+  - name: a role that was not updated
+    interval: 1m
+    input_series:
+      - {series: 'berth_missing_rights{job="berth", resource="deployments.apps"}', values: 1x15}
+      - {series: 'berth_missing_rights{job="berth", resource="jobs.batch"}', values: 0x15}
+    alert_rule_test:
+      - alertname: BerthLacksRights
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: berth, resource: deployments.apps}
+            exp_annotations: {summary: "berth may not list and watch deployments.apps, and does without them."}
+
   - name: a member that one replica cannot watch
     interval: 1m
     input_series:

@@ -37,11 +37,12 @@ func newMetrics(registry prometheus.Registerer, members map[string]*member) *met
 
 // optional describes a kind that berth can do without, and shows in the metrics while it lacks the rights.
 func (m *metrics) optional(resource schema.GroupResource, consequence string) *feed.Optional {
+	missing := m.missingRights.WithLabelValues(resource.String())
 	return &feed.Optional{Group: resource.Group, Consequence: consequence, Changed: func(absence feed.Absence) {
 		if absence == feed.Forbidden {
-			m.missingRights.WithLabelValues(resource.String()).Set(1)
+			missing.Set(1)
 		} else {
-			m.missingRights.DeleteLabelValues(resource.String())
+			missing.Set(0)
 		}
 	}}
 }

@@ -209,7 +209,8 @@ func (s *Source) mayBeVictim(t *fleet.Tenant) bool {
 	}
 	// Settings reach a snapshot a moment after they are known.
 	own := b.workload.Protection
-	if own.NeverEvict && !t.NeverEvict || own.MinRuntimeSeconds > t.MinRuntimeSeconds || own.Gang != "" && t.Gang == "" {
+	mayShrinkTooFar := own.MinReplicas != nil && (t.MinReplicas == nil || *t.MinReplicas < *own.MinReplicas)
+	if own.NeverEvict && !t.NeverEvict || own.MinRuntimeSeconds > t.MinRuntimeSeconds || own.Gang != "" && t.Gang == "" || mayShrinkTooFar {
 		s.sparedForNow.Add(1)
 		return false
 	}

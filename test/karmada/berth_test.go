@@ -78,7 +78,11 @@ func (p *plane) removeWebhooks(t *testing.T) {
 // probe makes a dry run of a write that berth always denies.
 func (p *plane) probe(t *testing.T) error {
 	t.Helper()
-	b := newBinding("probe", 1, "example.com/unheard-of=1").placedOn("nowhere=1")
+	return p.dryRunCreate(t, newBinding("probe", 1, "example.com/unheard-of=1").placedOn("nowhere=1"))
+}
+
+func (p *plane) dryRunCreate(t *testing.T, b *binding) error {
+	t.Helper()
 	_, err := p.resourceOf(b).Create(t.Context(), recode[unstructured.Unstructured](b), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	return err
 }
