@@ -5,6 +5,8 @@ func scenarios() []func(*scenario) {
 	return []func(*scenario){
 		failoverMovesTheCharge,
 		preemptorRunsAndVictimReturns,
+		preemptorRunsInRoomThatModelsRoundDown,
+		preemptorEvictsEnoughForScatteredRoom,
 		burstFillsTheCluster,
 		rolloutIsChargedUntilOldPodsAreGone,
 	}
