@@ -6,7 +6,6 @@ import (
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/engine"
-	"github.com/berth/berth/internal/events"
 )
 
 // karmada-scheduler divides by a cluster's resource models, which round each node's free room down to
@@ -77,7 +76,7 @@ func (s *Source) planUsableRoom(ctx context.Context, snapshot *fleet.Snapshot, b
 		return plan, true, nil
 	}
 	const message = "nobody is evicted, since the room may come free in pieces too small for a replica; with --member, berth sees on which nodes the victims run"
-	s.events.Record(ctx, events.Warning(events.BindingAPI, b.id(), s.engine.Now(), "NotPreempting", message))
+	s.warn(b, "NotPreempting", message)
 	return nil, false, nil
 }
 

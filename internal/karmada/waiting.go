@@ -129,9 +129,6 @@ func (s *Source) retry(ctx context.Context, id fleet.ID, n *nominee, attempt wai
 		return blocked, nil
 	case decision.Outcome != engine.Fits:
 		return s.preempt(ctx, b, attempt)
-	case hasEvictedAll(s.engine.Latest().Snapshot, id) && s.watched.modelsHideRoom(b, decision.Assignments):
-		place := func(ctx context.Context) error { return s.placeNominee(ctx, b, decision.Assignments) }
-		return waiting.Result{State: waiting.Woken, Room: decision.Assignments, Wake: place}, nil
 	}
 	return s.wakeIfItCanLand(ctx, b, decision.Assignments, attempt.Now), nil
 }
@@ -145,7 +142,11 @@ func (s *Source) wakeIfItCanLand(ctx context.Context, b *binding, room []fleet.A
 	if open := s.openWrite(b); open != nil {
 		return waiting.Result{State: waiting.Blocked, RetryAt: now.Add(bindingWakeTimeout)}
 	}
-	return waiting.Result{State: waiting.Woken, Room: room, Wake: func(ctx context.Context) error { return s.wake(ctx, b) }}
+	wake := func(ctx context.Context) error { return s.wake(ctx, b) }
+	if hasEvictedAll(s.engine.Latest().Snapshot, b.id()) && s.watched.modelsHideRoom(b, room) {
+		wake = func(ctx context.Context) error { return s.placeNominee(ctx, b, room) }
+	}
+	return waiting.Result{State: waiting.Woken, Room: room, Wake: wake}
 }
 
 // openWrite returns the hold of a write to this version of the binding that may still land, or nil.
