@@ -195,7 +195,7 @@ func (s *Source) preempt(ctx context.Context, b *binding, attempt waiting.Attemp
 	return result, err
 }
 
-// nominateIfAdmitted stores a plan, unless admission would refuse its placement.
+// nominateIfAdmitted stores a plan, unless admission would refuse its placement or one of its evictions.
 func (s *Source) nominateIfAdmitted(ctx context.Context, b *binding, plan *engine.Plan, now time.Time) (waiting.Result, error) {
 	decision := plan.Decision()
 	if decision.Outcome != engine.Preempting || !plan.ChangesNomination() {
@@ -212,6 +212,10 @@ func (s *Source) nominateIfAdmitted(ctx context.Context, b *binding, plan *engin
 	}
 	if refusal != nil {
 		return s.refused(b, refusal, now), nil
+	}
+	admitted, err := s.evictionsAdmitted(ctx, decision.Victims)
+	if err != nil || !admitted {
+		return waiting.Result{State: waiting.Blocked, RetryAt: now}, err // The next plan has other victims.
 	}
 	return s.engine.Nominate(ctx, plan)
 }

@@ -146,17 +146,11 @@ func (s *Source) quotaPromised(b *binding, priority int32) (promised fleet.Resou
 
 // quotaFreedBy returns what the victims in b's namespace have yet to give back.
 func (s *Source) quotaFreedBy(b *binding, victims []fleet.Victim) (freed fleet.Resources) {
-	counted := map[fleet.ID]bool{}
-	for _, v := range victims {
-		victim, _ := s.watched.binding(v.ID)
-		if victim == nil || !b.sharesQuota(v.ID) || counted[v.ID] {
-			continue
-		}
-		counted[v.ID] = true
-		if patch, needed := victim.shrunkFor(&fleet.Reservation{Victims: victims}); needed {
-			left := victim.Spec
-			left.Clusters = *patch.clusters
-			freed = freed.Add(victim.quotaUsage(victim.placed()).Sub(victim.quotaUsage(left.Assignments())))
+	for _, e := range s.evictionsOf(victims) {
+		if victim := e.victim; b.sharesQuota(victim.id()) {
+			after := victim.Spec
+			after.Clusters = e.left
+			freed = freed.Add(victim.quotaUsage(victim.placed()).Sub(victim.quotaUsage(after.Assignments())))
 		}
 	}
 	return withoutZeros(freed)

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -34,6 +35,9 @@ const (
 	quotaExceeded = "QuotaExceeded"
 	// restAfterFence is how long others have the room of a binding whose write was admitted in vain.
 	restAfterFence = 10 * time.Second
+	// evictionDeniedFor is how long a binding whose eviction would be denied is no victim.
+	evictionDeniedFor  = 30 * time.Second
+	maxDeniedEvictions = 10_000
 )
 
 // refusalError says why a placement cannot be stored, however much room the clusters have.
@@ -88,9 +92,11 @@ func rehearse[Spec any](ctx context.Context, s *Source, id fleet.ID, spec Spec) 
 
 // rehearsePlacement rehearses the write that the scheduler would make.
 func (s *Source) rehearsePlacement(ctx context.Context, b *binding, after []fleet.Assignment) (*metav1.Status, error) {
-	return rehearse(ctx, s, b.id(), struct {
-		Clusters []object.TargetCluster `json:"clusters"`
-	}{b.clustersFor(after)})
+	return rehearse(ctx, s, b.id(), clustersSpec{b.clustersFor(after)})
+}
+
+type clustersSpec struct {
+	Clusters []object.TargetCluster `json:"clusters"`
 }
 
 // isForeignDenial reports whether a message quotes a denial by an admission policy, or by a webhook other than berth's.
@@ -108,7 +114,7 @@ func refusalOf(denial *metav1.Status) *refusalError {
 	if deniedForQuota(denial) {
 		reason = quotaExceeded
 	}
-	return &refusalError{reason, "berth keeps no room and evicts nobody for it, since its placement would not be admitted: " + denial.Message}
+	return &refusalError{reason, "no room is kept and nobody is evicted for it, since its placement would not be admitted: " + denial.Message}
 }
 
 // foreignDenial returns the message of the Scheduled condition, if it says that someone else denied the scheduler's write.
@@ -137,7 +143,7 @@ func (b *binding) restsAfterFence(now time.Time) bool {
 func (s *Source) knownRefusal(ctx context.Context, stored, b *binding, after []fleet.Assignment) *refusalError {
 	if stored.restsAfterFence(s.engine.Now()) {
 		return &refusalError{"PlacementRefused", fmt.Sprintf(
-			"berth admitted its last placement, which was never stored, so others may have that room for %s. Look for another admission webhook that denies it", restAfterFence)}
+			"its last placement was given room and never stored, so others may have that room for %s. Look for another admission webhook that denies it", restAfterFence)}
 	}
 	if last := stored.foreignDenial(); last != "" {
 		denial, _ := s.rehearsePlacement(ctx, b, after)
@@ -167,4 +173,42 @@ func (s *Source) refusalAfterEvictions(ctx context.Context, b *binding, after []
 		return nil, err
 	}
 	return quotaRefusal(denial, promised), nil
+}
+
+// evictionsAdmitted rehearses the writes that would evict some victims. One that is denied is no victim for a while.
+// Karmada, for one, denies a decrease that leaves a namespace beyond its quota, as after the quota was lowered.
+func (s *Source) evictionsAdmitted(ctx context.Context, victims []fleet.Victim) (bool, error) {
+	var denied atomic.Bool
+	err := waiting.InParallel(s.evictionsOf(victims), func(e eviction) error {
+		denial, err := rehearse(ctx, s, e.victim.id(), clustersSpec{e.left})
+		if denial != nil {
+			denied.Store(true)
+			s.evictionDenied.Add(e.victim.id(), struct{}{}, evictionDeniedFor)
+			s.warn(e.victim, "EvictionRefused", "berth passes it over as a victim, since its eviction would not be admitted: "+denial.Message)
+		}
+		return err
+	})
+	return !denied.Load(), err
+}
+
+// eviction is a victim, and the spec.clusters that it would be left with.
+type eviction struct {
+	victim *binding
+	left   []object.TargetCluster
+}
+
+// evictionsOf returns one for each binding among the victims that has yet to be shrunk.
+func (s *Source) evictionsOf(victims []fleet.Victim) (all []eviction) {
+	seen := map[fleet.ID]bool{}
+	for _, v := range victims {
+		victim, _ := s.watched.binding(v.ID)
+		if victim == nil || seen[v.ID] {
+			continue
+		}
+		seen[v.ID] = true
+		if patch, needed := victim.shrunkFor(&fleet.Reservation{Victims: victims}); needed {
+			all = append(all, eviction{victim, *patch.clusters})
+		}
+	}
+	return all
 }

@@ -231,3 +231,23 @@ func TestANomineeOutlastsOnlyAShortRefusal(t *testing.T) {
 		}
 	}
 }
+
+func TestABindingWhoseEvictionIsDeniedIsNoVictim(t *testing.T) {
+	s := newIdleSource(t, func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/stuck") {
+			deny(w, quotaExceeded, `admission webhook "resourcebinding.karmada.io" denied the request: over quota`)
+			return
+		}
+		fmt.Fprint(w, `{"apiVersion": "work.karmada.io/v1alpha2", "kind": "ResourceBinding"}`)
+	})
+	for name, want := range map[string]bool{"stuck": false, "low": true} {
+		id := s.see(cpuBinding(t, name, 4, 4)).id()
+		for _, k := range s.origins.kinds {
+			k.notServed = true
+		}
+		admitted, err := s.evictionsAdmitted(t.Context(), []fleet.Victim{{ID: id, Fate: fleet.Evict, Target: "c1"}})
+		if victim := s.CanEvict(&fleet.Tenant{ID: id}); err != nil || admitted != want || victim != want {
+			t.Errorf("%s: admitted is %t, CanEvict is %t, and the error is %v; want %t", name, admitted, victim, err, want)
+		}
+	}
+}

@@ -199,7 +199,8 @@ func (s *Source) settingsKnown(id fleet.ID) bool {
 // mayBeVictim reports whether a binding could come back after an eviction, and the tenant has all its protection.
 // It takes no lock of the watched state, since the committer calls it.
 func (s *Source) mayBeVictim(t *fleet.Tenant) bool {
-	if !s.settingsKnown(t.ID) {
+	_, denied := s.evictionDenied.Get(t.ID)
+	if denied || !s.settingsKnown(t.ID) {
 		s.sparedForNow.Add(1)
 		return false
 	}

@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
@@ -78,8 +79,10 @@ type Source struct {
 	nominating sync.Mutex
 	// revision rises with each change that alters no report and yet may let a waiting binding preempt.
 	revision atomic.Int64
-	// sparedForNow counts the times that a binding was no victim only because its settings were not known yet.
+	// sparedForNow counts the times that a binding was no victim for a reason that passes with no change to any report.
 	sparedForNow atomic.Int64
+	// evictionDenied has the IDs of the bindings whose eviction a webhook has just denied in a rehearsal.
+	evictionDenied *cache.LRUExpireCache
 
 	follower waiting.Follower[waitingBinding]
 	resizes  chan *corev1.Event
@@ -91,7 +94,7 @@ type Source struct {
 func NewSource(config Config) (*Source, error) {
 	s := &Source{
 		engine: config.Engine, fenceAfter: config.FenceAfter, log: config.Logger, members: map[string]*member{},
-		resizes: make(chan *corev1.Event, 256),
+		resizes: make(chan *corev1.Event, 256), evictionDenied: cache.NewLRUExpireCache(maxDeniedEvictions),
 	}
 	unlimited := rest.CopyConfig(config.REST)
 	unlimited.QPS = -1 // the API server's fairness sets the limit
