@@ -38,6 +38,11 @@ func TestControlPlane(t *testing.T) {
 			f.startBerth(t, mode == "members")
 			f.run(t, scenarios()...)
 		})
+		t.Run(mode+" with the rights of the release", func(t *testing.T) {
+			f.grantRights(t, harness.ReleaseSource(t))
+			f.startBerth(t, mode == "members")
+			f.run(t, preemptorRunsAndVictimReturns, burstFillsTheCluster, quotaKeepsNoRoomForLong, missingRightsAreNamed)
+		})
 	}
 }
 

@@ -133,11 +133,16 @@ func (s *scenario) eventually(checks ...func() error) {
 func (s *scenario) within(limit time.Duration, checks ...func() error) {
 	s.Helper()
 	started := time.Now()
+	var last error
 	for err := firstError(checks); err != nil; err = firstError(checks) {
 		if time.Since(started) > limit {
 			s.Fatalf("after %v: %v", limit, err)
 		}
+		last = err
 		time.Sleep(pollPeriod)
+	}
+	if waited := time.Since(started); waited > 2*aWhile {
+		s.Logf("waited %v while %v", waited.Round(time.Second), last)
 	}
 }
 

@@ -3,11 +3,32 @@ package controlplane_test
 // scenarios lists the slowest first, so that the members finish together.
 func scenarios() []func(*scenario) {
 	return []func(*scenario){
+		dividedJobGoesWholeOrStays,
 		failoverMovesTheCharge,
-		preemptorRunsAndVictimReturns,
+		failedPreemptorEvictsNoSecondSet,
+		deniedBindingKeepsNoRoomFromOthers,
+		nobodyIsEvictedBeyondAQuota,
+		nobodyIsEvictedForADeniedBinding,
+		nobodyIsEvictedForAnotherScheduler,
+		nobodyIsEvictedForRoomThatModelsHide,
 		preemptorRunsInRoomThatModelsRoundDown,
 		preemptorEvictsEnoughForScatteredRoom,
+		nominationEndsWithThePolicy,
+		preemptorRunsAndVictimReturns,
+		podsUnderGracefulEvictionAreNotWaitedFor,
+		workloadThatPreservesItsPodsIsNoVictim,
+		workloadWithoutAPolicyIsNoVictim,
+		succeededPodsOfAJobAreFree,
+		suspendedJobStaysHeld,
+		statusThatChangesBeforeAnyPodEndsNoHold,
+		failedApplyStaysHeld,
+		kindThatIsHealthyWithoutPodsStaysHeld,
+		minReplicasOnTheWorkloadIsObeyed,
+		parkOnTheWorkloadOrItsPolicyIsObeyed,
+		labelOnTheBindingWins,
 		burstFillsTheCluster,
 		rolloutIsChargedUntilOldPodsAreGone,
+		quotaKeepsNoRoomFromOthers,
+		modelsDenyNothingThatFits,
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,17 +45,21 @@ func (w *workload) replicas() int {
 // detect gives each workload that a policy selects a binding, and deletes the bindings of workloads that are gone.
 func (d *driver) detect(ctx context.Context) {
 	bindings, policies, workloads := d.bindings(), d.policies(), d.workloads()
+	for _, policy := range policies {
+		_ = change(ctx, d.Dynamic.Resource(Policies), policy, func(p *Policy) { metav1.SetMetaDataLabel(&p.ObjectMeta, PolicyIDLabel, string(p.UID)) })
+	}
 	for _, w := range workloads {
 		selector := ResourceSelector{w.APIVersion, w.Kind, w.Name}
 		policy := find(policies, func(p *Policy) bool {
-			return p.Namespace == w.Namespace && slices.Contains(p.Spec.ResourceSelectors, selector)
+			return p.Labels[PolicyIDLabel] != "" && p.Namespace == w.Namespace && slices.Contains(p.Spec.ResourceSelectors, selector)
 		})
 		_ = change(ctx, d.Dynamic.Resource(WorkloadKinds[w.Kind]), w, func(w *workload) { claim(&w.ObjectMeta, policy) })
 		switch b := find(bindings, func(b *Binding) bool { return b.Spec.Resource.UID == w.UID }); {
 		case b != nil:
-			_ = change(ctx, d.Dynamic.Resource(Bindings), b, func(b *Binding) { d.describe(b, w, policy) })
+			_ = change(ctx, d.Dynamic.Resource(Bindings), b, func(b *Binding) { b.describe(w, policy, d.classes()) })
 		case policy != nil:
-			d.createBinding(ctx, w, policy)
+			created := Recode[unstructured.Unstructured](w.newBinding(policy, d.classes()))
+			_, _ = d.Dynamic.Resource(Bindings).Namespace(w.Namespace).Create(ctx, created, metav1.CreateOptions{})
 		}
 	}
 	for _, b := range bindings {
@@ -64,8 +69,15 @@ func (d *driver) detect(ctx context.Context) {
 	}
 }
 
-// createBinding copies no label or annotation of the workload.
-func (d *driver) createBinding(ctx context.Context, w *workload, policy *Policy) {
+// BindingOf returns the binding that the detector makes for a stored Deployment under a policy with no priority.
+func BindingOf(deployment *appsv1.Deployment, policy *Policy) *Binding {
+	w := Recode[workload](deployment)
+	w.APIVersion, w.Kind = Deployments.GroupVersion().String(), "Deployment"
+	return w.newBinding(policy, nil)
+}
+
+// newBinding copies no label or annotation of the workload.
+func (w *workload) newBinding(policy *Policy, classes []*schedulingv1.PriorityClass) *Binding {
 	b := &Binding{
 		TypeMeta: metav1.TypeMeta{APIVersion: Bindings.GroupVersion().String(), Kind: "ResourceBinding"},
 		ObjectMeta: metav1.ObjectMeta{
@@ -74,12 +86,12 @@ func (d *driver) createBinding(ctx context.Context, w *workload, policy *Policy)
 			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(w, w.GroupVersionKind())},
 		},
 	}
-	d.describe(b, w, policy)
-	_, _ = d.Dynamic.Resource(Bindings).Namespace(b.Namespace).Create(ctx, Recode[unstructured.Unstructured](b), metav1.CreateOptions{})
+	b.describe(w, policy, classes)
+	return b
 }
 
 // describe brings a binding up to date. One whose policy is gone loses the policy's marks, and keeps the rest.
-func (d *driver) describe(b *Binding, w *workload, policy *Policy) {
+func (b *Binding) describe(w *workload, policy *Policy, classes []*schedulingv1.PriorityClass) {
 	claim(&b.ObjectMeta, policy)
 	if policy == nil {
 		return
@@ -92,7 +104,7 @@ func (d *driver) describe(b *Binding, w *workload, policy *Policy) {
 	b.Spec.Placement = policy.Spec.Placement
 	b.Spec.SchedulerName = cmp.Or(policy.Spec.SchedulerName, defaultScheduler)
 	b.Spec.PreserveResources = policy.Spec.PreserveResources
-	class := find(d.classes(), func(c *schedulingv1.PriorityClass) bool { return c.Name == policy.Spec.SchedulePriority.Name })
+	class := find(classes, func(c *schedulingv1.PriorityClass) bool { return c.Name == policy.Spec.SchedulePriority.Name })
 	if class != nil {
 		b.Spec.SchedulePriority.Priority = int(class.Value)
 	}
@@ -106,7 +118,7 @@ func claim(object *metav1.ObjectMeta, policy *Policy) {
 		delete(object.Annotations, policyNamespaceAnnotation)
 		return
 	}
-	metav1.SetMetaDataLabel(object, PolicyIDLabel, string(policy.UID))
+	metav1.SetMetaDataLabel(object, PolicyIDLabel, policy.Labels[PolicyIDLabel])
 	metav1.SetMetaDataAnnotation(object, policyNameAnnotation, policy.Name)
 	metav1.SetMetaDataAnnotation(object, policyNamespaceAnnotation, policy.Namespace)
 }

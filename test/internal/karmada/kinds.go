@@ -190,7 +190,7 @@ type Policy struct {
 type ResourceSelector struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
-	Name       string `json:"name"`
+	Name       string `json:"name,omitempty"`
 }
 
 // Quota is a FederatedResourceQuota.
