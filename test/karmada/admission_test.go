@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth/berth/openapi"
 	"github.com/berth/berth/test/internal/harness"
+	"github.com/berth/berth/test/internal/karmada"
 )
 
 func TestAdmission(t *testing.T) {
@@ -37,13 +38,13 @@ func TestAdmission(t *testing.T) {
 // review asks berth to admit a write of spec.clusters that is never made, and returns the denial or "".
 func (b *berth) review(t *testing.T, stored *binding, shares ...string) string {
 	t.Helper()
-	return b.reviewOf(t, stored, recode[binding](stored).placedOn(shares...))
+	return b.reviewOf(t, stored, karmada.Recode[binding](stored).placedOn(shares...))
 }
 
 func (b *berth) reviewOf(t *testing.T, stored, changed *binding) string {
 	t.Helper()
 	request := &admissionv1.AdmissionRequest{UID: "review", Kind: metav1.GroupVersionKind{Kind: stored.Kind}, Operation: admissionv1.Update}
-	request.OldObject.Raw, request.Object.Raw = marshal(stored), marshal(changed)
+	request.OldObject.Raw, request.Object.Raw = karmada.Marshal(stored), karmada.Marshal(changed)
 	var answer admissionv1.AdmissionReview
 	b.Call(t, http.MethodPost, "/admission/reserve", admissionv1.AdmissionReview{Request: request}).Want(t, http.StatusOK).Decode(t, &answer)
 	if answer.Response.Allowed {
@@ -63,7 +64,7 @@ func denialReachesTheCondition(t *testing.T, p *plane) {
 	p.addCluster(t, "c1", "cpu=10")
 	b := p.startBerth(t)
 	first := p.submit(t, newBinding("first", 8, "cpu=1").placedOn("c1=8"))
-	p.startScheduler(t)
+	p.StartScheduler(t)
 	second := p.waitRefused(t, p.submit(t, newBinding("second", 5, "cpu=1")))
 	t.Log(second.scheduled().Message)
 	for _, text := range []string{"berth: ", "room for 2", "lower its replicas"} {
@@ -85,8 +86,8 @@ func steeringStaysWithinTheTerm(t *testing.T, p *plane) {
 	p.addCluster(t, "c4", "cpu=8")
 	b := p.startBerth(t)
 	p.submit(t, newBinding("filler", 10, "cpu=1").placedOn("c2=10"))
-	p.startScheduler(t)
-	ordered := func(name string, terms ...affinity) *binding {
+	p.StartScheduler(t)
+	ordered := func(name string, terms ...karmada.Affinity) *binding {
 		ordered := newBinding(name, 5, "cpu=1")
 		ordered.Spec.Placement.ClusterAffinities = terms
 		return p.submit(t, ordered)
@@ -94,16 +95,16 @@ func steeringStaysWithinTheTerm(t *testing.T, p *plane) {
 	wantTerm := func(b *binding, term string) {
 		p.waitFor(t, b, "in the term "+term, func(b *binding) bool { return b.Status.AffinityName == term })
 	}
-	backup := affinity{"backup", []string{"c3"}}
+	backup := karmada.Affinity{AffinityName: "backup", ClusterNames: []string{"c3"}}
 
 	// The scheduler finds the first term full, and proposes c2 from the second.
 	p.summarise(t, "c1", "cpu=10")
 	b.waitFree(t, "c1", "cpu=0")
-	steered := ordered("steered", affinity{"full", []string{"c1"}}, affinity{"main", []string{"c2", "c4"}}, backup)
+	steered := ordered("steered", karmada.Affinity{AffinityName: "full", ClusterNames: []string{"c1"}}, karmada.Affinity{AffinityName: "main", ClusterNames: []string{"c2", "c4"}}, backup)
 	wantTerm(p.waitPlaced(t, steered, "c4=5"), "main")
 
 	// Only berth knows that c2 is full, so the scheduler stays in this term until the summary shows it.
-	stuck := p.waitRefused(t, ordered("stuck", affinity{"main", []string{"c2"}}, backup))
+	stuck := p.waitRefused(t, ordered("stuck", karmada.Affinity{AffinityName: "main", ClusterNames: []string{"c2"}}, backup))
 	p.waitPlaced(t, stuck)
 	p.summarise(t, "c2", "cpu=10")
 	wantTerm(p.waitPlaced(t, stuck, "c3=5"), "backup")
@@ -112,7 +113,7 @@ func steeringStaysWithinTheTerm(t *testing.T, p *plane) {
 	p.summarise(t, "c1", "cpu=0")
 	b.waitFree(t, "c1", "cpu=10")
 	byHand := newBinding("by-hand", 3, "cpu=1")
-	byHand.Spec.Placement.ClusterAffinities = []affinity{{"first", []string{"c1"}}, {"second", []string{"c2", "c4"}}}
+	byHand.Spec.Placement.ClusterAffinities = []karmada.Affinity{{AffinityName: "first", ClusterNames: []string{"c1"}}, {AffinityName: "second", ClusterNames: []string{"c2", "c4"}}}
 	byHand.Spec.Suspension.Scheduling = new(true)
 	must(t, p.propose(t, p.submit(t, byHand), "c2=3"))
 	p.waitPlaced(t, byHand, "c4=3")
@@ -128,7 +129,7 @@ func growthIsSteeredAroundWhatItHas(t *testing.T, p *plane) {
 	p.catchUp(t, b)
 	p.summarise(t, "c1", "cpu=4")
 	b.waitHolds(t, "held")
-	p.startScheduler(t)
+	p.StartScheduler(t)
 
 	must(t, p.patch(t, running, `{"spec": {"replicas": 6}}`))
 	p.waitPlaced(t, running, "c1=6")
@@ -156,8 +157,8 @@ func duplicatedSecondPassIsIdle(t *testing.T, p *plane) {
 	b := p.startBerth(t)
 	p.submit(t, newBinding("filler", 10, "cpu=1").placedOn("c2=10"))
 	cycles := b.metric(t, "berth_cycles_total")
-	p.startScheduler(t)
-	web := p.waitPlaced(t, p.submit(t, newBinding("web", 5, "cpu=1").divided(duplicated())), "c1=5", "c3=5")
+	p.StartScheduler(t)
+	web := p.waitPlaced(t, p.submit(t, newBinding("web", 5, "cpu=1").divided(karmada.Duplicated())), "c1=5", "c3=5")
 	// The one worker has made its second pass by the time that it has served a later binding.
 	pass := func(name string) {
 		p.waitRefused(t, p.submit(t, newBinding(name, 1000, "cpu=1")))
@@ -212,7 +213,7 @@ func onlyGrowthNeedsBerth(t *testing.T, p *plane) {
 func reserveIsTheAuthority(t *testing.T, p *plane) {
 	p.addFleet(t)
 	b := p.startReplica(t)
-	p.installWebhooks(t, nil, b)
+	p.InstallWebhooks(t, nil, b.Berth)
 	web := p.submit(t, newBinding("web", 20, "cpu=1").within("c1", "c2"))
 	wantError(t, p.propose(t, web, "c1=9", "c2=11"), "short by cpu=1")
 	wantError(t, p.propose(t, web, "c3=1"), `"c3"`)
@@ -230,10 +231,10 @@ func dryRunHoldsNothing(t *testing.T, p *plane) {
 	p.addCluster(t, "c2", "cpu=10")
 	b := p.startBerth(t)
 	web := p.submit(t, newBinding("web", 5, "cpu=1"))
-	answer, err := p.resourceOf(web).Patch(t.Context(), web.Name, types.MergePatchType, placementPatch(web, []share{{"c1", 5}}),
+	answer, err := p.resourceOf(web).Patch(t.Context(), web.Name, types.MergePatchType, karmada.PlacementPatch(web.Spec.Placement, []karmada.Share{{Name: "c1", Replicas: 5}}),
 		metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
 	must(t, err)
-	if got := recode[binding](answer).shares(); fmt.Sprint(got) != "[c2=5]" {
+	if got := karmada.Recode[binding](answer).shares(); fmt.Sprint(got) != "[c2=5]" {
 		t.Errorf("the dry run placed it on %v, want c2", got)
 	}
 	must(t, b.checkHolds(t))
@@ -255,7 +256,7 @@ func repeatsAreHarmless(t *testing.T, p *plane) {
 	}
 	must(t, b.checkFree(t, "c1", "cpu=4"))
 	must(t, b.checkFree(t, "c2", "cpu=4"))
-	larger := recode[binding](web).placedOn("c1=6")
+	larger := karmada.Recode[binding](web).placedOn("c1=6")
 	larger.Spec.ReplicaRequirements.ResourceRequest = harness.Resources("cpu=2")
 	if b.reviewOf(t, web, larger) == "" {
 		t.Error("a repeat with larger pods was admitted without room")
@@ -288,7 +289,7 @@ func creationIsJudged(t *testing.T, p *plane) {
 	p.waitPlaced(t, p.submit(t, newBinding("kept", 8, "cpu=1").placedOn("c1=8")), "c1=8")
 	p.waitPlaced(t, p.submit(t, newBinding("steered", 8, "cpu=1").clusterScoped().placedOn("c1=8")), "c2=8")
 	denied := newBinding("denied", 8, "cpu=1").placedOn("c1=8")
-	_, err := p.resourceOf(denied).Create(t.Context(), recode[unstructured.Unstructured](denied), metav1.CreateOptions{})
+	_, err := p.resourceOf(denied).Create(t.Context(), karmada.Recode[unstructured.Unstructured](denied), metav1.CreateOptions{})
 	wantError(t, err, "berth: ")
 	must(t, b.checkHolds(t, "kept", "steered"))
 }

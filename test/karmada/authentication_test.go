@@ -7,9 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"k8s.io/client-go/dynamic"
-
 	"github.com/berth/berth/test/internal/harness"
+	"github.com/berth/berth/test/internal/karmada"
 )
 
 func TestTheAPIServerAuthenticatesAsTheManualSays(t *testing.T) {
@@ -21,7 +20,7 @@ func TestTheAPIServerAuthenticatesAsTheManualSays(t *testing.T) {
 		return filepath.Join(dir, name)
 	}
 	serving, caBundle := harness.ServeTLS(t)
-	b := &berth{harness.StartBerth(t, append(serving, "--token-file", write("tokens", token+",karmada-apiserver,schedule"))...), caBundle}
+	b := &karmada.Berth{Berth: harness.StartBerth(t, append(serving, "--token-file", write("tokens", token+",karmada-apiserver,schedule"))...), CABundle: caBundle}
 	b.Call(t, http.MethodPost, "/admission/reserve", `{"request": {}}`).Want(t, http.StatusUnauthorized)
 
 	manual, err := os.ReadFile(harness.RepoPath(t, "docs/security.md"))
@@ -34,8 +33,7 @@ func TestTheAPIServerAuthenticatesAsTheManualSays(t *testing.T) {
 	}
 	write("token", token)
 
-	api := harness.StartAPIServer(t, "--admission-control-config-file", filepath.Join(dir, "admission.yaml"))
-	applyFile(t, api, "test/karmada/testdata/crds.yaml")
+	p := karmada.StartAPIServer(t, "--admission-control-config-file", filepath.Join(dir, "admission.yaml"))
 	// It waits for each webhook's own denial, which a caller without the role never gets.
-	(&plane{APIServer: api, dynamic: dynamic.NewForConfigOrDie(api.Config)}).installWebhooks(t, b, b)
+	p.InstallWebhooks(t, b, b)
 }

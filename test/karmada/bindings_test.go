@@ -1,7 +1,6 @@
 package karmada_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,96 +8,17 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/berth/berth/test/internal/harness"
+	"github.com/berth/berth/test/internal/karmada"
 )
 
-// appliedPlacement is the annotation in which the scheduler notes the placement that it has served.
-const appliedPlacement = "policy.karmada.io/applied-placement"
-
-// binding is a binding of either kind. The tests declare it apart from berth, so that they would see a misspelt field.
-type binding struct {
-	metav1.TypeMeta
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		Resource            corev1.ObjectReference `json:"resource"`
-		Replicas            int                    `json:"replicas"`
-		ReplicaRequirements struct {
-			ResourceRequest   corev1.ResourceList `json:"resourceRequest"`
-			PriorityClassName string              `json:"priorityClassName,omitempty"`
-			NodeClaim         json.RawMessage     `json:"nodeClaim,omitempty"`
-		} `json:"replicaRequirements"`
-		Clusters         []share   `json:"clusters,omitempty"`
-		Placement        placement `json:"placement"`
-		SchedulePriority struct {
-			Priority int `json:"priority"`
-		} `json:"schedulePriority,omitzero"`
-		Suspension struct {
-			Scheduling *bool `json:"scheduling,omitempty"`
-		} `json:"suspension,omitzero"`
-	} `json:"spec"`
-	Status bindingStatus `json:"status,omitzero"`
-}
-
-type bindingStatus struct {
-	ObservedGeneration int64              `json:"schedulerObservedGeneration,omitempty"`
-	AffinityName       string             `json:"schedulerObservingAffinityName,omitempty"`
-	LastScheduledTime  metav1.Time        `json:"lastScheduledTime,omitzero"`
-	Conditions         []metav1.Condition `json:"conditions,omitempty"`
-	AggregatedStatus   []clusterStatus    `json:"aggregatedStatus,omitempty"`
-}
-
-// clusterStatus is what a cluster reports of a Deployment.
-type clusterStatus struct {
-	ClusterName string `json:"clusterName"`
-	Applied     bool   `json:"applied"`
-	Health      string `json:"health"`
-	Status      struct {
-		Replicas        int `json:"replicas,omitempty"`
-		UpdatedReplicas int `json:"updatedReplicas,omitempty"`
-	} `json:"status,omitzero"`
-}
-
-type share struct {
-	Name     string `json:"name"`
-	Replicas int    `json:"replicas"`
-}
-
-type placement struct {
-	ClusterAffinity   *affinity  `json:"clusterAffinity,omitempty"`
-	ClusterAffinities []affinity `json:"clusterAffinities,omitempty"`
-	ReplicaScheduling division   `json:"replicaScheduling"`
-}
-
-type affinity struct {
-	AffinityName string   `json:"affinityName,omitempty"`
-	ClusterNames []string `json:"clusterNames"`
-}
-
-type division struct {
-	Type       string `json:"replicaSchedulingType"`
-	Preference string `json:"replicaDivisionPreference,omitempty"`
-	Weights    struct {
-		Dynamic string `json:"dynamicWeight,omitempty"`
-	} `json:"weightPreference,omitzero"`
-}
-
-func aggregated() division { return division{Type: "Divided", Preference: "Aggregated"} }
-func duplicated() division { return division{Type: "Duplicated"} }
-
-// staticWeight gives each cluster the same weight.
-func staticWeight() division { return division{Type: "Divided", Preference: "Weighted"} }
-
-func dynamicWeight() division {
-	d := staticWeight()
-	d.Weights.Dynamic = "AvailableReplicas"
-	return d
-}
+// binding is a binding of either kind, with the methods that build one for a test.
+type binding karmada.Binding
 
 // newBinding returns an Aggregated ResourceBinding of a Deployment of the same name, with requests such as "cpu=1".
 func newBinding(name string, replicas int, requests ...string) *binding {
@@ -111,7 +31,7 @@ func newBinding(name string, replicas int, requests ...string) *binding {
 	}
 	b.Spec.Resource = corev1.ObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Namespace: b.Namespace, Name: name, UID: types.UID(name)}
 	b.Spec.Replicas, b.Spec.ReplicaRequirements.ResourceRequest = replicas, harness.Resources(requests...)
-	return b.divided(aggregated())
+	return b.divided(karmada.Aggregated())
 }
 
 func (b *binding) clusterScoped() *binding {
@@ -119,13 +39,13 @@ func (b *binding) clusterScoped() *binding {
 	return b
 }
 
-func (b *binding) divided(d division) *binding {
+func (b *binding) divided(d karmada.Division) *binding {
 	b.Spec.Placement.ReplicaScheduling = d
 	return b
 }
 
 func (b *binding) within(clusterNames ...string) *binding {
-	b.Spec.Placement.ClusterAffinity = &affinity{ClusterNames: clusterNames}
+	b.Spec.Placement.ClusterAffinity = &karmada.Affinity{ClusterNames: clusterNames}
 	return b
 }
 
@@ -137,52 +57,38 @@ func (b *binding) withPriority(priority int) *binding {
 // placedOn makes it look scheduled, on shares such as "c1=5". It goes after whatever sets the placement.
 func (b *binding) placedOn(shares ...string) *binding {
 	b.Spec.Clusters = parseShares(shares)
-	metav1.SetMetaDataAnnotation(&b.ObjectMeta, appliedPlacement, string(marshal(b.Spec.Placement)))
+	metav1.SetMetaDataAnnotation(&b.ObjectMeta, karmada.AppliedPlacement, string(karmada.Marshal(b.Spec.Placement)))
 	return b
 }
 
-func parseShares(texts []string) (shares []share) {
+func parseShares(texts []string) (shares []karmada.Share) {
 	for _, text := range texts {
 		name, count, _ := strings.Cut(text, "=")
 		replicas, err := strconv.Atoi(count)
 		if err != nil {
 			panic(err)
 		}
-		shares = append(shares, share{name, replicas})
+		shares = append(shares, karmada.Share{Name: name, Replicas: replicas})
 	}
 	return shares
 }
 
-// shares returns spec.clusters as sorted texts such as "c1=5".
-func (b *binding) shares() (texts []string) {
-	for _, s := range b.Spec.Clusters {
-		texts = append(texts, fmt.Sprintf("%s=%d", s.Name, s.Replicas))
-	}
-	slices.Sort(texts)
-	return texts
-}
-
-// scheduled returns the Scheduled condition, which is empty until the scheduler has had a look.
-func (b *binding) scheduled() metav1.Condition {
-	if c := meta.FindStatusCondition(b.Status.Conditions, "Scheduled"); c != nil {
-		return *c
-	}
-	return metav1.Condition{}
-}
+func (b *binding) shares() []string            { return (*karmada.Binding)(b).Shares() }
+func (b *binding) scheduled() metav1.Condition { return (*karmada.Binding)(b).Scheduled() }
 
 func (p *plane) resourceOf(b *binding) dynamic.ResourceInterface {
 	if b.Namespace == "" {
-		return p.dynamic.Resource(clusterBindings)
+		return p.Dynamic.Resource(clusterBindings)
 	}
-	return p.dynamic.Resource(bindings).Namespace(b.Namespace)
+	return p.Dynamic.Resource(bindings).Namespace(b.Namespace)
 }
 
 // submit stores a binding, and returns it as stored.
 func (p *plane) submit(t *testing.T, b *binding) *binding {
 	t.Helper()
-	stored, err := p.resourceOf(b).Create(t.Context(), recode[unstructured.Unstructured](b), metav1.CreateOptions{})
+	stored, err := p.resourceOf(b).Create(t.Context(), karmada.Recode[unstructured.Unstructured](b), metav1.CreateOptions{})
 	must(t, err)
-	return recode[binding](stored)
+	return karmada.Recode[binding](stored)
 }
 
 // get returns the binding as it is stored now.
@@ -190,17 +96,17 @@ func (p *plane) get(t *testing.T, b *binding) *binding {
 	t.Helper()
 	stored, err := p.resourceOf(b).Get(t.Context(), b.Name, metav1.GetOptions{})
 	must(t, err)
-	return recode[binding](stored)
+	return karmada.Recode[binding](stored)
 }
 
 // list returns the bindings of both kinds.
 func (p *plane) list(t *testing.T) (all []*binding) {
 	t.Helper()
-	for _, resource := range []dynamic.ResourceInterface{p.dynamic.Resource(bindings), p.dynamic.Resource(clusterBindings)} {
+	for _, resource := range []dynamic.ResourceInterface{p.Dynamic.Resource(bindings), p.Dynamic.Resource(clusterBindings)} {
 		list, err := resource.List(t.Context(), metav1.ListOptions{})
 		must(t, err)
 		for i := range list.Items {
-			all = append(all, recode[binding](&list.Items[i]))
+			all = append(all, karmada.Recode[binding](&list.Items[i]))
 		}
 	}
 	return all
@@ -221,19 +127,19 @@ func (p *plane) patch(t *testing.T, b *binding, patch string, subresource ...str
 // propose writes spec.clusters as the scheduler does.
 func (p *plane) propose(t *testing.T, b *binding, shares ...string) error {
 	t.Helper()
-	return p.patch(t, b, string(placementPatch(b, parseShares(shares))))
+	return p.patch(t, b, string(karmada.PlacementPatch(b.Spec.Placement, parseShares(shares))))
 }
 
 // report writes the health of a binding's pods, and how many are created, as shares such as "c1=5".
 func (p *plane) report(t *testing.T, b *binding, health string, created ...string) {
 	t.Helper()
-	var status bindingStatus
+	var status karmada.BindingStatus
 	for _, s := range parseShares(created) {
-		item := clusterStatus{ClusterName: s.Name, Applied: true, Health: health}
+		item := karmada.ClusterStatus{ClusterName: s.Name, Applied: true, Health: health}
 		item.Status.Replicas, item.Status.UpdatedReplicas = s.Replicas, s.Replicas
 		status.AggregatedStatus = append(status.AggregatedStatus, item)
 	}
-	must(t, p.patch(t, b, string(statusPatch(status)), "status"))
+	must(t, p.patch(t, b, string(karmada.StatusPatch(status)), "status"))
 }
 
 // waitFor waits until check accepts the stored binding, and returns that.

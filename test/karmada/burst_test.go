@@ -7,25 +7,26 @@ import (
 	"testing"
 
 	"github.com/berth/berth/test/internal/harness"
+	"github.com/berth/berth/test/internal/karmada"
 )
 
 // burst is 12 bindings of 5 × 1 CPU on 3 clusters of 10 CPU, whose summaries stay empty.
 type burst struct {
 	name     string
-	division division
+	division karmada.Division
 	// These happen once the first binding is placed, but for the second scheduler, which is there from the start.
 	twoSchedulers, restart, healthy bool
 }
 
 func bursts() []burst {
 	return []burst{
-		{name: "aggregated", division: aggregated()},
-		{name: "dynamic weight", division: dynamicWeight()},
-		{name: "static weight", division: staticWeight()},
-		{name: "duplicated", division: duplicated()},
-		{name: "two schedulers", division: aggregated(), twoSchedulers: true},
-		{name: "scheduler restarted", division: aggregated(), restart: true},
-		{name: "healthy before the summary", division: aggregated(), healthy: true},
+		{name: "aggregated", division: karmada.Aggregated()},
+		{name: "dynamic weight", division: karmada.DynamicWeight()},
+		{name: "static weight", division: karmada.StaticWeight()},
+		{name: "duplicated", division: karmada.Duplicated()},
+		{name: "two schedulers", division: karmada.Aggregated(), twoSchedulers: true},
+		{name: "scheduler restarted", division: karmada.Aggregated(), restart: true},
+		{name: "healthy before the summary", division: karmada.Aggregated(), healthy: true},
 	}
 }
 
@@ -50,8 +51,8 @@ func TestBurstFillsTheFleetExactly(t *testing.T) {
 		p.addFleet(t)
 		store := harness.StartEtcd(t).URL
 		one, other := p.startReplica(t, "--etcd-endpoints", store), p.startReplica(t, "--etcd-endpoints", store)
-		p.installWebhooks(t, one, other)
-		burst{division: dynamicWeight(), twoSchedulers: true}.submit(t, p, other.Restart)
+		p.InstallWebhooks(t, one.Berth, other.Berth)
+		burst{division: karmada.DynamicWeight(), twoSchedulers: true}.submit(t, p, other.Restart)
 		p.waitFull(t)
 		for _, b := range p.list(t) {
 			p.report(t, b, "Healthy", b.shares()...)
@@ -80,9 +81,9 @@ func (p *plane) addFleet(t *testing.T) {
 // submit calls midway while the scheduler is at work, with some room given away and some left.
 func (row burst) submit(t *testing.T, p *plane, midway func()) {
 	t.Helper()
-	stop := p.startScheduler(t)
+	stop := p.StartScheduler(t)
 	if row.twoSchedulers {
-		p.startScheduler(t)
+		p.StartScheduler(t)
 	}
 	for i := range 12 {
 		b := p.submit(t, newBinding(fmt.Sprint("web-", i), 5, "cpu=1").divided(row.division))
@@ -94,7 +95,7 @@ func (row burst) submit(t *testing.T, p *plane, midway func()) {
 			}
 			if row.restart {
 				stop()
-				p.startScheduler(t)
+				p.StartScheduler(t)
 			}
 		case 2:
 			midway()
@@ -125,13 +126,13 @@ func (p *plane) waitFull(t *testing.T) {
 			}
 		}
 		for _, b := range all {
-			short := func(s share) bool { return s.Replicas != b.Spec.Replicas }
+			short := func(s karmada.Share) bool { return s.Replicas != b.Spec.Replicas }
 			switch how := b.Spec.Placement.ReplicaScheduling; {
 			case len(b.Spec.Clusters) == 0:
 				if b.scheduled().Reason != "QuotaExceeded" {
 					return fmt.Errorf("%s is neither placed nor denied: %+v", b.Name, b.scheduled())
 				}
-			case how == duplicated() && slices.ContainsFunc(b.Spec.Clusters, short), how != duplicated() && total(b.Spec.Clusters) != b.Spec.Replicas:
+			case how == karmada.Duplicated() && slices.ContainsFunc(b.Spec.Clusters, short), how != karmada.Duplicated() && karmada.Total(b.Spec.Clusters) != b.Spec.Replicas:
 				t.Fatalf("%s has %d replicas, and is on %v", b.Name, b.Spec.Replicas, b.shares())
 			}
 		}

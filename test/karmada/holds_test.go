@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth/berth/test/internal/harness"
+	"github.com/berth/berth/test/internal/karmada"
 )
 
 func TestHolds(t *testing.T) {
@@ -53,7 +54,7 @@ func slowStartersAreCountedOnce(t *testing.T, p *plane) {
 		p.summarise(t, name, "cpu=5")
 	}
 	b.waitHolds(t)
-	p.startScheduler(t)
+	p.StartScheduler(t)
 	for i := range 5 {
 		p.submit(t, newBinding(fmt.Sprint("web-", i), 5, "cpu=1"))
 	}
@@ -125,7 +126,7 @@ func earlierBindingsAreCharged(t *testing.T, p *plane) {
 
 	p.report(t, p.submit(t, newBinding("landed", 2, "cpu=1").clusterScoped().placedOn("c2=2")), "Healthy", "c2=2")
 	old := p.submit(t, newBinding("old", 3, "cpu=1").placedOn("c2=3"))
-	must(t, p.patch(t, old, string(statusPatch(bindingStatus{LastScheduledTime: metav1.NewTime(time.Now().Add(-time.Hour))})), "status"))
+	must(t, p.patch(t, old, string(karmada.StatusPatch(karmada.BindingStatus{LastScheduledTime: metav1.NewTime(time.Now().Add(-time.Hour))})), "status"))
 	p.summarise(t, "c2", "cpu=5")
 
 	p.summarise(t, "c3", "cpu=5") // someone else's pods
@@ -139,7 +140,7 @@ func earlierBindingsAreCharged(t *testing.T, p *plane) {
 	p.remove(t, wide)
 	b.waitFree(t, "c1", "cpu=7")
 
-	p.startScheduler(t)
+	p.StartScheduler(t)
 	p.waitPlaced(t, p.submit(t, newBinding("late", 12, "cpu=1").clusterScoped()), "c1=7", "c2=5")
 }
 

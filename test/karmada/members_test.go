@@ -125,7 +125,7 @@ func roomIsJudgedPerNode(t *testing.T, p *plane, m member) {
 	p.addCluster(t, "c2", "cpu=6")
 	b := p.startBerth(t, m.flag(t, "c1"), second.flag(t, "c2"))
 	b.wantMetric(t, "berth_member_up", 2)
-	p.startScheduler(t)
+	p.StartScheduler(t)
 
 	p.waitPlaced(t, p.submit(t, newBinding("first", 1, "cpu=3")), "c2=1")
 	next := p.waitRefused(t, p.submit(t, newBinding("next", 1, "cpu=3")))
@@ -140,7 +140,7 @@ func podsEndTheHold(t *testing.T, p *plane, m member) {
 	m.addNodes(t, "cpu=5", "cpu=5")
 	p.addCluster(t, "c1", "cpu=10")
 	b := p.startBerth(t, m.flag(t, "c1"))
-	p.startScheduler(t)
+	p.StartScheduler(t)
 	// A pod of nobody's shows how far the member has been read. Each takes 1 CPU.
 	strangers := 0
 	wantCharged := func(all, held int) {
@@ -188,7 +188,7 @@ func quotaLimits(t *testing.T, p *plane, m member) {
 	must(t, err)
 	p.addCluster(t, "c1", "cpu=10")
 	p.startBerth(t, m.flag(t, "c1"))
-	p.startScheduler(t)
+	p.StartScheduler(t)
 
 	p.waitPlaced(t, p.submit(t, newBinding("first", 3, "cpu=1")), "c1=3")
 	next := p.waitRefused(t, p.submit(t, newBinding("next", 2, "cpu=1")))
@@ -206,7 +206,7 @@ func lostMemberFallsBack(t *testing.T, p *plane, m member) {
 	p.summarise(t, "c1", "cpu=2")
 	proxy := m.StartProxy(t, berthUser)
 	b := p.startBerth(t, "--member=c1="+proxy.Kubeconfig)
-	p.startScheduler(t)
+	p.StartScheduler(t)
 	p.waitPlaced(t, p.submit(t, newBinding("web", 1, "cpu=2")), "c1=1")
 	m.deploy(t, "web", "cpu=2")("n2")
 	b.waitHolds(t)
@@ -288,7 +288,7 @@ func victimsAreChosenByNode(t *testing.T, p *plane, m member) {
 	m.deploy(t, "stranger", "cpu=3")("n2")
 	p.summarise(t, "c1", "cpu=10")
 	b := p.startBerth(t, m.flag(t, "c1"))
-	p.startScheduler(t)
+	p.StartScheduler(t)
 
 	urgent := p.submit(t, newBinding("urgent", 1, "cpu=3").withPriority(100))
 	p.waitPlaced(t, whole)
@@ -314,7 +314,7 @@ func orphansAreWaitedFor(t *testing.T, p *plane, m member) {
 	pod := m.deploy(t, "done", "cpu=4")("n1")
 	p.summarise(t, "c1", "cpu=8")
 	b := p.startBerth(t, m.flag(t, "c1"))
-	p.startScheduler(t)
+	p.StartScheduler(t)
 
 	p.remove(t, done)
 	must(t, m.Client.AppsV1().Deployments(pod.Namespace).Delete(t.Context(), "done", metav1.DeleteOptions{}))
@@ -343,7 +343,7 @@ func wrongShrinkIsFollowedUp(t *testing.T, p *plane, m member) {
 	pods := []*corev1.Pod{addPod("n1"), addPod("n2"), addPod("n1"), addPod("n2")}
 	p.summarise(t, "c1", "cpu=8")
 	b := p.startBerth(t, m.flag(t, "c1"))
-	p.startScheduler(t)
+	p.StartScheduler(t)
 
 	urgent := p.submit(t, newBinding("urgent", 1, "cpu=4").withPriority(100))
 	p.waitPlaced(t, elastic, "c1=2")

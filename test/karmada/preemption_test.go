@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth/berth/test/internal/harness"
+	"github.com/berth/berth/test/internal/karmada"
 )
 
 func TestPreemption(t *testing.T) {
@@ -52,7 +53,7 @@ func (p *plane) addRunning(t *testing.T, b *binding, shares ...string) *binding 
 func (p *plane) addUnschedulable(t *testing.T, b *binding) *binding {
 	t.Helper()
 	b = p.submit(t, b)
-	must(t, p.patch(t, b, string(statusPatch(bindingStatus{Conditions: []metav1.Condition{
+	must(t, p.patch(t, b, string(karmada.StatusPatch(karmada.BindingStatus{Conditions: []metav1.Condition{
 		{Type: "Scheduled", Status: metav1.ConditionFalse, Reason: "Unschedulable", LastTransitionTime: metav1.Now()},
 	}})), "status"))
 	return b
@@ -91,15 +92,15 @@ const (
 )
 
 func unschedulableBindingRunsAfterOneEviction(t *testing.T, p *plane) {
-	runsAfterOneEviction(t, p, aggregated(), "Unschedulable")
+	runsAfterOneEviction(t, p, karmada.Aggregated(), "Unschedulable")
 }
 
 // The scheduler does not look at room for static weights.
 func deniedBindingRunsAfterOneEviction(t *testing.T, p *plane) {
-	runsAfterOneEviction(t, p, staticWeight(), "QuotaExceeded")
+	runsAfterOneEviction(t, p, karmada.StaticWeight(), "QuotaExceeded")
 }
 
-func runsAfterOneEviction(t *testing.T, p *plane, d division, reason string) {
+func runsAfterOneEviction(t *testing.T, p *plane, d karmada.Division, reason string) {
 	p.addCluster(t, "c1", "cpu=15", "memory=1Gi")
 	p.allowPreemption(t)
 	scoped := p.addRunning(t, newBinding("scoped", 5, "cpu=1").clusterScoped(), "c1=5")
@@ -107,7 +108,7 @@ func runsAfterOneEviction(t *testing.T, p *plane, d division, reason string) {
 	middle := p.addRunning(t, newBinding("middle", 5, "cpu=1").withPriority(2), "c1=5")
 	p.summarise(t, "c1", "cpu=15")
 	b := p.startBerth(t)
-	p.startScheduler(t)
+	p.StartScheduler(t)
 
 	urgent := p.submit(t, newBinding("urgent", 5, "cpu=1").withPriority(100).divided(d))
 	if got := p.waitRefused(t, urgent).scheduled(); got.Reason != reason {
@@ -161,9 +162,9 @@ func duplicatedPreemptorClearsOneCluster(t *testing.T, p *plane) {
 		p.summarise(t, name, "cpu=10")
 	}
 	b := p.startBerth(t)
-	p.startScheduler(t)
+	p.StartScheduler(t)
 
-	urgent := p.submit(t, newBinding("urgent", 6, "cpu=1").withPriority(100).divided(duplicated()))
+	urgent := p.submit(t, newBinding("urgent", 6, "cpu=1").withPriority(100).divided(karmada.Duplicated()))
 	p.waitPlaced(t, victims[0])
 	p.summarise(t, "c1", "cpu=0")
 	p.waitPlaced(t, urgent, "c1=6")
@@ -179,7 +180,7 @@ func scaleUpPreemptsForItsIncrease(t *testing.T, p *plane) {
 	urgent := p.addRunning(t, newBinding("urgent", 4, "cpu=1").withPriority(100), "c1=4")
 	p.summarise(t, "c1", "cpu=10")
 	b := p.startBerth(t)
-	p.startScheduler(t)
+	p.StartScheduler(t)
 
 	must(t, p.patch(t, urgent, `{"spec": {"replicas": 7}}`))
 	p.waitPlaced(t, low)
@@ -194,9 +195,9 @@ func preemptionPolicyHasFourSteps(t *testing.T, p *plane) {
 	p.addCluster(t, "c1", "cpu=10")
 	p.addClass(t, "eager", corev1.PreemptLowerPriority, false)
 	p.addClass(t, "polite", corev1.PreemptNever, false)
-	create(t, p.APIServer, parseObject(t, `{apiVersion: policy.karmada.io/v1alpha1, kind: PropagationPolicy,
+	karmada.Create(t, p.APIServer, karmada.ParseObject(t, `{apiVersion: policy.karmada.io/v1alpha1, kind: PropagationPolicy,
   metadata: {namespace: default, name: polite}, spec: {schedulePriority: {priorityClassName: polite}}}`))
-	create(t, p.APIServer, parseObject(t, `{apiVersion: policy.karmada.io/v1alpha1, kind: ClusterPropagationPolicy,
+	karmada.Create(t, p.APIServer, karmada.ParseObject(t, `{apiVersion: policy.karmada.io/v1alpha1, kind: ClusterPropagationPolicy,
   metadata: {name: eager}, spec: {schedulePriority: {priorityClassName: eager}}}`))
 	for i := range 10 {
 		p.addRunning(t, newBinding(fmt.Sprint("low-", i), 1, "cpu=1"), "c1=1")
@@ -244,7 +245,7 @@ func interruptedEvictionIsFinishedOrAbandoned(t *testing.T, p *plane) {
 		}
 	})
 	b := p.startBerth(t, "--kubeconfig", proxy.Kubeconfig)
-	p.startScheduler(t)
+	p.StartScheduler(t)
 	stays := p.submit(t, newBinding("stays", 5, "cpu=1").withPriority(100).within("c1"))
 	goes := p.submit(t, newBinding("goes", 5, "cpu=1").withPriority(100).within("c2"))
 	b.waitNominees(t, "goes", "stays")
@@ -279,7 +280,7 @@ func movingPreemptorKeepsItsNomination(t *testing.T, p *plane) {
 	p.summarise(t, "c1", "cpu=10")
 	p.summarise(t, "c2", "cpu=10")
 	b := p.startBerth(t)
-	p.startScheduler(t)
+	p.StartScheduler(t)
 
 	must(t, p.patch(t, urgent, `{"spec": {"placement": {"clusterAffinity": {"clusterNames": ["c1"]}}}}`))
 	p.waitPlaced(t, low)

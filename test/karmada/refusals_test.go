@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth/berth/test/internal/harness"
+	"github.com/berth/berth/test/internal/karmada"
 )
 
 func TestWritesThatOthersDeny(t *testing.T) {
@@ -34,11 +35,11 @@ func (p *plane) denyTheScheduler(t *testing.T) {
 			return
 		}
 		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Result: &metav1.Status{Message: "frozen"}}
-		_, _ = w.Write(marshal(review))
+		_, _ = w.Write(karmada.Marshal(review))
 	}))
 	t.Cleanup(server.Close)
 	authority := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
-	create(t, p.APIServer, parseObject(t, fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: freeze},
+	karmada.Create(t, p.APIServer, karmada.ParseObject(t, fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: freeze},
   webhooks: [{name: freeze.example.com, clientConfig: {url: %q, caBundle: %q}, admissionReviewVersions: [v1], sideEffects: None,
     rules: [{apiGroups: [work.karmada.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [resourcebindings]}],
     matchConditions: [{name: denied, expression: "%s && request.userInfo.username != '%s'"}]}]}`, server.URL, authority, placesDenied, berthUser)))
@@ -60,10 +61,10 @@ func (p *plane) waitFrozen(t *testing.T) {
 // denyPlacements makes an admission policy deny every placement of the binding "denied", whoever writes it.
 func (p *plane) denyPlacements(t *testing.T) (lift func()) {
 	t.Helper()
-	create(t, p.APIServer, parseObject(t, fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: freeze}, spec: {
+	karmada.Create(t, p.APIServer, karmada.ParseObject(t, fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: freeze}, spec: {
   matchConstraints: {resourceRules: [{apiGroups: [work.karmada.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [resourcebindings]}]},
   validations: [{message: frozen, expression: "!(%s)"}]}}`, placesDenied)))
-	create(t, p.APIServer, parseObject(t, `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: freeze},
+	karmada.Create(t, p.APIServer, karmada.ParseObject(t, `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: freeze},
   spec: {policyName: freeze, validationActions: [Deny]}}`))
 	p.waitFrozen(t)
 	api, ctx := p.Client.AdmissionregistrationV1(), context.WithoutCancel(t.Context())
@@ -111,7 +112,7 @@ func preemptorThatFailsEvictsNoSecondSet(t *testing.T, p *plane) {
 	low := p.addRunning(t, newBinding("low", 10, "cpu=1"), "c1=10")
 	p.summarise(t, "c1", "cpu=10")
 	b := p.startBerth(t, "--fence-after", "1s")
-	p.startScheduler(t)
+	p.StartScheduler(t)
 
 	denied := p.submit(t, newBinding("denied", 10, "cpu=1").withPriority(100))
 	p.waitPlaced(t, low)
@@ -136,7 +137,7 @@ func roomOfAWriteThatNeverLandsPassesOn(t *testing.T, p *plane) {
 	p.denyTheScheduler(t)
 	// The driver retries sooner than this, so the hold would last for ever if each retry renewed it.
 	b := p.startBerth(t, "--fence-after", "3s")
-	p.startScheduler(t)
+	p.StartScheduler(t)
 
 	denied := p.waitRefused(t, p.submit(t, newBinding("denied", 10, "cpu=1").withPriority(100)))
 	b.waitHolds(t, denied.Name)

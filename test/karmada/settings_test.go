@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth/berth/test/internal/harness"
+	"github.com/berth/berth/test/internal/karmada"
 )
 
 func TestSettings(t *testing.T) {
@@ -22,7 +23,7 @@ func TestSettings(t *testing.T) {
 // addDeployment stores the workload of a binding, with labels in YAML, and returns the binding as Karmada would make it.
 func (p *plane) addDeployment(t *testing.T, b *binding, labels string) *binding {
 	t.Helper()
-	create(t, p.APIServer, parseObject(t, fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: default, name: %s, labels: {%s}},
+	karmada.Create(t, p.APIServer, karmada.ParseObject(t, fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: default, name: %s, labels: {%s}},
   spec: {selector: {matchLabels: {app: a}}, template: {metadata: {labels: {app: a}}, spec: {containers: [{name: a, image: a}]}}}}`, b.Name, labels)))
 	stored, err := p.Client.AppsV1().Deployments(b.Namespace).Get(t.Context(), b.Name, metav1.GetOptions{})
 	must(t, err)
@@ -44,7 +45,7 @@ func workloadOptsOutOfItsFirstPlacement(t *testing.T, p *plane) {
 func editedSettingsTakeEffect(t *testing.T, p *plane) {
 	p.addCluster(t, "c1", "cpu=10")
 	p.allowPreemption(t)
-	create(t, p.APIServer, parseObject(t, `{apiVersion: policy.karmada.io/v1alpha1, kind: PropagationPolicy,
+	karmada.Create(t, p.APIServer, karmada.ParseObject(t, `{apiVersion: policy.karmada.io/v1alpha1, kind: PropagationPolicy,
   metadata: {namespace: default, name: shared, annotations: {berth.dev/on-preemption: Park, berth.dev/min-replicas: "9"}}}`))
 	low := p.addDeployment(t, newBinding("low", 10, "cpu=1"), `berth.dev/preemptible: "false"`)
 	low.Annotations["propagationpolicy.karmada.io/name"] = "shared"
@@ -58,7 +59,7 @@ func editedSettingsTakeEffect(t *testing.T, p *plane) {
 		[]byte(`{"metadata": {"labels": {"berth.dev/preemptible": null, "berth.dev/min-replicas": "4"}}}`), metav1.PatchOptions{})
 	must(t, err)
 	if low = p.waitPlaced(t, low, "c1=7"); low.Annotations["berth.dev/parked-by"] == "" {
-		t.Errorf("low is not parked: %s", marshal(low))
+		t.Errorf("low is not parked: %s", karmada.Marshal(low))
 	}
 }
 
@@ -81,7 +82,7 @@ func earlierRightsAreEnough(t *testing.T, p *plane) {
 	low := p.addRunning(t, p.addDeployment(t, newBinding("old", 10, "cpu=1"), ""), "c1=10")
 	p.summarise(t, "c1", "cpu=10")
 	b := p.startBerth(t)
-	p.startScheduler(t)
+	p.StartScheduler(t)
 
 	urgent := p.submit(t, p.addDeployment(t, newBinding("new", 10, "cpu=1").withPriority(100), ""))
 	p.waitPlaced(t, low)

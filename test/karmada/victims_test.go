@@ -6,6 +6,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth/berth/test/internal/karmada"
 )
 
 func victimIsKeptOutAndMovesElsewhere(t *testing.T, p *plane) {
@@ -30,7 +32,7 @@ func victimIsKeptOutAndMovesElsewhere(t *testing.T, p *plane) {
 		}
 	}
 
-	p.startScheduler(t)
+	p.StartScheduler(t)
 	p.waitPlaced(t, urgent, "c1=10")
 	p.waitRefused(t, low)
 	p.summarise(t, "c2", "cpu=0")
@@ -47,12 +49,12 @@ func victimIsParked(t *testing.T, p *plane) {
 	low = p.addRunning(t, low, "c1=10")
 	p.summarise(t, "c1", "cpu=10")
 	p.startBerth(t)
-	p.startScheduler(t)
+	p.StartScheduler(t)
 
 	urgent := p.submit(t, newBinding("urgent", 10, "cpu=1").withPriority(100).within("c1"))
 	low = p.waitPlaced(t, low)
 	if suspended := low.Spec.Suspension.Scheduling; suspended == nil || !*suspended || !strings.Contains(low.Annotations["berth.dev/parked-by"], "urgent") {
-		t.Fatalf("low is not parked by urgent: %s", marshal(low))
+		t.Fatalf("low is not parked by urgent: %s", karmada.Marshal(low))
 	}
 	if err := p.propose(t, low, "c2=10"); err == nil || !strings.Contains(err.Error(), "parked") {
 		t.Errorf("a retry that was under way: got %v, want a denial that says why", err)
@@ -73,7 +75,7 @@ func elasticVictimShrinks(t *testing.T, p *plane) {
 	elastic = p.addRunning(t, elastic, "c1=10")
 	p.summarise(t, "c1", "cpu=10")
 	b := p.startBerth(t)
-	p.startScheduler(t)
+	p.StartScheduler(t)
 
 	urgent := p.submit(t, newBinding("urgent", 3, "cpu=1").withPriority(100))
 	p.waitPlaced(t, elastic, "c1=7")
@@ -92,13 +94,13 @@ func duplicatedVictimAndPreemptor(t *testing.T, p *plane) {
 	p.addCluster(t, "c1", "cpu=10")
 	p.addCluster(t, "c2", "cpu=10")
 	p.allowPreemption(t)
-	low := p.addRunning(t, newBinding("low", 8, "cpu=1").divided(duplicated()), "c1=8", "c2=8")
+	low := p.addRunning(t, newBinding("low", 8, "cpu=1").divided(karmada.Duplicated()), "c1=8", "c2=8")
 	p.summarise(t, "c1", "cpu=8")
 	p.summarise(t, "c2", "cpu=8")
 	b := p.startBerth(t)
-	p.startScheduler(t)
+	p.StartScheduler(t)
 
-	urgent := p.submit(t, newBinding("urgent", 6, "cpu=1").withPriority(100).divided(duplicated()).within("c1"))
+	urgent := p.submit(t, newBinding("urgent", 6, "cpu=1").withPriority(100).divided(karmada.Duplicated()).within("c1"))
 	p.waitPlaced(t, low, "c2=8")
 	p.summarise(t, "c1", "cpu=0")
 	p.waitPlaced(t, urgent, "c1=6")
@@ -126,7 +128,7 @@ func victimThatIsOnlyHeldIsEvicted(t *testing.T, p *plane) {
 	p.addCluster(t, "c1", "cpu=10")
 	p.allowPreemption(t)
 	b := p.startBerth(t)
-	p.startScheduler(t)
+	p.StartScheduler(t)
 	low := p.waitPlaced(t, p.submit(t, newBinding("low", 5, "cpu=1")), "c1=5")
 	middle := p.waitPlaced(t, p.submit(t, newBinding("middle", 5, "cpu=1").withPriority(1)), "c1=5")
 

@@ -12,7 +12,7 @@ func freedRoomWakesByPriority(t *testing.T, p *plane) {
 	p.addCluster(t, "c1", "cpu=10")
 	p.summarise(t, "c1", "cpu=10")
 	b := p.startBerth(t)
-	p.startScheduler(t)
+	p.StartScheduler(t)
 	wait := func(name string, replicas, priority int) *binding {
 		return p.waitRefused(t, p.submit(t, newBinding(name, replicas, "cpu=1").withPriority(priority)))
 	}

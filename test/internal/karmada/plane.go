@@ -28,10 +28,10 @@ type Member struct {
 }
 
 // StartAPIServer starts a plane that serves Karmada's kinds and runs nothing.
-// The kinds accept any field.
-func StartAPIServer(t testing.TB) *Plane {
+// The kinds accept any field. The flags are the API server's.
+func StartAPIServer(t testing.TB, flags ...string) *Plane {
 	t.Helper()
-	p := startEmptyPlane(t)
+	p := startEmptyPlane(t, flags...)
 	createCRD(t, p.APIServer, Bindings, "ResourceBinding", "Namespaced")
 	createCRD(t, p.APIServer, ClusterBindings, "ClusterResourceBinding", "Cluster")
 	createCRD(t, p.APIServer, Policies, "PropagationPolicy", "Namespaced")
@@ -41,9 +41,9 @@ func StartAPIServer(t testing.TB) *Plane {
 }
 
 // startEmptyPlane serves only Clusters. A CRD stands in for Karmada's aggregated API server.
-func startEmptyPlane(t testing.TB) *Plane {
+func startEmptyPlane(t testing.TB, flags ...string) *Plane {
 	t.Helper()
-	api := harness.StartAPIServer(t)
+	api := harness.StartAPIServer(t, flags...)
 	createCRD(t, api, Clusters, "Cluster", "Cluster")
 	return &Plane{APIServer: api, Dynamic: dynamic.NewForConfigOrDie(api.Config)}
 }
