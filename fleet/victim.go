@@ -19,7 +19,8 @@ type Protection struct {
 	Gang string `json:"gang,omitempty"`
 	// Budgets name the disruption budgets of its namespace that cover it.
 	Budgets []string `json:"budgets,omitempty"`
-	// Static is for a pod that only its kubelet can stop. Unlike NeverEvict, it holds against any priority.
+	// Static is for a pod that berth has no means to stop, such as one that only its kubelet can.
+	// Unlike NeverEvict, it holds against any priority.
 	Static bool `json:"-"`
 	// Pinned is for a pod that can run on no other node, such as a DaemonSet's. Of two victims
 	// of one priority, the one that can move is taken.

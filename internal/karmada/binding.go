@@ -36,7 +36,6 @@ func bindingOf(b *object.Binding) *binding {
 	w.Version, w.Claim = feed.Version(meta.ResourceVersion), meta.Labels[kube.ReservationLabel]
 	w.Protection = kube.DeclaredProtection(meta.Labels, meta.Annotations)
 	kept := &binding{b, w}
-	w.NeverEvict = w.NeverEvict || kept.ignored()
 	w.Protection = kept.limitEviction(w.Protection)
 	if w.Placement.Division() == fleet.Duplicated {
 		w.MinReplicas = nil // it has all its replicas on a cluster, or none

@@ -54,6 +54,10 @@ func (c *classes) feed() *feed.Feed {
 }
 
 func (c *classes) apply(change feed.Change[class]) {
+	// A bookmark comes every minute. It must not replace the waiters, which would start each nominee's patience again.
+	if !change.Reset && len(change.Put)+len(change.Deleted) == 0 {
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if change.Reset {

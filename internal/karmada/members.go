@@ -16,7 +16,7 @@ import (
 const (
 	// unreachableNotice is the notice of a target whose member cannot be watched.
 	unreachableNotice = "the member cluster cannot be watched, so its summary is used"
-	// listingTime is how long start-up waits for a member that neither answers nor fails.
+	// listingTime is how long start-up waits for a member that neither answers nor fails, and for inherited settings.
 	listingTime = 10 * time.Second
 )
 

@@ -45,6 +45,8 @@ type origins struct {
 	metrics   *metrics
 	// takeIn runs a change, and brings the bindings that it returns up to date.
 	takeIn func(apply func() (stored []*binding))
+	// notify has the source settled again.
+	notify func()
 	// added tells run of a new kind.
 	added       chan struct{}
 	directReads *cache.LRUExpireCache
@@ -52,6 +54,9 @@ type origins struct {
 	mu    sync.RWMutex
 	kinds map[schema.GroupVersionKind]*originKind
 	heirs map[fleet.ID]heir
+	// awaited is when start-up began to wait for the first listings, and waitIsOver is set once it has stopped.
+	awaited    time.Time
+	waitIsOver bool
 }
 
 // heir is a binding as it is stored, and with the settings that it inherits.
@@ -67,8 +72,9 @@ type originKind struct {
 
 	objects map[types.NamespacedName]declaration
 	// read is how far the watch has read.
-	read  uint64
-	heirs map[types.NamespacedName]sets.Set[fleet.ID]
+	read   uint64
+	listed bool
+	heirs  map[types.NamespacedName]sets.Set[fleet.ID]
 }
 
 // declaration is what berth keeps of a workload or a policy.
@@ -87,7 +93,7 @@ func declarationOf(o *metav1.PartialObjectMetadata) declaration {
 
 func newOrigins(s *Source, client metadata.Interface) *origins {
 	o := &origins{
-		discovery: s.client.Discovery().RESTClient(), client: client, log: s.log, metrics: s.metrics, takeIn: s.takeInSettings,
+		discovery: s.client.Discovery().RESTClient(), client: client, log: s.log, metrics: s.metrics, takeIn: s.takeInSettings, notify: s.engine.Notify,
 		added: make(chan struct{}, 1), directReads: cache.NewLRUExpireCache(maxDirectReads),
 		kinds: map[schema.GroupVersionKind]*originKind{}, heirs: map[fleet.ID]heir{},
 	}
@@ -299,6 +305,26 @@ func (o *origins) discover(ctx context.Context, kind schema.GroupVersionKind) (r
 	return resource, notServed
 }
 
+// listedOrGivenUp reports whether start-up may stop waiting for the first listings. Before those, a binding
+// lacks the claim that it inherits, and so the slots that it fills in an advance reservation look free.
+func (o *origins) listedOrGivenUp(now time.Time) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.waitIsOver {
+		return true
+	}
+	if o.awaited.IsZero() {
+		o.awaited = now
+	}
+	for _, k := range o.kinds {
+		if len(k.heirs) > 0 && !k.listed && !k.notServed && now.Sub(o.awaited) < listingTime {
+			return false
+		}
+	}
+	o.waitIsOver = true
+	return true
+}
+
 // run starts and stops the watches until ctx ends.
 func (o *origins) run(ctx context.Context) {
 	var watches sync.WaitGroup
@@ -357,7 +383,10 @@ func (o *origins) watch(ctx context.Context, kind schema.GroupVersionKind, k *or
 		Apply: func(change feed.Change[declaration]) {
 			o.takeIn(func() []*binding { return o.apply(k, change) })
 			// Only now, so that no binding counts as known before it has the new settings.
-			o.locked(func() { k.read = change.ResourceVersion })
+			o.locked(func() { k.read, k.listed = change.ResourceVersion, true })
+			if change.Reset {
+				o.notify()
+			}
 		},
 	})
 	o.locked(func() { k.feed, k.resource = f, resource })

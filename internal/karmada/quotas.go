@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -132,9 +133,11 @@ func (b *binding) sharesQuota(other fleet.ID) bool {
 }
 
 // quotaPromised returns what the other nominees of b's namespace, from a priority up, have yet to take.
-func (s *Source) quotaPromised(b *binding, priority int32) (promised fleet.Resources) {
+// It leaves out the nominations that are among b's victims.
+func (s *Source) quotaPromised(b *binding, priority int32, victims []fleet.Victim) (promised fleet.Resources) {
 	for r := range s.engine.Latest().Nominations() {
-		if !b.sharesQuota(r.Workload.ID) || r.Workload.Priority < priority {
+		cancels := func(v fleet.Victim) bool { return v.Fate == fleet.CancelNomination && v.ID == r.Workload.ID }
+		if !b.sharesQuota(r.Workload.ID) || r.Workload.Priority < priority || slices.ContainsFunc(victims, cancels) {
 			continue
 		}
 		if nominee, _ := s.watched.binding(r.Workload.ID); nominee != nil {
@@ -165,7 +168,7 @@ func (s *Source) knownQuotaRefusal(ctx context.Context, stored, b *binding, afte
 	if before.Covers(usage) {
 		return nil
 	}
-	promised := s.quotaPromised(b, b.workload.Priority)
+	promised := s.quotaPromised(b, b.workload.Priority, nil)
 	// A nominee was admitted with the others counted, so it does not wait for those that came later.
 	if s.engine.Latest().Nomination(b.id()) != nil {
 		promised = fleet.Resources{}

@@ -145,6 +145,9 @@ func (s *Source) knownRefusal(ctx context.Context, stored, b *binding, after []f
 		return &refusalError{"PlacementRefused", fmt.Sprintf(
 			"its last placement was given room and never stored, so others may have that room for %s. Look for another admission webhook that denies it", restAfterFence)}
 	}
+	if cluster := s.watched.clusterWithOldJob(stored, after); cluster != "" {
+		return &refusalError{"PlacementRefused", fmt.Sprintf("its Job has yet to be deleted from %s, where its completions cannot change", cluster)}
+	}
 	if last := stored.foreignDenial(); last != "" {
 		denial, _ := s.rehearsePlacement(ctx, b, after)
 		if denial != nil && strings.Contains(last, denial.Message) {
@@ -165,7 +168,7 @@ func (s *Source) refusalAfterEvictions(ctx context.Context, b *binding, after []
 	if denial != nil && (!deniedForQuota(denial) || freed.IsZero()) {
 		return refusalOf(denial), nil
 	}
-	promised := s.quotaPromised(b, anyPriority)
+	promised := s.quotaPromised(b, anyPriority, victims)
 	if denial != nil || !promised.IsZero() {
 		denial, err = s.rehearseUsage(ctx, b, after, b.quotaUsage(after).Add(promised).Sub(freed))
 	}

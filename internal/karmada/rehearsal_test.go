@@ -242,12 +242,29 @@ func TestABindingWhoseEvictionIsDeniedIsNoVictim(t *testing.T) {
 	})
 	for name, want := range map[string]bool{"stuck": false, "low": true} {
 		id := s.see(cpuBinding(t, name, 4, 4)).id()
-		for _, k := range s.origins.kinds {
-			k.notServed = true
-		}
+		s.withoutOrigins()
 		admitted, err := s.evictionsAdmitted(t.Context(), []fleet.Victim{{ID: id, Fate: fleet.Evict, Target: "c1"}})
 		if victim := s.CanEvict(&fleet.Tenant{ID: id}); err != nil || admitted != want || victim != want {
 			t.Errorf("%s: admitted is %t, CanEvict is %t, and the error is %v; want %t", name, admitted, victim, err, want)
 		}
+	}
+}
+
+func TestACancelledNominationGivesItsQuotaBack(t *testing.T) {
+	s := newIdleSource(t, quotaWebhook(t, 6, new(int)))
+	nominee := s.see(cpuBinding(t, "nominee", 4, 0))
+	s.nominate(nominee)
+	victims := []fleet.Victim{{ID: nominee.id(), Fate: fleet.CancelNomination, Target: "c1"}}
+	refusal, err := s.refusalAfterEvictions(t.Context(), s.see(cpuBinding(t, "web", 4, 0)), placementOf(4), victims)
+	if err != nil || refusal != nil {
+		t.Errorf("got the refusal %v and the error %v", refusal, err)
+	}
+}
+
+func TestABookmarkDoesNotReplaceTheWaiters(t *testing.T) {
+	s := newIdleSource(t, http.NotFound)
+	s.classes.apply(feed.Change[class]{ResourceVersion: 7})
+	if got := s.revision.Load(); got != 0 {
+		t.Errorf("the revision is %d", got)
 	}
 }

@@ -215,5 +215,5 @@ func (s *Source) mayBeVictim(t *fleet.Tenant) bool {
 		s.sparedForNow.Add(1)
 		return false
 	}
-	return s.schedulers.couldComeBack(b)
+	return !b.cannotBeEvicted() && s.schedulers.couldComeBack(b)
 }

@@ -62,9 +62,7 @@ func TestWhoMayBeAVictim(t *testing.T) {
 	if s.CanEvict(tenant) {
 		t.Error("a binding whose workload has not been read is a victim")
 	}
-	for _, k := range s.origins.kinds {
-		k.notServed = true
-	}
+	s.withoutOrigins()
 	otherScheduler := func(observed int64) func(*object.Binding) {
 		return func(b *object.Binding) {
 			b.Spec.SchedulerName, b.Metadata.Generation, b.Status.SchedulerObservedGeneration = "other", 3, observed

@@ -17,6 +17,9 @@ const memberCheckEvery = 500 * time.Millisecond
 // corrections, so that a hold ends only once this replica's reports count its pods.
 func (s *Source) Settle(view *reservation.View, now time.Time) (corrections []engine.Correction, next time.Time) {
 	listed, next := s.listed() == nil, now.Add(memberCheckEvery)
+	if listed { // The bindings say which kinds to wait for.
+		listed = s.origins.listedOrGivenUp(now)
+	}
 	w := s.watched
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -146,7 +149,7 @@ func (s *Source) correctionFor(id fleet.ID, hold *fleet.Reservation, now time.Ti
 		correction.Assignments = append(correction.Assignments, a)
 		mustRewrite = mustRewrite || usage.outlasts(hold, a.Target, now, w.holdTTL)
 		if usage.pending() {
-			correction.Workload = b.workload
+			correction.Workload = s.workloadToHold(b, hold)
 			if expiry := usage.since.Add(w.holdTTL).UTC(); expiry.After(correction.ExpiresAt) {
 				correction.ExpiresAt = expiry
 			}
@@ -170,6 +173,24 @@ func (s *Source) correctionFor(id fleet.ID, hold *fleet.Reservation, now time.Ti
 		return correction, true
 	}
 	return correction, hold.Write.Attempts > 0 || mustRewrite || !holdsExactly(hold, correction)
+}
+
+// workloadToHold returns a binding's workload, with the settings that its hold is to have.
+//
+// An edit of a Deployment's settings leaves its binding's version as it was, so no version says which replica
+// has the newer ones. If each put its own in the hold, two that differ would rewrite it without end. So only the
+// elected one rewrites a hold for its settings alone, and none does while its watches do not show them.
+func (s *Source) workloadToHold(b *binding, hold *fleet.Reservation) *fleet.Workload {
+	if hold == nil {
+		return b.workload
+	}
+	sameVersion := hold.Write.ResourceVersion == b.workload.Version
+	if s.settingsKnown(b.id()) && (!sameVersion || s.leading.Load()) {
+		return b.workload
+	}
+	kept := *b.workload
+	kept.Claim, kept.Protection = hold.Workload.Claim, hold.Workload.Protection
+	return &kept
 }
 
 // outlasts reports whether a hold falls short of pods that are kept from starting: it will soon

@@ -86,6 +86,8 @@ type Source struct {
 
 	follower waiting.Follower[waitingBinding]
 	resizes  chan *corev1.Event
+	// leading says that this is the elected replica.
+	leading atomic.Bool
 	// settled is set once every placement that was there at start-up is charged.
 	settled atomic.Bool
 }

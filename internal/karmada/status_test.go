@@ -164,7 +164,7 @@ func TestTheHoldOfPodsThatCannotStartIsRenewed(t *testing.T) {
 	for _, entry := range []string{failedApply, reported("Healthy", suspendedJob)} {
 		s := newKindStory(t, "Job")
 		s.report(entry)
-		source, start := &Source{watched: s.watchedState}, time.Now()
+		source, start := &Source{origins: &origins{}, watched: s.watchedState}, time.Now()
 		first, _ := source.correctionFor(s.id, nil, start)
 		hold := &fleet.Reservation{Workload: *first.Workload, Assignments: first.Assignments, ExpiresAt: first.ExpiresAt, Write: &fleet.Write{}}
 		if _, differs := source.correctionFor(s.id, hold, start); differs {

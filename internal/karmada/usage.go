@@ -310,6 +310,8 @@ func (u *bindingUsage) entry(replicas int64, requests fleet.Resources) *fleet.Ru
 		Replicas: int32(min(replicas, fleet.Unlimited)), Requests: requests, StartTime: u.binding.placedAt().UTC(),
 	}
 	// berth evicts by lowering spec.clusters, which does nothing to pods that are not in it.
-	entry.NeverEvict = entry.NeverEvict || len(u.draining) > 0
+	if len(u.draining) > 0 {
+		entry.NeverEvict, entry.Static = true, true
+	}
 	return entry
 }

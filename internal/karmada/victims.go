@@ -10,7 +10,7 @@ import (
 
 // limitEviction adds to a binding's declared protection what follows from how Karmada would evict it.
 func (b *binding) limitEviction(p fleet.Protection) fleet.Protection {
-	p.NeverEvict = p.NeverEvict || b.keepsPodsWhenRemoved() || b.dispatchIsSuspended() || b.wouldRedoFinishedWork()
+	p.NeverEvict = p.NeverEvict || b.cannotBeEvicted()
 	if b.goesWhole() {
 		// The search for victims takes a gang from all its clusters at once. In a gang of the user's, it does so already.
 		p.Gang, p.MinReplicas = cmp.Or(p.Gang, "job-"+cmp.Or(b.Metadata.UID, b.Metadata.Name)), nil
@@ -21,12 +21,35 @@ func (b *binding) limitEviction(p fleet.Protection) fleet.Protection {
 	return p
 }
 
+// cannotBeEvicted reports whether an eviction would free no room for the preemptor, or do lasting harm. Unlike
+// an opt-out, that holds against any priority. An ignored binding would be placed again at once, unchecked.
+func (b *binding) cannotBeEvicted() bool {
+	return b.ignored() || b.keepsPodsWhenRemoved() || b.dispatchIsSuspended() || b.wouldRedoFinishedWork()
+}
+
 // goesWhole reports whether the binding must lose all its replicas or none.
 //
 // Karmada divides a Job's completions as it does its replicas, and a Job's completions are immutable.
 // Say that one of 8 runs as 4 and 4. Without its first cluster, the second is to have all 8, and refuses.
 func (b *binding) goesWhole() bool {
 	return b.Spec.Resource.Kind == "Job" && b.workload.Placement.Division() != fleet.Duplicated
+}
+
+// clusterWithOldJob returns a cluster of a placement that still has the Work of a Divided Job which has lost all
+// its replicas, or "". Karmada would update that Work instead of deleting it, and the cluster would refuse the new
+// completions. The wait ends with the cluster's entry in the status, or when berth stops expecting the pods to leave.
+func (w *watchedState) clusterWithOldJob(stored *binding, after []fleet.Assignment) string {
+	if !stored.goesWhole() || len(stored.placed()) > 0 {
+		return ""
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, a := range after {
+		if stored.entryOn(a.Target) != nil && w.usage[a.Target][stored.id()] != nil {
+			return a.Target
+		}
+	}
+	return ""
 }
 
 // wouldRedoFinishedWork reports whether the binding could only go together with a part that has finished, which would run again.

@@ -64,6 +64,7 @@ func (w *watchedState) waits(id fleet.ID) bool {
 
 // FollowWaiters implements [engine.Source]. Every replica sees which bindings wait, so the elected one serves them all.
 func (s *Source) FollowWaiters(list *waiting.List, _ *reservation.View, leading bool, now time.Time) {
+	s.leading.Store(leading)
 	var all []waitingBinding
 	if leading {
 		revision := s.revision.Load()
