@@ -1,10 +1,14 @@
 package karmada
 
 import (
+	"cmp"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/karmada/object"
+	"github.com/berth/berth/internal/kube"
 )
 
 // Standing is where a binding stands, as far as the object alone can tell.
@@ -16,9 +20,32 @@ type Standing struct {
 	Pending bool
 }
 
+// Declarations are the berth.dev/ settings of the workloads and policies in some files. They go by
+// kind without its group, since a hand-written object may leave its apiVersion out.
+type Declarations map[kube.Owner]settings
+
+// Add notes an object's settings, and reports whether it has any.
+func (d Declarations) Add(kind string, meta object.Metadata) bool {
+	declared := settingsIn(meta.Labels, meta.Annotations)
+	if !declared.none() {
+		d[declarationKey(kind, meta.Namespace, meta.Name)] = declared
+	}
+	return !declared.none()
+}
+
+func declarationKey(kind, namespace, name string) kube.Owner {
+	return kube.Owner{Namespace: cmp.Or(namespace, corev1.NamespaceDefault), Kind: kind, Name: name}
+}
+
 // StandingOf translates a binding that comes from a file rather than a watch.
-func StandingOf(stored *object.Binding) Standing {
+func StandingOf(stored *object.Binding, declared Declarations) Standing {
 	b := bindingOf(stored)
+	owner := b.owner()
+	inherited := declared[declarationKey(owner.Kind, owner.Namespace, owner.Name)]
+	if policy, found := b.policy(); found {
+		inherited = inherited.over(declared[declarationKey(policy.kind.Kind, policy.name.Namespace, policy.name.Name)])
+	}
+	b = b.inheriting(inherited)
 	standing := Standing{Workload: b.workload, Running: map[string][]*fleet.Running{}, Pending: b.pending()}
 	for _, a := range b.placed() {
 		pods := a.Base

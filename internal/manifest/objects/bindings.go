@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 
@@ -28,10 +29,24 @@ func (r *reader) addBinding(d manifest.Document) error {
 	id, resource := b.ID(), b.Spec.Resource
 	r.propagated[kube.Owner{Namespace: cmp.Or(resource.Namespace, id.Namespace), Kind: resource.Kind, Name: resource.Name}] = true
 	r.resolveLater(d, func() error {
-		r.resolveBinding(d, karmada.StandingOf(b))
+		r.resolveBinding(d, karmada.StandingOf(b, r.declared))
 		return nil
 	})
 	return r.registerOnce(d, id.String())
+}
+
+// noteSettings keeps what a binding may inherit from an object of any kind, and reports whether there is something.
+func (r *reader) noteSettings(d manifest.Document) bool {
+	if !bytes.Contains(d.JSON, []byte("berth.dev")) {
+		return false // A dump of a cluster has many thousands of objects, which need not be decoded twice.
+	}
+	named, err := openapi.DecodeKubernetes[struct {
+		Metadata object.Metadata `json:"metadata"`
+	}](d.JSON)
+	if err != nil {
+		return false // The decoder of a known kind reports it, and any other kind may have any shape.
+	}
+	return r.declared.Add(d.Kind, named.Metadata)
 }
 
 func (r *reader) resolveBinding(d manifest.Document, b karmada.Standing) {

@@ -179,3 +179,20 @@ func TestASubjectAsksWhatItsObjectAsks(t *testing.T) {
 		}
 	}
 }
+
+func TestABindingInheritsSettings(t *testing.T) {
+	set, err := objects.Read(parse(t,
+		"{kind: Cluster, metadata: {name: n}}",
+		`{kind: ResourceBinding, metadata: {name: b, annotations: {propagationpolicy.karmada.io/name: p}}, spec: {
+  resource: {kind: Deployment, name: web}, replicas: 3, clusters: [{name: n, replicas: 3}],
+  placement: {replicaScheduling: {replicaSchedulingType: Divided}}, replicaRequirements: {resourceRequest: {cpu: 1}}}}`,
+		strings.Replace(web, "name: web", `name: web, labels: {berth.dev/min-replicas: "2"}`, 1),
+		`{kind: PropagationPolicy, metadata: {name: p, annotations: {berth.dev/min-replicas: "1", berth.dev/preemptible: "false"}}}`,
+	))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(fleet.Protection{NeverEvict: true, MinReplicas: new(int32(2))}, set.Reports["n"].Running[0].Protection); diff != "" || len(set.Warnings) > 0 {
+		t.Errorf("got the warnings %q, and the protection (-want +got):\n%s", set.Warnings, diff)
+	}
+}

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/karmada"
 	"github.com/berth/berth/internal/karmada/object"
 	"github.com/berth/berth/internal/kube"
 	"github.com/berth/berth/internal/manifest"
@@ -71,6 +72,7 @@ type reader struct {
 	deployments map[string][]*controller
 	// propagated are the resources that have a binding, and so are not pending themselves.
 	propagated           map[kube.Owner]bool
+	declared             karmada.Declarations
 	budgetsWithoutStatus []budgetWithoutStatus
 }
 
@@ -85,6 +87,7 @@ func newReader() *reader {
 		Set:        Set{Reports: map[string]*fleet.Report{}, Budgets: map[fleet.BudgetID]fleet.Budget{}},
 		registered: map[string]manifest.Document{}, classes: systemClasses(), devices: newFileDevices(),
 		controllers: map[kube.Owner]*controller{}, deployments: map[string][]*controller{}, propagated: map[kube.Owner]bool{},
+		declared: karmada.Declarations{},
 	}
 }
 
@@ -135,7 +138,9 @@ func (r *reader) decodeIfKnown(d manifest.Document) error {
 		return &openapi.FieldError{Field: "kind", Reason: "is required"}
 	}
 	group, _, grouped := strings.Cut(h.APIVersion, "/")
+	hasSettings := r.noteSettings(d)
 	switch k, known := kinds[d.Kind]; {
+	case !known && hasSettings && strings.HasSuffix(d.Kind, "PropagationPolicy"):
 	case !known:
 		r.warnings.addUnusedKind(d.Kind)
 	case grouped && group != k.group:
