@@ -226,7 +226,7 @@ func TestANomineeOutlastsOnlyAShortRefusal(t *testing.T) {
 		second                int
 		refused, fits, failed bool
 	}{{0, true, false, false}, {4, false, false, false}, {6, true, false, false}, {11, true, false, true}, {20, false, true, false}, {79, false, true, false}, {80, false, true, true}} {
-		if failed := n.hasFailed(start, step.refused, step.fits, start.Add(time.Duration(step.second)*time.Second)); failed != step.failed {
+		if failed := n.takeInCheck(start, step.refused, step.fits, start.Add(time.Duration(step.second)*time.Second)); failed != step.failed {
 			t.Errorf("%+v: failed is %t", step, failed)
 		}
 	}

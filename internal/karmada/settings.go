@@ -40,7 +40,7 @@ func settingsIn(labels, annotations map[string]string) settings {
 				continue
 			}
 			if strings.HasPrefix(key, "berth.dev/") {
-				picked = with(picked, map[string]string{key: value})
+				picked = merged(picked, map[string]string{key: value})
 			}
 		}
 		return picked
@@ -48,8 +48,8 @@ func settingsIn(labels, annotations map[string]string) settings {
 	return settings{pick(labels), pick(annotations)}
 }
 
-// with returns the entries of both maps, and changes neither.
-func with(a, b map[string]string) map[string]string {
+// merged returns the entries of both maps, and changes neither.
+func merged(a, b map[string]string) map[string]string {
 	both := make(map[string]string, len(a)+len(b))
 	maps.Copy(both, a)
 	maps.Copy(both, b)
@@ -68,11 +68,11 @@ func (s settings) over(weaker settings) settings {
 		return s
 	}
 	labels, annotations := maps.Clone(weaker.labels), maps.Clone(weaker.annotations)
-	for key := range with(s.labels, s.annotations) {
+	for key := range merged(s.labels, s.annotations) {
 		delete(labels, key)
 		delete(annotations, key)
 	}
-	return settings{with(labels, s.labels), with(annotations, s.annotations)}
+	return settings{merged(labels, s.labels), merged(annotations, s.annotations)}
 }
 
 // origin is an object from which a binding inherits settings.
@@ -123,10 +123,10 @@ func (b *binding) inheriting(inherited settings) *binding {
 	if inherited.none() {
 		return b
 	}
-	merged := *b.Binding
+	copied := *b.Binding
 	all := settings{b.Metadata.Labels, b.Metadata.Annotations}.over(inherited)
-	merged.Metadata.Labels, merged.Metadata.Annotations = all.labels, all.annotations
-	return bindingOf(&merged)
+	copied.Metadata.Labels, copied.Metadata.Annotations = all.labels, all.annotations
+	return bindingOf(&copied)
 }
 
 // withCurrentSettings is for a binding in admission, which may be newer than any watch. It fails if they cannot be read.
@@ -194,26 +194,4 @@ func (w *watchedState) replaceBinding(b *binding) {
 func (s *Source) settingsKnown(id fleet.ID) bool {
 	b := s.origins.inForce(id)
 	return b == nil || s.origins.shown(b.origins())
-}
-
-// mayBeVictim reports whether a binding could come back after an eviction, and the tenant has all its protection.
-// It takes no lock of the watched state, since the committer calls it.
-func (s *Source) mayBeVictim(t *fleet.Tenant) bool {
-	_, denied := s.evictionDenied.Get(t.ID)
-	if denied || !s.settingsKnown(t.ID) {
-		s.sparedForNow.Add(1)
-		return false
-	}
-	b := s.origins.inForce(t.ID)
-	if b == nil || t.Terminating {
-		return true
-	}
-	// Settings reach a snapshot a moment after they are known.
-	own := b.workload.Protection
-	mayShrinkTooFar := own.MinReplicas != nil && (t.MinReplicas == nil || *t.MinReplicas < *own.MinReplicas)
-	if own.NeverEvict && !t.NeverEvict || own.MinRuntimeSeconds > t.MinRuntimeSeconds || own.Gang != "" && t.Gang == "" || mayShrinkTooFar {
-		s.sparedForNow.Add(1)
-		return false
-	}
-	return !b.cannotBeEvicted() && s.schedulers.couldComeBack(b)
 }

@@ -84,3 +84,25 @@ func (b *binding) underGracefulEviction() (assignments []fleet.Assignment) {
 	}
 	return assignments
 }
+
+// mayBeVictim reports whether a binding could come back after an eviction, and the tenant has all its protection.
+// It takes no lock of the watched state, since the committer calls it.
+func (s *Source) mayBeVictim(t *fleet.Tenant) bool {
+	_, denied := s.evictionDenied.Get(t.ID)
+	if denied || !s.settingsKnown(t.ID) {
+		s.sparedForNow.Add(1)
+		return false
+	}
+	b := s.origins.inForce(t.ID)
+	if b == nil || t.Terminating {
+		return true
+	}
+	// Settings reach a snapshot a moment after they are known.
+	own := b.workload.Protection
+	mayShrinkTooFar := own.MinReplicas != nil && (t.MinReplicas == nil || *t.MinReplicas < *own.MinReplicas)
+	if own.NeverEvict && !t.NeverEvict || own.MinRuntimeSeconds > t.MinRuntimeSeconds || own.Gang != "" && t.Gang == "" || mayShrinkTooFar {
+		s.sparedForNow.Add(1)
+		return false
+	}
+	return !b.cannotBeEvicted() && s.schedulers.couldComeBack(b)
+}
