@@ -21,7 +21,7 @@ import (
 
 func TestWritesThatOthersDeny(t *testing.T) {
 	t.Parallel()
-	runScenarios(t, preemptorThatFailsEvictsNoSecondSet, roomOfAWriteThatNeverLandsPassesOn, refusedPreemptorEvictsNobody)
+	runScenarios(t, preemptorThatFailsEvictsNoSecondSet, roomOfAWriteThatNeverLandsPassesOn, roomPassesOnAcrossARestart, refusedPreemptorEvictsNobody)
 }
 
 // denyTheScheduler adds a webhook that denies every placement of the binding "denied", but not berth's dry runs.
@@ -132,7 +132,11 @@ func preemptorThatFailsEvictsNoSecondSet(t *testing.T, p *plane) {
 	p.waitPlaced(t, low)
 }
 
-func roomOfAWriteThatNeverLandsPassesOn(t *testing.T, p *plane) {
+func roomOfAWriteThatNeverLandsPassesOn(t *testing.T, p *plane) { wantRoomToPassOn(t, p, false) }
+func roomPassesOnAcrossARestart(t *testing.T, p *plane)         { wantRoomToPassOn(t, p, true) }
+
+func wantRoomToPassOn(t *testing.T, p *plane, restart bool) {
+	t.Helper()
 	p.addCluster(t, "c1", "cpu=10")
 	p.denyTheScheduler(t)
 	// The driver retries sooner than this, so the hold would last for ever if each retry renewed it.
@@ -141,6 +145,10 @@ func roomOfAWriteThatNeverLandsPassesOn(t *testing.T, p *plane) {
 
 	denied := p.waitRefused(t, p.submit(t, newBinding("denied", 10, "cpu=1").withPriority(100)))
 	b.waitHolds(t, denied.Name)
+	if restart {
+		b.Kill()
+		b.Restart()
+	}
 	started := time.Now()
 	p.waitPlaced(t, p.submit(t, newBinding("other", 10, "cpu=1")), "c1=10")
 	if took := time.Since(started); took > 20*time.Second {
