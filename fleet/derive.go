@@ -136,10 +136,12 @@ func (t *Target) holdsExcept(drop func(*hold) bool) []*hold {
 // deriveRoom works out a target's room, once all its holds are charged.
 func (t *Target) deriveRoom() {
 	t.room = t.state.free.Sub(t.outstanding)
-	t.realRoom = t.room
+	t.realRoom, t.variants = t.room, nil
 	if t.state.withoutHeadroom != nil {
 		t.realRoom = t.state.withoutHeadroom.free.Sub(t.outstanding)
-		t.withoutHeadroom = sync.OnceValue(func() *Target { return deriveTarget(t.name, t.state.withoutHeadroom, t.holdsExcept(nil)) })
+		t.variants = &targetVariants{withoutHeadroom: sync.OnceValue(func() *Target {
+			return deriveTarget(t.name, t.state.withoutHeadroom, t.holdsExcept(nil))
+		})}
 	}
 	t.fillCache()
 }

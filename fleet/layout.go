@@ -178,3 +178,32 @@ func (t *Target) closeNodes(batches []*podBatch, laid []podBatch) {
 		}
 	}
 }
+
+// withHoldsAsOn returns the target with its holds on the nodes where they lay on an earlier version of it, as far as they fit there.
+//
+// Say that two nodes of 8 GPUs hold 16 reservations of one each, and that 6 on each node are victims. First-fit would
+// gather the other 4 on the first node, which then has no room for a pod of 6. Left in place, they leave room for one
+// on each. A nomination keeps those nodes as its seats, so a preemptor may count on either layout.
+func (t *Target) withHoldsAsOn(earlier *Target) *Target {
+	replay, wasLaid := *earlier, map[*Reservation][]podBatch{}
+	for _, p := range replay.layHolds(earlier.holdsExcept(nil)) {
+		wasLaid[p.hold.reservation] = append(wasLaid[p.hold.reservation], p)
+	}
+	var inPlace, others []*podBatch
+	for _, h := range t.holdsExcept(nil) {
+		for _, p := range t.podsToLay(h) {
+			for i := range wasLaid[h.reservation] {
+				if was := &wasLaid[h.reservation][i]; p.node == noNode && was.node != noNode && was.component == p.component && was.cost.Equal(p.cost) {
+					stays := *p
+					stays.count, stays.node = min(p.count, was.count), was.node
+					p.count, was.count, inPlace = p.count-stays.count, was.count-stays.count, append(inPlace, &stays)
+				}
+			}
+			others = append(others, p)
+		}
+	}
+	next := *t
+	next.variants = nil
+	next.layInOrder(slices.DeleteFunc(append(inPlace, others...), func(p *podBatch) bool { return p.count == 0 }))
+	return &next
+}

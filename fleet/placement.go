@@ -19,6 +19,14 @@ type Placement struct {
 	WorkloadAffinity *WorkloadAffinity `json:"workloadAffinity,omitzero"`
 }
 
+// Topology keeps a workload's replicas close together. Each field names a label of targets, such as that of their rack.
+type Topology struct {
+	// Required keeps them all within one value of the label.
+	Required string `json:"required,omitempty"`
+	// Preferred does the same if it can, and otherwise uses as few values as possible.
+	Preferred string `json:"preferred,omitempty"`
+}
+
 // ClusterAffinity selects the targets that meet all of its parts.
 type ClusterAffinity struct {
 	LabelSelector *metav1.LabelSelector `json:"labelSelector,omitzero"`

@@ -52,21 +52,33 @@ func (a *Ask) Nominate(assignments []Assignment, victims []Victim, now, expiry t
 func (a *Ask) seatsOn(t *Target, h *hold) []Seat {
 	victims := slices.Clone(h.reservation.Victims)
 	for other := range a.snapshot.Nominations() {
-		if other != a.nomination {
+		isCancelled := func(v Victim) bool { return v.Fate == CancelNomination && v.ID == other.Workload.ID }
+		if other != a.nomination && !slices.ContainsFunc(h.reservation.Victims, isCancelled) {
 			victims = append(victims, other.Victims...)
 		}
 	}
 	vacated := t.without(a.nomination).Without(victims)
-	future := deriveTarget(t.name, vacated.state, vacated.holdsExcept(nil))
-	var seats []Seat
-	for _, p := range future.podsToLay(h) {
-		for _, s := range future.layPods(p, nil, nil) {
-			if s.node != noNode {
+	seats, unseated := deriveTarget(t.name, vacated.state, vacated.holdsExcept(nil)).takeSeats(h)
+	if inPlace := vacated.variantsOrNone().withHoldsInPlace; unseated > 0 && inPlace != nil {
+		if others, left := inPlace().takeSeats(h); left < unseated {
+			return others
+		}
+	}
+	return seats
+}
+
+// takeSeats lays a hold on a target that is no longer needed, and returns where, and how many of its pods found no node.
+func (t *Target) takeSeats(h *hold) (seats []Seat, unseated int64) {
+	for _, p := range t.podsToLay(h) {
+		for _, s := range t.layPods(p, nil, nil) {
+			if s.node == noNode {
+				unseated += s.count
+			} else {
 				seats = append(seats, Seat{t.state.nodes[s.node].Name, s.cost.Times(s.count)})
 			}
 		}
 	}
-	return seats
+	return seats, unseated
 }
 
 // holdOn returns what the workload would hold with a number of replicas on a target.

@@ -45,8 +45,12 @@ func (a *Ask) Room(t *Target) Room {
 	}
 	t = t.forNominee(a.nomination)
 	room := a.measure(t)
-	if t.withoutHeadroom != nil {
-		room.Headroom = max(0, room.Capacity-a.measure(t.withoutHeadroom()).Capacity)
+	variants := t.variantsOrNone()
+	if variants.withoutHeadroom != nil {
+		room.Headroom = max(0, room.Capacity-a.measure(variants.withoutHeadroom()).Capacity)
+	}
+	if variants.withHoldsInPlace != nil {
+		room.Capacity = max(room.Capacity, a.measure(variants.withHoldsInPlace()).Capacity)
 	}
 	if allowed := replicasAllowedBy(a.marks, t.name); allowed < Unlimited {
 		room.Capacity, room.Headroom, room.Preempted = min(room.Capacity, allowed), 0, true

@@ -17,8 +17,8 @@ type Shortage struct {
 	Stranded int64
 	PodCost  Resources
 	Nodes    []NodeRoom
-	// Exact says that nothing less than this, on one of the nodes, can be enough.
-	// That is not known where several pods are stranded, or holds could move.
+	// Exact says that nothing less than this, with room for each stranded pod on one of the nodes,
+	// can be enough. That is not known where the pods differ, or holds could move.
 	Exact bool
 }
 
@@ -65,7 +65,7 @@ func (a *Ask) Shortage(t *Target, replicas int32) Shortage {
 	}
 	stranded := after.lastUnplaced
 	s.Stranded, s.PodCost = stranded.count, stranded.cost
-	s.Exact = s.Exact && stranded.count == 1 && stranded.source.node == noNode
+	s.Exact = s.Exact && stranded.source.node == noNode
 	for i := range t.state.nodes {
 		if n := &t.state.nodes[i]; stranded.canUse(n) {
 			s.Nodes = append(s.Nodes, NodeRoom{n.Name, after.nodeRoom[i], n.occupied.Sub(n.capacity)})

@@ -20,13 +20,30 @@ type Target struct {
 	// which cannot help a waiting workload. See [Snapshot.LoosenedSince].
 	generation *byte
 
-	outstanding     Resources
-	withoutHeadroom func() *Target // the target without headroom, if it has any
-	quotaCharge     []Resources    // outstanding, per quota
-	nodeRoom        []Resources    // what each node has left, if the target spans nodes
-	unplaced        Resources      // outstanding that no node can take
-	lastUnplaced    *podBatch      // the last pods that found no node, if unplaced has any
-	reordered       bool           // set if first-fit in commit order crowded a hold out
+	outstanding  Resources
+	variants     *targetVariants // nil for most targets
+	quotaCharge  []Resources     // outstanding, per quota
+	nodeRoom     []Resources     // what each node has left, if the target spans nodes
+	unplaced     Resources       // outstanding that no node can take
+	lastUnplaced *podBatch       // the last pods that found no node, if unplaced has any
+	reordered    bool            // set if first-fit in commit order crowded a hold out
+}
+
+// targetVariants are other readings of a target, each worked out on first use. Any may be nil.
+type targetVariants struct {
+	// withoutHeadroom is the target without its headroom.
+	withoutHeadroom func() *Target
+	// withHoldsInPlace is for a target that victims have left. See [Target.withHoldsAsOn].
+	withHoldsInPlace func() *Target
+	// origin is the target before any of those victims left.
+	origin *Target
+}
+
+func (t *Target) variantsOrNone() targetVariants {
+	if t.variants == nil {
+		return targetVariants{}
+	}
+	return *t.variants
 }
 
 // Name returns the target's name.

@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"slices"
+	"sync"
 
 	"github.com/tidwall/btree"
 )
@@ -58,7 +59,14 @@ func (t *Target) Without(victims []Victim) *Target {
 	for i := range victims {
 		rm.remove(&victims[i], victims[i:])
 	}
-	return deriveTarget(t.name, rm.result(), slices.DeleteFunc(rm.holds, func(h *hold) bool { return h == nil }))
+	vacated := deriveTarget(t.name, rm.result(), slices.DeleteFunc(rm.holds, func(h *hold) bool { return h == nil }))
+	if vacated.holds != nil && vacated.state.spansNodes() && !t.state.modelled {
+		origin := cmp.Or(t.variantsOrNone().origin, t)
+		vacated.variants = new(vacated.variantsOrNone())
+		vacated.variants.origin = origin
+		vacated.variants.withHoldsInPlace = sync.OnceValue(func() *Target { return vacated.withHoldsAsOn(origin) })
+	}
+	return vacated
 }
 
 // removal collects what leaves a target.

@@ -59,6 +59,7 @@ type Workload struct {
 	Replicas          int32                   `json:"replicas"`
 	Components        []Component             `json:"components"`
 	Placement         Placement               `json:"placement,omitzero"`
+	Topology          Topology                `json:"topology,omitzero"`
 	Groups            Groups                  `json:"groups,omitzero"`
 	Resource          Resource                `json:"resource,omitzero"`
 	// EvictedFrom names targets that it is being moved away from.

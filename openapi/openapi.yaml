@@ -853,6 +853,7 @@ components:
         labels:
           description: Read only for the placement's workloadAffinity.
           allOf: [{$ref: "#/components/schemas/Labels"}]
+        topology: {$ref: "#/components/schemas/Topology"}
         workloadAffinityGroups: {$ref: "#/components/schemas/Groups"}
         rescheduleTriggeredAt:
           description: When it is later than the last one, the workload is placed afresh.
@@ -1009,6 +1010,14 @@ components:
       additionalProperties: false
       properties:
         groupByLabelKey: {type: string}
+
+    Topology:
+      type: object
+      description: Keeps the replicas close together, where berth chooses their targets. Each field is the key of a label of targets.
+      additionalProperties: false
+      properties:
+        required: {type: string, description: All replicas stay within one value of this label.}
+        preferred: {type: string, description: "The same if there is room, and otherwise on as few values as possible."}
 
     Groups:
       type: object

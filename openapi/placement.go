@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/berth/berth/fleet"
 )
@@ -121,4 +122,14 @@ func (w *Workload) groups() fleet.Groups {
 		Affinity:     cmp.Or(w.Groups.Affinity, fromLabel(by.Affinity)),
 		AntiAffinity: cmp.Or(w.Groups.AntiAffinity, fromLabel(by.AntiAffinity)),
 	}
+}
+
+func checkTopology(path string, t fleet.Topology) error {
+	check := func(field, label string) error {
+		if label != "" && len(validation.IsQualifiedName(label)) > 0 {
+			return invalid(path+field, fmt.Sprintf("%.80q is not the key of a label, such as rack or topology.kubernetes.io/zone", label))
+		}
+		return nil
+	}
+	return cmp.Or(check(".required", t.Required), check(".preferred", t.Preferred))
 }

@@ -44,6 +44,8 @@ type Workload struct {
 	// Components go to one target together.
 	Components []Component     `json:"components,omitempty" validate:"max=64,dive"`
 	Placement  fleet.Placement `json:"placement,omitzero"`
+	// Topology keeps the replicas close together.
+	Topology fleet.Topology `json:"topology,omitzero"`
 	// Labels are read only for the placement's workloadAffinity.
 	Labels map[string]string `json:"labels,omitempty"`
 	Groups fleet.Groups      `json:"workloadAffinityGroups,omitzero"`
@@ -116,6 +118,7 @@ func (w *Workload) check(path string) error {
 		w.checkBudgets(path),
 		w.NodeRules.check(path),
 		checkPlacement(path+".placement", w.Placement),
+		checkTopology(path+".topology", w.Topology),
 		distinct(path+".components[%d].name", w.Components, func(c Component) string { return c.Name }),
 		distinct(path+".assigned[%d].target", w.Assigned, func(a Assigned) string { return a.Target }),
 	)
@@ -132,6 +135,7 @@ func (w *Workload) ToFleet() *fleet.Workload {
 		Replicas:          valueOr(w.Replicas, 1),
 		Components:        []fleet.Component{{Replicas: 1, Requests: w.Requests, NodeRules: rules}},
 		Placement:         w.Placement,
+		Topology:          w.Topology,
 		Groups:            w.groups(),
 		Resource:          fleet.Resource{UID: w.UID},
 		Claim:             w.Reservation,

@@ -71,10 +71,15 @@ func apiEnablement() Plugin {
 	}}
 }
 
-// spreadProperties rejects targets that lack a field or label by which the workload is spread.
+// spreadProperties rejects targets that lack a field or label by which the workload is spread, or kept together.
 func spreadProperties() Plugin {
-	applies := func(c *Cycle) bool { return len(c.Workload.Placement.SpreadConstraints) > 0 }
+	applies := func(c *Cycle) bool {
+		return len(c.Workload.Placement.SpreadConstraints) > 0 || c.Workload.Topology.Required != ""
+	}
 	return ruleFilter{"spread-properties", applies, func(c *Cycle, candidate *Candidate) string {
+		if lacksTopologyLabel(c.Workload, candidate.Target) {
+			return "the target lacks the label of the required topology"
+		}
 		for _, constraint := range c.Workload.Placement.SpreadConstraints {
 			var one [1]string
 			if !byCluster(constraint) && len(groupsOf(candidate.Target, constraint, &one)) == 0 {

@@ -147,7 +147,7 @@ func (p *Profile) PostFilter(c *Cycle) (Proposal, error) {
 	if c.stopErr != nil {
 		return Proposal{}, c.stopErr
 	}
-	last := Proposal{Refusal: "preemption is off"}
+	last := Proposal{Refusal: "preemption is off", Optimal: true}
 	for _, plugin := range timed(c, "PostFilter", p.postFilters) {
 		proposal, err := plugin.PostFilter(c)
 		switch {

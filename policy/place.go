@@ -133,7 +133,7 @@ func (c *Cycle) division() fleet.Division {
 func (c *Cycle) Constrained() bool {
 	terms, _ := termsKey.Get(c)
 	division := c.division()
-	return len(terms) > 1 || len(c.Workload.Placement.SpreadConstraints) > 0 || division == fleet.Duplicated || division == fleet.ByStaticWeight
+	return len(terms) > 1 || c.Workload.Topology.Required != "" || len(c.Workload.Placement.SpreadConstraints) > 0 || division == fleet.Duplicated || division == fleet.ByStaticWeight
 }
 
 func (c *Cycle) placeOn(options []*targetOption) Placement {
@@ -142,6 +142,17 @@ func (c *Cycle) placeOn(options []*targetOption) Placement {
 	}
 	if len(options) == 0 {
 		return Placement{Refusal: "no target passes the filters"}
+	}
+	if c.Workload.Topology != (fleet.Topology{}) {
+		return c.placeClose(options)
+	}
+	return c.placeAnywhere(options)
+}
+
+// placeAnywhere selects among options and divides the replicas, whatever the topology.
+func (c *Cycle) placeAnywhere(options []*targetOption) Placement {
+	for _, o := range options {
+		o.replicas = 0 // An earlier try may have given it some.
 	}
 	if c.division() == fleet.Duplicated {
 		return c.duplicate(options)

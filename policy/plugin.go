@@ -114,7 +114,7 @@ type Rejection struct {
 type Proposal struct {
 	Assignments []fleet.Assignment
 	Victims     []fleet.Victim
-	// Optimal says that no better set of victims exists.
+	// Optimal says that no better set of victims exists or, in a refusal, that none does.
 	Optimal bool
 	// Stands says that this is the workload's nomination, which is still good.
 	Stands bool

@@ -57,3 +57,45 @@ func TestCasesSolvedByAnIntegerProgram(t *testing.T) {
 	}
 	t.Logf("%d cases, %d victims (add-back: %d); slowest %s in %s", cases, victims, addBack, slowestName, slowest)
 }
+
+func TestCasesOverManyNodes(t *testing.T) {
+	file := must(os.Open("testdata/gangs.jsonl.gz"))
+	defer func() { _ = file.Close() }()
+	cases := 0
+	for decoder := json.NewDecoder(must(gzip.NewReader(file))); decoder.More(); cases++ {
+		var c struct {
+			Name     string
+			Targets  map[string]*fleet.Report
+			Workload struct {
+				Priority, Replicas int32
+				Requests           fleet.Resources
+				Placement          fleet.Placement
+			}
+			// Optimal is nil where no set will do.
+			Optimal map[int32]int32
+		}
+		if err := decoder.Decode(&c); err != nil {
+			t.Fatal(err)
+		}
+		t.Run(c.Name, func(t *testing.T) {
+			s, w := newScene(t), workload("urgent", c.Workload.Priority, c.Workload.Replicas, c.Workload.Requests)
+			w.Placement = c.Workload.Placement
+			for name, report := range c.Targets {
+				for _, r := range report.Running {
+					r.Replicas = 1
+				}
+				s.report(name, report)
+			}
+			p, got := s.propose(w), map[int32]int32{}
+			for _, v := range p.Victims {
+				got[v.Priority] += v.Replicas
+			}
+			if (p.Refusal != "") != (c.Optimal == nil) || !maps.Equal(got, c.Optimal) || !p.Optimal {
+				t.Errorf("victims per priority are %v (%q), proved: %t; want %v, proved", got, p.Refusal, p.Optimal, c.Optimal)
+			}
+		})
+	}
+	if cases != 60 {
+		t.Errorf("there are %d cases, want 60", cases)
+	}
+}

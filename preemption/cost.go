@@ -2,6 +2,7 @@ package preemption
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -45,14 +46,13 @@ func (c *cost) addReplicas(priority int32, replicas int64) {
 
 // compareHarm compares all but the names.
 func (c cost) compareHarm(o cost) int {
-	return cmp.Or(
-		cmp.Compare(c.violations, o.violations),
-		slices.CompareFunc(c.byPriority, o.byPriority, func(a, b priorityCount) int {
-			return cmp.Or(cmp.Compare(a.priority, b.priority), cmp.Compare(a.replicas, b.replicas))
-		}),
-		cmp.Compare(c.pinned, o.pinned),
-		cmp.Compare(c.work, o.work),
-	)
+	if c.violations != o.violations {
+		return cmp.Compare(c.violations, o.violations)
+	}
+	byPriority := slices.CompareFunc(c.byPriority, o.byPriority, func(a, b priorityCount) int {
+		return cmp.Or(cmp.Compare(a.priority, b.priority), cmp.Compare(a.replicas, b.replicas))
+	})
+	return cmp.Or(byPriority, cmp.Compare(c.pinned, o.pinned), cmp.Compare(c.work, o.work))
 }
 
 func (c cost) compare(o cost) int {
@@ -62,8 +62,39 @@ func (c cost) compare(o cost) int {
 	return slices.CompareFunc(c.names, o.names, fleet.ID.Compare)
 }
 
-func (s *search) costOf(units ...evictionUnit) cost {
-	var total cost
+// top returns the replicas of the highest priority. A cost that has none has the lowest.
+func (c cost) top() priorityCount {
+	if len(c.byPriority) == 0 {
+		return priorityCount{priority: math.MinInt32}
+	}
+	return c.byPriority[0]
+}
+
+// add adds a number of times another cost, except for its violations and its names.
+func (c *cost) add(o cost, times int64) {
+	if times == 0 {
+		return
+	}
+	for _, l := range o.byPriority {
+		c.addReplicas(l.priority, times*l.replicas)
+	}
+	c.pinned, c.work = c.pinned+times*o.pinned, c.work+times*o.work
+}
+
+// vector returns the harm as numbers to compare in order, with one for each of some priorities. The last
+// counts the bin, so that fewer bins win a tie.
+func (c cost) vector(priorities []priorityCount) []int64 {
+	v := append(make([]int64, 0, len(priorities)+4), c.violations)
+	for _, l := range priorities {
+		v = append(v, c.replicasAt(l.priority))
+	}
+	return append(v, c.pinned, c.work, 1)
+}
+
+func (c cost) sortNames() { slices.SortFunc(c.names, fleet.ID.Compare) }
+
+// harmOf is costOf without the violations.
+func (s *search) harmOf(units ...evictionUnit) (total cost) {
 	for _, u := range units {
 		for _, v := range u.victims {
 			total.addReplicas(v.Priority, v.count)
@@ -72,7 +103,12 @@ func (s *search) costOf(units ...evictionUnit) cost {
 			total.names = append(total.names, v.ID)
 		}
 	}
-	slices.SortFunc(total.names, fleet.ID.Compare)
+	total.sortNames()
+	return total
+}
+
+func (s *search) costOf(units ...evictionUnit) cost {
+	total := s.harmOf(units...)
 	for _, d := range s.disruptionsOf(units...) {
 		total.violations += max(0, d.pods-d.allowed)
 	}

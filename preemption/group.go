@@ -42,6 +42,8 @@ type evictionGroup struct {
 	key               groupKey
 	members           []*locatedTenant
 	aboveMin, minPods int64
+	// whole is the choice to evict it all, once that has been worked out.
+	whole evictionChoice
 }
 
 func (s *search) keyOf(m *locatedTenant) groupKey {
@@ -73,6 +75,9 @@ func (s *search) claimedBy(t *fleet.Tenant) *fleet.Reservation {
 }
 
 func (s *search) tenantsOn(t *fleet.Target) []locatedTenant {
+	if known, found := s.tenants[t]; found {
+		return known
+	}
 	tenants := t.Tenants()
 	members := make([]locatedTenant, 0, len(tenants))
 	for _, tenant := range tenants {
@@ -97,6 +102,8 @@ func (s *search) tenantsOn(t *fleet.Target) []locatedTenant {
 		}
 		members = append(members, m)
 	}
+	s.tenants[t] = members
+	s.effort += int64(len(members))
 	return members
 }
 
@@ -142,16 +149,21 @@ func (s *search) findGroup(p *plan, key groupKey) *evictionGroup {
 		if t == nil {
 			continue
 		}
-		for _, m := range s.tenantsOn(t) {
+		tenants := s.tenantsOn(t)
+		for i := range tenants {
+			m := &tenants[i]
+			if key.kind == gangGroup && m.Gang != key.id.Name {
+				continue
+			}
 			inGang := m.Gang != "" && m.fate != fleet.CancelNomination
-			own := s.keyOf(&m) == key
+			own := s.keyOf(m) == key
 			switch {
 			case !own && inGang && gangKey(m.Namespace, m.Gang) == key:
 				return nil // a member of this gang is tied to an advance reservation
-			case own && inGang && key.kind == advanceGroup && s.gangExtendsBeyond(&m, key):
+			case own && inGang && key.kind == advanceGroup && s.gangExtendsBeyond(m, key):
 				return nil
 			case own:
-				g.members = append(g.members, &m)
+				g.members = append(g.members, m)
 			}
 		}
 	}

@@ -31,7 +31,7 @@ func (s *search) makeRoom(p *plan, c *policy.Candidate, replicas int32) *plan {
 		if s.stopped() {
 			return nil
 		}
-		units, proved := s.pickVictims(p, t, shortage, required)
+		units, proved := s.pickVictims(p, c, shortage, required)
 		if len(units) == 0 {
 			s.unproved = s.unproved || !proved || !shortage.Exact || round > 0
 			return nil
@@ -65,17 +65,29 @@ func (s *search) requiredRemaining(p *plan, target string) []fleet.ID {
 
 // pickVictims picks victims for a shortage. proved says that they are the best or, if there are none,
 // that none would do.
-func (s *search) pickVictims(p *plan, t *fleet.Target, shortage fleet.Shortage, required []fleet.ID) (units []evictionUnit, proved bool) {
-	choices, needs := s.choicesOn(p, t), needsOf(t, shortage)
+func (s *search) pickVictims(p *plan, c *policy.Candidate, shortage fleet.Shortage, required []fleet.ID) (units []evictionUnit, proved bool) {
+	t := s.candidateUnder(p, c)
+	needs := needsOf(t, shortage)
 	if shortage.Stranded > 0 {
 		if len(required) == 0 {
-			return s.pickVictimsByNode(p, t, shortage, choices, needs)
+			return s.seatStranded(p, c, shortage, needs)
 		}
 		needs = nil // the required victims go first; the next round sees which node is then cheapest
 	}
-	problem := s.newProblem(p, t, choices, needs, required)
+	problem := s.newProblem(t, s.choicesOn(p, t), needs, required, s.limitsUnder(p))
 	if problem == nil || len(problem.choices) == 0 {
 		return nil, true
 	}
-	return s.solve(problem)
+	picks, proved := s.solve(problem, &s.steps)
+	return unitsOf(picks), proved
+}
+
+// seatStranded picks victims for the pods that find no node. For a single pod they also meet the needs of the
+// whole target. For several, whatever is left of those is for the next round.
+func (s *search) seatStranded(p *plan, c *policy.Candidate, shortage fleet.Shortage, targetNeeds []roomNeed) (units []evictionUnit, proved bool) {
+	if shortage.Stranded > 1 {
+		targetNeeds = nil
+	}
+	result, proved := s.seat(p, s.nodeBins(p, c, shortage, targetNeeds), int(min(shortage.Stranded, maxSeats)), nil)
+	return result.units, proved
 }

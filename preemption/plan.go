@@ -18,8 +18,8 @@ type plan struct {
 	soleTarget *policy.Candidate
 	// cured are the rejected candidates that the units were chosen to make the filters accept.
 	cured []*policy.Candidate
-	// assumedCured counts as accepted, in a plan that only asks how much room it would need.
-	assumedCured *policy.Candidate
+	// assumedCured count as accepted, in a plan that only asks how much room it would need.
+	assumedCured map[*policy.Candidate]bool
 
 	// targets and rooms hold only what the units change. groups caches findGroup.
 	targets map[string]*fleet.Target
@@ -64,22 +64,29 @@ func (s *search) withUnits(p *plan, units, changed []evictionUnit) *plan {
 		units: units, proved: p.proved, soleTarget: p.soleTarget, cured: p.cured,
 		targets: maps.Clone(p.targets), rooms: maps.Clone(p.rooms), groups: map[groupKey]*evictionGroup{},
 	}
-	victims, done := victimsOf(units), map[string]bool{}
+	onTarget := map[string][]victimPods{}
 	for _, u := range changed {
 		for _, v := range u.victims {
-			name := v.target.Name()
-			if done[name] {
-				continue
+			onTarget[v.target.Name()] = nil
+		}
+	}
+	for _, u := range units {
+		for _, v := range u.victims {
+			if pods, isChanged := onTarget[v.target.Name()]; isChanged {
+				onTarget[v.target.Name()] = append(pods, v)
 			}
-			if s.stopped() {
-				return next
-			}
-			done[name] = true
-			next.targets[name] = s.afterDepartures(name).Without(victims)
-			s.effort += int64(len(v.target.Report().Running) + len(victims))
-			if candidate := s.cycle.Candidate(name); candidate != nil {
-				next.rooms[candidate] = s.cycle.Ask.Room(next.targets[name])
-			}
+		}
+	}
+	s.effort += int64(len(units)+len(p.targets)) / 4
+	for name, pods := range onTarget {
+		if s.stopped() {
+			return next
+		}
+		t := s.afterDepartures(name)
+		next.targets[name] = t.Without(victimsOf([]evictionUnit{{victims: pods}}))
+		s.effort += int64(len(t.Report().Running) + len(pods))
+		if candidate := s.cycle.Candidate(name); candidate != nil {
+			next.rooms[candidate] = s.cycle.Ask.Room(next.targets[name])
 		}
 	}
 	return next
@@ -90,7 +97,7 @@ func (s *search) withUnits(p *plan, units, changed []evictionUnit) *plan {
 func (s *search) withMoreUnits(p *plan, more []evictionUnit) *plan {
 	units := slices.Clone(p.units)
 	for _, u := range more {
-		if u.whole() {
+		if u.whole() && u.minPods != notElastic {
 			u.victims = slices.Clone(u.victims)
 			units = slices.DeleteFunc(units, func(earlier evictionUnit) bool {
 				if earlier.key == u.key {
@@ -133,4 +140,11 @@ func (s *search) place(p *plan) policy.Placement {
 	return s.cycle.PlaceWith(rooms)
 }
 
-func (s *search) suffices(p *plan) bool { return s.place(p).Refusal == "" }
+// suffices reports whether a plan places the workload. Adding up its room first is far quicker than a placement.
+func (s *search) suffices(p *plan) bool {
+	room, none := s.roomAtStart, &plan{}
+	for c, changed := range p.rooms {
+		room += int64(changed.Total()) - int64(s.room(none, c).Total())
+	}
+	return room >= int64(s.cycle.Workload.Replicas) && s.place(p).Refusal == ""
+}

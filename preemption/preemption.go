@@ -8,20 +8,22 @@
 //  2. fewer replicas at the highest priority, then at the next, and so on down;
 //  3. fewer replicas that can run on no other node;
 //  4. less work lost, that is, younger replicas;
-//  5. the lower names.
+//  5. the lower names or, over several nodes, the fewer nodes.
 //
-// On one node, or one target known by totals, the search is exact. Over several it
-// is greedy, and leaves no victim in the set that could be spared.
+// The search is exact as far as its steps allow, and says whether it has a proof. Without
+// one, it still leaves no victim in the set that could be spared.
 //
 // # How a search runs
 //
 //  1. It starts from the fleet without what is leaving anyway (departures.go). If the
 //     workload's nomination still fits there, that is the answer (search.go).
-//  2. It tries single targets, in the order of a lower bound on their cost, and then
-//     several together (targets.go, lower_bound.go).
+//  2. It looks for room within each domain, such as a rack (domains.go): on one target, in
+//     the order of a lower bound (lower_bound.go), or over many nodes (seating.go, bin.go,
+//     branch.go, shared_unit.go). If a rule of the placement asks for more than room, it
+//     lets the placement choose the targets (follow_placement.go).
 //  3. On a target, it lists what may be evicted, and what goes together (protection.go,
-//     group.go, unit.go). An integer program picks the cheapest set that frees enough
-//     (make_room.go, nodes.go, problem.go, budget.go, cost.go). If a filter rejects the
+//     group.go, unit.go, choice.go). An integer program picks the cheapest set that frees enough
+//     (make_room.go, problem.go, allowance.go, budget.go, cost.go). If a filter rejects the
 //     target and says that eviction could help, its victims are found first (cure.go).
 //  4. It gives back needless victims (trim.go), adds the departures that the workload
 //     depends on (propose.go), and asks the filters about the result (recheck.go).
@@ -64,7 +66,7 @@ func (plugin) Name() string { return "preemption" }
 
 func (p plugin) PostFilter(c *policy.Cycle) (*policy.Proposal, error) {
 	if c.Workload.PreemptionPolicy != corev1.PreemptLowerPriority {
-		return &policy.Proposal{Refusal: "its preemptionPolicy is Never"}, nil
+		return &policy.Proposal{Refusal: "its preemptionPolicy is Never", Optimal: true}, nil
 	}
 	proposal, err := p.propose(c, searchMode{})
 	if err != nil || len(proposal.Assignments) > 0 || !c.Eviction.Critical {

@@ -2,7 +2,6 @@ package preemption
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/berth/berth/fleet"
@@ -12,41 +11,6 @@ import (
 // minSteps is what an integer program gets even after the cycle's steps are spent, if addBack has no
 // answer to fall back on.
 const minSteps = 20_000
-
-// evictionChoice is one variable of the integer program: a unit, which can be evicted up to limit
-// times. That is once for a whole group, and once per pod for an elastic one.
-type evictionChoice struct {
-	evictionUnit
-	limit    int64
-	aboveMin int64 // of its group
-	cost     cost
-}
-
-// choicesOn returns all that may be evicted from a target. The choices of one group are adjacent.
-func (s *search) choicesOn(p *plan, t *fleet.Target) []evictionChoice {
-	var choices []evictionChoice
-	for _, g := range s.groupsOn(p, t) {
-		if s.stopped() {
-			return nil
-		}
-		whole := evictionUnit{key: g.key, minPods: g.minPods}
-		for _, m := range g.members {
-			if g.key.kind == gangGroup || m.MinReplicas != nil {
-				m.alreadyTaken = p.podsTakenFrom(m)
-			}
-			whole.victims = append(whole.victims, victimPods{locatedTenant: m, count: m.Pods})
-			if g.aboveMin == 0 || m.target.Name() != t.Name() || !divisible(m) {
-				continue
-			}
-			for i := range m.Stakes {
-				one := evictionUnit{g.key, []victimPods{{m, &m.Stakes[i], 1}}, g.minPods}
-				choices = append(choices, evictionChoice{one, min(g.aboveMin, m.Stakes[i].Count), g.aboveMin, s.costOf(one)})
-			}
-		}
-		choices = append(choices, evictionChoice{whole, 1, g.aboveMin, s.costOf(whole)})
-	}
-	return choices
-}
 
 // roomNeed is an amount of room that must be freed on a target.
 type roomNeed struct {
@@ -99,7 +63,7 @@ type victimProblem struct {
 }
 
 // newProblem returns nil if the choices together are not enough.
-func (s *search) newProblem(p *plan, t *fleet.Target, choices []evictionChoice, needs []roomNeed, required []fleet.ID) *victimProblem {
+func (s *search) newProblem(t *fleet.Target, choices []evictionChoice, needs []roomNeed, required []fleet.ID, limits allowanceLimits) *victimProblem {
 	type demand struct {
 		bound int64
 		of    func(evictionChoice) int64
@@ -133,7 +97,7 @@ func (s *search) newProblem(p *plan, t *fleet.Target, choices []evictionChoice, 
 		return nil
 	}
 	s.limitElastic(problem)
-	s.limitBudgets(problem, p)
+	s.limitAllowances(problem, limits)
 	s.addObjectives(problem)
 	if s.stopped() {
 		return nil
@@ -178,43 +142,38 @@ func (s *search) limitElastic(problem *victimProblem) {
 	}
 }
 
-// limitBudgets adds a row for each disruption budget that the choices could exceed. If that is
-// allowed, the row gets a variable that counts by how much.
-func (s *search) limitBudgets(problem *victimProblem, p *plan) {
-	rows, all := map[fleet.BudgetID][]int64{}, disruptions{}
-	for i, choice := range problem.choices {
-		for id, d := range s.disruptionsOf(choice.evictionUnit) {
-			if s.stopped() {
-				return
-			}
-			if rows[id] == nil {
-				rows[id] = make([]int64, len(problem.choices))
-			}
-			rows[id][i] = -d.pods
-			all.add(id, disruption{0, d.allowed})
-		}
+// limitAllowances adds a row for each allowance that the choices could exceed. If that is
+// permitted, the row gets a variable that counts by how much. Those rows come last.
+func (s *search) limitAllowances(problem *victimProblem, limits allowanceLimits) {
+	for _, most := range limits.caps {
+		problem.Rows = append(problem.Rows, ilp.Row{Bound: -most.pods, Coefficients: problem.vector(func(c evictionChoice) int64 {
+			return -c.uses.podsOf(most.allowance) * oneIf(c.isLocal())
+		})})
 	}
-	for id, planned := range s.disruptionsOf(p.units...) {
-		all.add(id, planned)
-	}
-	for _, id := range slices.SortedFunc(maps.Keys(rows), func(a, b fleet.BudgetID) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	}) {
+	var all allowanceUses
+	for _, choice := range problem.choices {
 		if s.stopped() {
 			return
 		}
-		allowed, most := max(0, all[id].allowed-all[id].pods), int64(0)
-		for i, pods := range rows[id] {
-			most -= pods * problem.Upper[i]
+		all = all.plus(choice.uses, choice.limit)
+	}
+	slices.SortStableFunc(all, func(a, b allowanceUse) int {
+		return cmp.Compare(oneIf(limits.mayExceed(a.allowance)), oneIf(limits.mayExceed(b.allowance)))
+	})
+	for _, most := range all {
+		if s.stopped() {
+			return
 		}
-		if most <= allowed {
+		left := limits.left(most)
+		if most.pods <= left || !most.isBudget() && left == most.limit { // limitElastic has the row for the second.
 			continue
 		}
-		s.obstacles |= overBudget
-		row := ilp.Row{Coefficients: rows[id], Bound: -allowed}
-		if s.ViolateBudgets {
-			row.Coefficients = append(row.Coefficients, make([]int64, len(problem.Upper)-len(problem.choices))...)
-			row.Coefficients, problem.Upper = append(row.Coefficients, 1), append(problem.Upper, most-allowed)
+		if most.isBudget() {
+			s.obstacles |= overBudget
+		}
+		row := ilp.Row{Bound: -left, Coefficients: problem.vector(func(c evictionChoice) int64 { return -c.uses.podsOf(most.allowance) })}
+		if limits.mayExceed(most.allowance) {
+			row.Coefficients, problem.Upper = append(row.Coefficients, 1), append(problem.Upper, most.pods-left)
 		}
 		problem.Rows = append(problem.Rows, row)
 	}
@@ -260,7 +219,7 @@ func (problem *victimProblem) addBack() []int64 {
 	}
 	slices.SortStableFunc(order, func(i, j int) int {
 		a, b := problem.choices[i].cost, problem.choices[j].cost
-		return cmp.Or(cmp.Compare(b.violations, a.violations), cmp.Compare(b.byPriority[0].priority, a.byPriority[0].priority),
+		return cmp.Or(cmp.Compare(b.violations, a.violations), cmp.Compare(b.top().priority, a.top().priority),
 			cmp.Compare(b.pinned, a.pinned), cmp.Compare(b.work, a.work), j-i)
 	})
 	needs := ilp.Problem{Rows: problem.Rows[:problem.needRows]}
@@ -276,27 +235,40 @@ func (problem *victimProblem) addBack() []int64 {
 	return x
 }
 
-// solve returns the best units that it finds, and whether it has proved that they are the best, or
+// solve returns the best picks that it finds, and whether it has proved that they are the best, or
 // that there are none.
-func (s *search) solve(problem *victimProblem) (units []evictionUnit, proved bool) {
+func (s *search) solve(problem *victimProblem, steps *ilp.Budget) (picks []pick, proved bool) {
 	x := problem.addBack()
-	s.steps.Steps = max(0, s.steps.Steps)
+	steps.Steps = max(0, steps.Steps)
 	if x == nil {
-		s.effort += max(0, minSteps-s.steps.Steps)
-		s.steps.Steps = max(s.steps.Steps, minSteps)
+		s.effort += max(0, minSteps-steps.Steps)
+		steps.Steps = max(steps.Steps, minSteps)
 	}
-	if s.steps.Steps > 0 {
-		x, proved = problem.Solve(x, &s.steps)
+	if steps.Steps > 0 {
+		x, proved = problem.Solve(x, steps)
+	}
+	if x != nil {
+		problem.shedFree(x)
 	}
 	for i, choice := range problem.choices {
-		if x == nil || x[i] == 0 {
-			continue
+		if x != nil && x[i] > 0 {
+			picks = append(picks, pick{choice, x[i]})
 		}
-		if !choice.whole() {
-			choice.victims = []victimPods{{choice.victims[0].locatedTenant, choice.victims[0].stake, x[i]}}
-		}
-		units = append(units, choice.evictionUnit)
 	}
 	s.effort += int64(len(problem.choices))
-	return units, proved
+	return picks, proved
+}
+
+// shedFree drops the choices that cost nothing here and are not needed. The program is indifferent to them, but their pods are not.
+func (problem *victimProblem) shedFree(x []int64) {
+	var free []int
+	for i, choice := range problem.choices {
+		if x[i] > 0 && len(choice.cost.byPriority) == 0 {
+			free = append(free, i)
+		}
+	}
+	if len(free) > 0 {
+		needs := ilp.Problem{Rows: problem.Rows[:problem.needRows]}
+		needs.Shed(x, free)
+	}
 }

@@ -124,11 +124,14 @@ func (o *oracle) enough(s set) bool {
 		}
 	}
 	after := o.build(o.t, gone, nil)
-	ask, room := after.Ask(o.preemptor, false), int32(0)
+	ask, room := after.Ask(o.preemptor, false), map[string]int32{}
 	for _, target := range after.Targets() {
-		room += ask.Room(target).Total()
+		rack := target.Report().Labels[o.preemptor.Topology.Required]
+		if room[rack] += ask.Room(target).Total(); room[rack] >= o.preemptor.Replicas {
+			return true
+		}
 	}
-	return room >= o.preemptor.Replicas
+	return false
 }
 
 // best tries every set that the rules allow, the best first.
@@ -249,13 +252,16 @@ func (o *oracle) sound(before *scene, p policy.Proposal) set {
 	return s
 }
 
-// exact reports whether the search promises to find a set if there is one.
+// exact reports whether the search promises to find the best set, and to prove it. It does not where a
+// target with several nodes has holds, which can move, or further limits beside those of its nodes.
 func (o *oracle) exact() bool {
-	spansNodes := slices.ContainsFunc(o.sites, func(s site) bool { return len(s.capacity) > 1 })
-	if o.preemptor.Replicas > 1 {
-		return len(o.sites) == 1 && !spansNodes
+	if !slices.ContainsFunc(o.sites, func(s site) bool { return len(s.capacity) > 1 }) {
+		return true
 	}
-	return !spansNodes || !o.kinds["held"] && (!o.kinds["over-full"] || !o.kinds["usage on no node"])
+	if o.preemptor.Replicas > 1 {
+		return !o.kinds["held"] && !o.kinds["quota"] && !o.kinds["totals beside nodes"] && !o.kinds["usage on no node"]
+	}
+	return !o.kinds["held"] && (!o.kinds["over-full"] || !o.kinds["usage on no node"])
 }
 
 // compare returns what came of the search, or "" if the preemptor needs no victim.
@@ -270,14 +276,19 @@ func (o *oracle) compare(seed uint64) (outcome string) {
 	hasty.options.Steps = 1
 	for _, p := range []policy.Proposal{p, hasty.propose(o.preemptor)} {
 		if p.Refusal != "" {
-			if best != nil && o.exact() {
+			if best != nil && (o.exact() || p.Optimal) {
 				o.t.Fatalf("refused (%s), but %v would do", p.Refusal, o.names(best))
 			}
 			continue
 		}
 		s := o.sound(before, p)
-		// Among sets of equal harm, shrinking a workload beats ending it, whatever the names.
-		if p.Optimal && (!slices.Equal(o.harm(s), o.harm(best)) || !o.shrinkable(s) && !o.shrinkable(best) && !slices.Equal(s, best)) {
+		// Among sets of equal harm, shrinking a workload beats ending it, and so does using fewer nodes, whatever the names.
+		onOneNode := len(o.sites) == 1 && len(o.sites[0].capacity) == 1 || o.preemptor.Replicas == 1 && o.preemptor.Topology.Required == ""
+		if !o.enough(s) && o.kinds["held"] {
+			continue // It counts on holds staying on their nodes, which the oracle does not.
+		}
+		goesByName := p.Optimal && onOneNode && !o.shrinkable(s) && !o.shrinkable(best)
+		if p.Optimal && (!slices.Equal(o.harm(s), o.harm(best)) || goesByName && !slices.Equal(s, best)) {
 			o.t.Fatalf("%s is called optimal, but %v is better", describe(p), o.names(best))
 		}
 		if len(o.sites) > 1 || len(o.sites[0].capacity) > 1 {
@@ -288,6 +299,10 @@ func (o *oracle) compare(seed uint64) (outcome string) {
 		}
 	}
 	switch {
+	case o.exact() && !p.Optimal:
+		o.t.Fatalf("%s is not proved", describe(p))
+	case best == nil && p.Refusal == "":
+		return "unproved" // It counts on holds staying where they are.
 	case best == nil:
 		return "impossible"
 	case best.size() == 0:
@@ -296,10 +311,8 @@ func (o *oracle) compare(seed uint64) (outcome string) {
 		return "missed"
 	case p.Optimal:
 		return "proved"
-	case o.exact():
-		o.t.Fatalf("%s is not proved best", describe(p))
 	}
-	return "greedy"
+	return "unproved"
 }
 
 func TestSearchAgreesWithBruteForce(t *testing.T) {
@@ -314,16 +327,27 @@ func TestSearchAgreesWithBruteForce(t *testing.T) {
 			}
 		})
 	}
-	t.Logf("%d proved, %d greedy, %d missed by the greedy search, %d impossible, %d need no victim",
-		seen["proved"], seen["greedy"], seen["missed"], seen["impossible"], seen[""])
+	t.Logf("%d proved, %d unproved, %d missed, %d impossible, %d need no victim",
+		seen["proved"], seen["unproved"], seen["missed"], seen["impossible"], seen[""])
 	for _, kind := range []string{
 		"1 resources", "2 resources", "3 resources", "totals", "one node", "several nodes", "totals beside nodes", "usage on no node",
 		"over-full", "used above running", "quota", "held", "scale-up", "terminating", "budget, violable: true", "budget, violable: false",
 		"elastic", "workload on two nodes", "gang across targets", "opt-out", "minimum runtime",
 	} {
-		proved, greedy, impossible := seen[kind+": proved"], seen[kind+": greedy"], seen[kind+": impossible"]
-		if t.Logf("%-24s %4d proved, %4d greedy, %4d impossible", kind, proved, greedy, impossible); min(proved, greedy, impossible) == 0 {
+		proved, unproved, impossible := seen[kind+": proved"], seen[kind+": unproved"], seen[kind+": impossible"]
+		if t.Logf("%-24s %4d proved, %4d unproved, %4d impossible", kind, proved, unproved, impossible); min(proved, impossible) == 0 {
 			t.Errorf("%s: an outcome never occurs", kind)
 		}
+	}
+}
+
+func TestSearchOverManyNodesAgreesWithBruteForce(t *testing.T) {
+	seen := map[string]int{}
+	for seed := range *worlds / 4 {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { seen[newOracle(t, newTangledWorld(seed)).compare(seed)]++ })
+	}
+	t.Logf("%d proved, %d impossible, %d need no victim", seen["proved"], seen["impossible"], seen[""])
+	if all := int(*worlds / 4); seen["proved"] < all/3 || seen["impossible"] < all/20 {
+		t.Errorf("an outcome is hardly tested")
 	}
 }

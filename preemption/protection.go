@@ -20,7 +20,7 @@ const (
 func (s *search) protected(m *locatedTenant) bool {
 	w := s.cycle.Workload
 	switch {
-	case m.Priority >= w.Priority, m.Priority > s.maxPriority, m.Matches(w.ID), m.Terminating:
+	case m.Priority >= w.Priority, m.Matches(w.ID), m.Terminating:
 		return true
 	case m.Namespace == fleet.ClusterScope && !m.fate.Cancels(), m.Pods == 0 && !m.fate.Cancels(), m.Static:
 		return true
@@ -54,7 +54,7 @@ func (s *search) protected(m *locatedTenant) bool {
 }
 
 func (s *search) refusal() string {
-	if s.exhausted() {
+	if s.exhausted() || s.seatingSteps > s.Steps*seatingStepsPerStep+stepsToFindAny {
 		return "the search for victims reached its limit"
 	}
 	var kept []string

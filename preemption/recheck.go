@@ -1,6 +1,7 @@
 package preemption
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/berth/berth/fleet"
@@ -91,13 +92,11 @@ func (s *search) placeRechecked(p *plan, rooms map[*policy.Candidate]fleet.Room)
 		for _, name := range rejected {
 			eligible[s.cycle.Candidate(name)] = false
 		}
-		if p.assumedCured != nil {
-			eligible[p.assumedCured] = true
-		}
+		maps.Copy(eligible, p.assumedCured)
 		s.effort += int64(len(s.cycle.Candidates))
 		placement := s.cycle.PlaceAmong(rooms, eligible)
 		rejected = slices.DeleteFunc(s.rejectedUnder(p, targetsOf(placement.Assignments)...), func(name string) bool {
-			return s.cycle.Candidate(name) == p.assumedCured
+			return p.assumedCured[s.cycle.Candidate(name)]
 		})
 		if len(rejected) == 0 {
 			return placement

@@ -57,6 +57,15 @@ func TestWhoIsEvicted(t *testing.T) {
 			{Allocatable: res("cpu=4,pods=2"), Running: []*fleet.Running{pod("p", 0, 0), pod("q", 1, 1)}},
 		}, urgent(1, 1), "p → a"},
 		{"on several targets", []*fleet.Report{totals(2, pod("p", 0, 2)), totals(2, pod("q", 5, 2)), totals(2, pod("r", 1, 2))}, urgent(2, 2), "p r → a c"},
+		{"a replica on each of two targets, rather than both on one", []*fleet.Report{
+			totals(3, pod("p", 0, 3)), totals(7, pod("q", 90, 3), pod("r", 0, 4)),
+		}, urgent(2, 3), "p r → a b"},
+		{"one gang for two nodes", []*fleet.Report{
+			totals(2, pod("p", 0, 2, gang)), totals(2, pod("q", 0, 2, gang)), totals(2, pod("r", 0, 2, young)), totals(2, pod("s", 1, 2)),
+		}, urgent(2, 2), "p q → a b"},
+		{"on fewer targets, where the harm is the same", []*fleet.Report{
+			totals(1, pod("p", 0, 1)), totals(2, pod("q", 0, 1), pod("r", 0, 1)),
+		}, urgent(2, 1), "q r → b"},
 		{"nobody unless all is placed", []*fleet.Report{totals(2, pod("p", 0, 2)), totals(2, pod("q", 0, 2))}, urgent(3, 2), "refused"},
 		{"for the increase only", []*fleet.Report{totals(3, pod("urgent", 10, 1), pod("p", 0, 1), pod("q", 1, 1))}, urgent(2, 1), "p → a"},
 		{"leaving room first", []*fleet.Report{totals(3, pod("p", 0, 1), pod("q", 20, 1, terminating), pod("r", 1, 1))}, urgent(1, 2), "p q:Leaving → a"},
@@ -94,6 +103,23 @@ func TestProtectionsGiveWayToACriticalWorkload(t *testing.T) {
 			s.want(urgent(1, 1), c.critical)
 		})
 	}
+}
+
+func TestVictimsAreSoughtWithinTheTopology(t *testing.T) {
+	inRack := func(rack string, r *fleet.Running) *fleet.Report {
+		report := totals(1, r)
+		report.Labels = map[string]string{"rack": rack}
+		return report
+	}
+	w := urgent(2, 1)
+	s := newScene(t, inRack("1", pod("p", 0, 1)), inRack("1", pod("q", 5, 1)), inRack("2", pod("r", 0, 1)), inRack("2", pod("s", 1, 1)))
+	w.Topology = fleet.Topology{Required: "rack"}
+	s.want(w, "r s → c d")
+	// A preference is no reason for worse victims, and decides between equal ones.
+	w.Topology = fleet.Topology{Preferred: "rack"}
+	s.want(w, "p r → a c")
+	s.report("d", inRack("2", pod("s", 0, 1)))
+	s.want(w, "r s → c d")
 }
 
 func TestPolicyNeverIsObeyed(t *testing.T) {

@@ -1,7 +1,6 @@
 package preemption
 
 import (
-	"math"
 	"sync"
 	"time"
 
@@ -10,7 +9,7 @@ import (
 	"github.com/berth/berth/preemption/internal/ilp"
 )
 
-// maxEffort bounds the greedy parts of a search, in workloads looked at, as Steps bounds the exact ones.
+// maxEffort bounds the parts of a search that prove nothing, in workloads looked at, as Steps bounds the exact ones.
 const maxEffort = 20_000_000
 
 // search is the state of one cycle's search for victims.
@@ -31,11 +30,20 @@ type search struct {
 	// filterErr is the fault of a filter that was asked again. It stops the search.
 	filterErr error
 
-	// steps is what the integer programs have left, and effort what the greedy parts have used.
+	// steps is what the integer programs have left, and effort what the parts that prove nothing have used.
 	steps  ilp.Budget
 	effort int64
-	// maxPriority is the highest priority that a victim may have. onSeveralTargets lowers it.
-	maxPriority int32
+	// seatingSteps is what the seatings have used.
+	seatingSteps int64
+
+	// tenants has those of each target that has been looked at, and budgetLimits what each budget was last seen to allow.
+	tenants      map[*fleet.Target][]locatedTenant
+	budgetLimits map[fleet.BudgetID]int64
+	// roomAtStart is the replicas that fit on all candidates once the departures have left.
+	roomAtStart int64
+
+	// roomIsNotEnough is set once the best victims for some room have turned out not to place the workload.
+	roomIsNotEnough bool
 	// unproved is set once any part of the search has not been exact.
 	unproved  bool
 	obstacles obstacles
@@ -52,27 +60,32 @@ type searchMode struct {
 
 func newSearch(c *policy.Cycle, options Options, mode searchMode) *search {
 	s := &search{
-		Options: options, cycle: c, steps: ilp.Budget{Steps: options.Steps}, maxPriority: math.MaxInt32,
+		Options: options, cycle: c, steps: ilp.Budget{Steps: options.Steps},
 		searchMode: mode, neededByFilter: map[groupKey]bool{},
+		tenants: map[*fleet.Target][]locatedTenant{}, budgetLimits: map[fleet.BudgetID]int64{},
 		gangTargets: sync.OnceValue(func() map[groupKey][]string { return findGangs(c) }),
 		spent:       sync.OnceValue(c.Snapshot.Spent),
 	}
 	s.steps.Stop = s.stopped
 	for i := range c.Candidates {
-		candidate := &c.Candidates[i]
-		rejection, rejected := candidate.Rejection()
-		switch {
-		case !rejected, rejection.AboutRoom() && rejection.Resolvable:
-			s.candidates = append(s.candidates, candidate)
-		case needsCure(candidate) && c.Workload.Replicas > 0:
-			s.candidates, s.rechecks = append(s.candidates, candidate), true
+		if candidate := &c.Candidates[i]; s.mayHelp(candidate) {
+			s.candidates, s.rechecks = append(s.candidates, candidate), s.rechecks || needsCure(candidate)
 		}
 	}
 	s.collectDepartures()
+	for i := range c.Candidates {
+		s.roomAtStart += int64(s.room(&plan{}, &c.Candidates[i]).Total())
+	}
 	if s.rechecks {
 		s.findCuredByDepartures()
 	}
 	return s
+}
+
+// mayHelp reports whether nothing is in the way on a candidate that evictions cannot change.
+func (s *search) mayHelp(c *policy.Candidate) bool {
+	rejection, rejected := c.Rejection()
+	return !rejected || rejection.AboutRoom() && rejection.Resolvable || needsCure(c) && s.cycle.Workload.Replicas > 0
 }
 
 // stopped passes a checkpoint, and reports whether the cycle was stopped. Every loop that
@@ -85,14 +98,14 @@ func (s *search) exhausted() bool { return s.stopped() || s.effort > maxEffort }
 // run returns the workload's nomination if that is still good, else new victims, else a refusal.
 func (s *search) run() *policy.Proposal {
 	if len(s.candidates) == 0 {
-		return &policy.Proposal{Refusal: "preemption would not help on any target"}
+		return &policy.Proposal{Refusal: "preemption would not help on any target", Optimal: true}
 	}
 	if nomination := s.cycle.Ask.Nomination(); nomination != nil && s.nominationStands(nomination) {
 		return &policy.Proposal{Assignments: nomination.Assignments, Victims: nomination.Victims, Optimal: nomination.Optimal, Stands: true}
 	}
 	found := s.find()
 	if found == nil {
-		return &policy.Proposal{Refusal: s.refusal(), RetryAt: s.retryAt}
+		return &policy.Proposal{Refusal: s.refusal(), Optimal: !s.unproved && !s.exhausted(), RetryAt: s.retryAt}
 	}
 	return s.propose(s.removeNeedlessVictims(found))
 }

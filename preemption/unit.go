@@ -1,6 +1,7 @@
 package preemption
 
 import (
+	"iter"
 	"maps"
 	"slices"
 
@@ -26,6 +27,43 @@ type evictionUnit struct {
 
 // whole reports whether the unit is all of its group.
 func (u evictionUnit) whole() bool { return u.victims[0].stake == nil }
+
+// stakesOn yields the pods of the unit on a target, each with their number.
+func (u evictionUnit) stakesOn(target string) iter.Seq2[*fleet.Stake, int64] {
+	return func(yield func(*fleet.Stake, int64) bool) {
+		for _, v := range u.victims {
+			if v.target.Name() != target {
+				continue
+			}
+			for i := range v.Stakes {
+				stake, count := &v.Stakes[i], v.Stakes[i].Count
+				if v.stake != nil {
+					count = v.count * oneIf(v.stake == stake)
+				}
+				if count > 0 && !yield(stake, count) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// freedOn returns the room that the unit frees on a target or, if one is named, on one of its nodes.
+func (u evictionUnit) freedOn(target, node string) *fleet.Resources {
+	freed := &nothing
+	for stake, count := range u.stakesOn(target) {
+		switch {
+		case node != "" && stake.Node != node:
+		case freed == &nothing && count == 1:
+			freed = &stake.Cost
+		default:
+			freed = new(freed.Add(stake.Cost.Times(count)))
+		}
+	}
+	return freed
+}
+
+var nothing fleet.Resources
 
 // victimsOf turns units into one victim per workload and target, or per node where only some pods go.
 func victimsOf(units []evictionUnit) []fleet.Victim {

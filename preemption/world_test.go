@@ -23,7 +23,7 @@ type world struct {
 }
 
 type site struct {
-	name string
+	name, rack string
 	// capacity and hidden are per node. Hidden usage belongs to no named workload.
 	capacity, hidden []fleet.Resources
 	totalsOnly       bool
@@ -89,6 +89,48 @@ func newWorld(seed uint64) *world {
 	}
 	for i := range w.sites {
 		w.size(d, i)
+	}
+	return w
+}
+
+// newTangledWorld has several replicas to seat on full nodes that gangs, budgets and elastic workloads tie together.
+func newTangledWorld(seed uint64) *world {
+	w := &world{kinds: map[string]bool{}}
+	d := dice{Rand: rand.New(rand.NewPCG(seed, 5)), kinds: w.kinds}
+	d.resources = []string{"cpu", "example.com/gpu"}[:1+d.IntN(2)]
+	w.allowed, w.options.ViolateBudgets = d.Int32N(4), d.IntN(3) == 0
+	w.preemptor = workload("urgent", 3, 2+d.Int32N(4), d.amounts(2, 4))
+	if d.IntN(4) == 0 {
+		w.preemptor.Topology.Required = "rack"
+	}
+	for i := range 1 + d.IntN(4) {
+		count := 1 + d.IntN(3)
+		w.sites = append(w.sites, site{
+			name: fmt.Sprint("t", i), rack: fmt.Sprint(d.IntN(2)), capacity: make([]fleet.Resources, count), hidden: make([]fleet.Resources, count),
+		})
+	}
+	for _, i := range d.Perm(8 + d.IntN(3)) {
+		e := entry{site: d.IntN(len(w.sites)), Running: fleet.Running{
+			ID: id(fmt.Sprint("w", i)), Priority: d.Int32N(3), Replicas: 1, Requests: d.amounts(1, 4),
+			StartTime: now.Add(-time.Duration(1+d.IntN(3)) * time.Minute),
+		}}
+		e.Namespace, e.Gang = []string{"ml", "web"}[d.IntN(2)], []string{"", "", "red", "blue"}[d.IntN(4)]
+		if d.IntN(2) == 0 {
+			e.Budgets = []string{"pdb"}
+		}
+		if d.IntN(8) == 0 {
+			e.Replicas, e.MinReplicas = 2, new(1+d.Int32N(2))
+		}
+		nodes := w.sites[e.site].capacity
+		for range 1 + d.IntN(6)/5 { // Some workloads have pods on two nodes.
+			e.node = d.IntN(len(nodes))
+			w.entries, nodes[e.node] = append(w.entries, e), nodes[e.node].Add(e.Requests.Times(int64(e.Replicas)))
+		}
+	}
+	for _, s := range w.sites {
+		for i := range s.capacity {
+			s.capacity[i] = s.capacity[i].Add(d.amounts(0, 1))
+		}
 	}
 	return w
 }
@@ -196,7 +238,7 @@ func (w *world) build(tb testing.TB, gone []int32, shuffle *rand.Rand) *scene {
 
 func (w *world) report(index int, gone []int32) *fleet.Report {
 	s := &w.sites[index]
-	report, used := &fleet.Report{Allocatable: s.stated, Used: s.unplaced}, slices.Clone(s.hidden)
+	report, used := &fleet.Report{Labels: map[string]string{"rack": s.rack}, Allocatable: s.stated, Used: s.unplaced}, slices.Clone(s.hidden)
 	for i, e := range w.entries {
 		if e.Replicas -= gone[i]; e.site == index && !e.held && e.Replicas > 0 {
 			if !s.totalsOnly {

@@ -6,6 +6,8 @@ import (
 	"strconv"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/berth/berth/fleet"
 )
 
 // The format says what a build must understand to use a store.
@@ -22,11 +24,19 @@ import (
 const (
 	// format1 is what a new store starts with.
 	format1 = 1
-	// format2 adds reports that are split into parts.
+	// format2 adds reports that are split into parts, and workloads with a topology.
 	format2 = 2
 	// latestFormat is the highest that this build can read.
 	latestFormat = format2
 )
+
+// formatOf returns the lowest format that can hold a workload. A build that skipped its topology would place it across racks.
+func formatOf(w *fleet.Workload) int {
+	if w.Topology != (fleet.Topology{}) {
+		return format2
+	}
+	return format1
+}
 
 // formatRecord is the format key. Its value is zero if the key is absent.
 type formatRecord struct{ value int }

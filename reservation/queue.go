@@ -72,8 +72,14 @@ type entryRecord struct {
 }
 
 func (r entryRecord) path() string            { return pathOf(entries, r.id.Namespace, r.id.Name, r.id.Kind) }
-func (entryRecord) minFormat() int            { return format1 }
 func (r entryRecord) encode() ([]byte, error) { return encode(r.value) }
+
+func (r entryRecord) minFormat() int {
+	if r.value == nil {
+		return format1
+	}
+	return formatOf(&r.value.Workload)
+}
 
 func (r entryRecord) apply(e *editor) record {
 	q, undo := &e.next.queue, entryRecord{id: r.id}

@@ -28,7 +28,13 @@ func (r reservationRecord) path() string {
 	return idPath(reservations, r.id)
 }
 
-func (reservationRecord) minFormat() int            { return format1 }
+func (r reservationRecord) minFormat() int {
+	if r.value == nil {
+		return format1
+	}
+	return formatOf(&r.value.Workload)
+}
+
 func (r reservationRecord) encode() ([]byte, error) { return encode(r.value) }
 
 func (r reservationRecord) apply(e *editor) record {

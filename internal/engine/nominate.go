@@ -46,11 +46,11 @@ func (e *Engine) nominate(ctx context.Context, tx *reservation.Tx, plan *Plan) (
 	now := e.now()
 	spendBudgets(tx, plan.proposal.Victims, now)
 	e.logPreemption(ctx, tx, plan)
-	marks := e.cancelReservations(ctx, tx, plan)
 
-	view = tx.View()
-	r := view.Ask(req.Workload, req.Advance).Nominate(decision.Assignments, marks, now, now.Add(req.lifetime()))
-	r.Terms, r.Optimal, r.Delegated = req.terms(view), plan.proposal.Optimal, req.Eviction.Required != nil
+	// Its seats are chosen before any reservation is cancelled, since that moves the others onto the nodes that were cleared.
+	r := tx.View().Ask(req.Workload, req.Advance).Nominate(decision.Assignments, plan.proposal.Victims, now, now.Add(req.lifetime()))
+	r.Victims = e.cancelReservations(ctx, tx, plan)
+	r.Terms, r.Optimal, r.Delegated = req.terms(tx.Records()), plan.proposal.Optimal, req.Eviction.Required != nil
 	r.Terms.Targets = nil // A nomination is never repeated, and the list can be long.
 	if old != nil && old.Workload.ID != r.Workload.ID {
 		tx.Delete(old)

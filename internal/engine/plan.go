@@ -187,6 +187,7 @@ func (p *Plan) preempting() Decision {
 func (p *Plan) refusal() Decision {
 	decision := p.decision(Unschedulable, nil)
 	decision.Reason, decision.RetryAt = p.proposal.Refusal, p.proposal.RetryAt
+	decision.Optimal = p.proposal.Optimal || p.proposal.Refusal == ""
 	if p.placement.Refusal != "" {
 		decision.Reason = p.placement.Refusal + "; " + decision.Reason
 	}

@@ -130,7 +130,7 @@ func (w *Waiter) dependsOnOthers() bool {
 
 // dividesByRule reports whether a workload's placement depends on which targets are eligible, as with weights or a spread.
 func dividesByRule(w *fleet.Workload) bool {
-	return w.Placement.ReplicaScheduling != nil || len(w.Placement.SpreadConstraints) > 0 || len(w.Placement.ClusterAffinities) > 0
+	return w.Topology.Required != "" || w.Placement.ReplicaScheduling != nil || len(w.Placement.SpreadConstraints) > 0 || len(w.Placement.ClusterAffinities) > 0
 }
 
 // opensOtherTargets covers a target that drops out of a workload's division, a peer that it

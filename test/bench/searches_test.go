@@ -3,6 +3,8 @@ package bench
 import (
 	"context"
 	"fmt"
+	"runtime"
+	"syscall"
 	"testing"
 	"time"
 
@@ -19,7 +21,7 @@ func preemptor(name string, replicas int32, requests fleet.Resources) *fleet.Wor
 	return w
 }
 
-// longSearch is a request that takes seconds, on full nodes.
+// longSearch is a request that is hard to find victims for, on full nodes.
 type longSearch struct {
 	name        string
 	nodes, pods int
@@ -31,6 +33,11 @@ var longSearches = []longSearch{
 	{"384 replicas on 400 nodes", 400, 8, 384, func(int, *fleet.Report, *fleet.Workload) {}},
 	{"64 replicas under one budget", 5000, podsPerNode, 64, func(_ int, report *fleet.Report, _ *fleet.Workload) {
 		for _, r := range report.Running {
+			r.Budgets = []string{"all"}
+		}
+	}},
+	{"64 replicas, with half of the pods under one budget", 5000, podsPerNode, 64, func(_ int, report *fleet.Report, _ *fleet.Workload) {
+		for _, r := range report.Running[:podsPerNode/2] {
 			r.Budgets = []string{"all"}
 		}
 	}},
@@ -48,18 +55,22 @@ var longSearches = []longSearch{
 	}},
 }
 
+func (search longSearch) fleet(t *testing.T) (*engine.Engine, *fleet.Workload) {
+	reports, w := nodeReports(search.nodes, search.pods, true), preemptor("large", search.replicas, resources("cpu=4,memory=8Gi"))
+	for node := range search.nodes {
+		search.prepare(node, reports[nodeName(node)], w)
+	}
+	reports["spare"] = &fleet.Report{Allocatable: resources("cpu=1,memory=1Gi")}
+	e, budget := newEngine(t, reports, 0), fleet.BudgetID{Namespace: "default", Name: "all"}
+	e.Observe(reservation.Observation{Budgets: map[fleet.BudgetID]fleet.Budget{budget: {BudgetID: budget, DisruptionsAllowed: 100}}})
+	return e, w
+}
+
 // TestReserveBesideALongSearch reserves again and again while dry runs follow each other, and then hangs up on one.
 func TestReserveBesideALongSearch(t *testing.T) {
 	measurement(t)
 	for _, search := range longSearches {
-		reports, w := nodeReports(search.nodes, search.pods, true), preemptor("large", search.replicas, resources("cpu=4,memory=8Gi"))
-		for node := range search.nodes {
-			search.prepare(node, reports[nodeName(node)], w)
-		}
-		reports["spare"] = &fleet.Report{Allocatable: resources("cpu=1,memory=1Gi")}
-		e, budget := newEngine(t, reports, 0), fleet.BudgetID{Namespace: "default", Name: "all"}
-		e.Observe(reservation.Observation{Budgets: map[fleet.BudgetID]fleet.Budget{budget: {BudgetID: budget, DisruptionsAllowed: 100}}})
-
+		e, w := search.fleet(t)
 		ctx, hangUp := context.WithCancel(t.Context())
 		stopped := make(chan struct{})
 		go func() {
@@ -82,6 +93,33 @@ func TestReserveBesideALongSearch(t *testing.T) {
 		state("the slowest reserve beside "+search.name, figure(milliseconds(slowest), "ms"), "≤ 500 ms")
 		state("that search's end after its caller's", figure(milliseconds(time.Since(hungUp)), "ms"), "≤ 1000 ms")
 	}
+}
+
+// TestLongSearches measures each of the searches alone.
+func TestLongSearches(t *testing.T) {
+	measurement(t)
+	for _, search := range longSearches {
+		e, w := search.fleet(t)
+		runtime.GC()
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		started := cpuTime()
+		decision := must(e.Schedule(t.Context(), engine.Request{Workload: w, DryRun: true}))
+		took := cpuTime() - started
+		runtime.ReadMemStats(&after)
+		answer := fmt.Sprintf("%s: %s, %d victims, proved: %t", search.name, decision.Outcome, len(decision.Victims), decision.Optimal)
+		state(answer, figure(took.Seconds(), "CPU s"), "≤ 2 CPU s")
+		state("all that it allocates", figure(float64(after.TotalAlloc-before.TotalAlloc)/(1<<20), "MiB"), "≤ 500 MiB")
+	}
+}
+
+// cpuTime includes that of the garbage collector.
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		panic(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }

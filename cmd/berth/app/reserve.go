@@ -27,6 +27,7 @@ type reserveOptions struct {
 	namespace, file    string
 	replicas, priority int32
 	requests, targets  []string
+	topology           fleet.Topology
 	ttl                time.Duration
 	dryRun             bool
 }
@@ -52,6 +53,8 @@ func newReserveCommand() *cobra.Command {
 	flags.StringArrayVar(&o.requests, "requests", nil, "`list` of what each pod takes, such as cpu=4,memory=16Gi")
 	flags.Int32Var(&o.priority, "priority", 0, "only a higher priority can preempt the reservation")
 	flags.StringSliceVar(&o.targets, "target", nil, "`names` of the targets to choose from (default all)")
+	flags.StringVar(&o.topology.Required, "topology", "", "`label` of targets, such as rack; all the room is within one value of it")
+	flags.StringVar(&o.topology.Preferred, "preferred-topology", "", "`label` of targets; the room is on as few values of it as possible")
 	flags.DurationVar(&o.ttl, "ttl", time.Hour, "how long the room is held, up to 720h")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "say where the room would be, and hold nothing")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("target",
@@ -125,6 +128,7 @@ func (o *reserveOptions) request(w *openapi.Workload, flags *pflag.FlagSet, args
 	if flags.Changed("replicas") {
 		w.Replicas = &o.replicas
 	}
+	w.Topology.Required, w.Topology.Preferred = cmp.Or(o.topology.Required, w.Topology.Required), cmp.Or(o.topology.Preferred, w.Topology.Preferred)
 	if flags.Changed("priority") {
 		w.Priority = o.priority
 	}
