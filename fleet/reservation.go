@@ -92,6 +92,8 @@ type Write struct {
 	// Attempts counts the sends that the API server has not refused. It is 0 once the
 	// write is seen, and the hold only waits for the reports to count it.
 	Attempts int32 `json:"attempts"`
+	// SlotOf names the gang's reservation that the room was taken from, and goes back to if the write does not land.
+	SlotOf *ID `json:"slotOf,omitzero"`
 }
 
 // On returns the assignment on a target, or nil. A nil reservation has none.

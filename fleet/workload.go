@@ -18,6 +18,9 @@ const ClusterScope = "_"
 // kindPod is the kind of a workload that kube-scheduler places, and berth only checks.
 const kindPod = "Pod"
 
+// KindGang is the kind of the reservations that berth makes for the pods of a gang.
+const KindGang = "Gang"
+
 // ID names a workload. Workloads of different kinds never collide.
 type ID struct {
 	Kind      string `json:"kind"`

@@ -51,6 +51,8 @@ func (s *search) keyOf(m *locatedTenant) groupKey {
 	switch {
 	case r != nil && r.State == fleet.Nominated:
 		return groupKey{kind: nominationGroup, id: r.Workload.ID}
+	case r != nil && r.Advance && m.Kind == fleet.KindGang && m.Gang != "":
+		return gangKey(m.Namespace, m.Gang) // Its slots go with the members that are bound already.
 	case r != nil && r.Advance:
 		return groupKey{kind: advanceGroup, id: r.Workload.ID}
 	}

@@ -73,6 +73,27 @@ func noteFields(v reflect.Value, set map[string]bool) {
 	}
 }
 
+// laterFields are the stored fields that format 1 does not have, each with what keeps a build that skips it from over-committing.
+var laterFields = map[string]string{
+	"Workload.Topology":   "it raises the format",
+	"Topology.Required":   "it raises the format",
+	"Topology.Preferred":  "it raises the format",
+	"Running.GraceEndsAt": "without it, a nomination only waits longer",
+	"Write.SlotOf":        "without it, a failed bind frees its room instead of returning it to the gang",
+	"Model.Below":         "only watched clusters have it, and those are not stored",
+}
+
+func TestATopologyRaisesTheFormat(t *testing.T) {
+	t.Parallel()
+	for topology, want := range map[fleet.Topology]int{{}: format1, {Required: "rack"}: format2, {Preferred: "rack"}: format2} {
+		w := fleet.Workload{Topology: topology}
+		reserved, queued := reservationRecord{value: &fleet.Reservation{Workload: w}}, entryRecord{value: &Entry{Workload: w}}
+		if reserved.minFormat() != want || queued.minFormat() != want {
+			t.Errorf("%+v needs the formats %d and %d, want %d", topology, reserved.minFormat(), queued.minFormat(), want)
+		}
+	}
+}
+
 func TestFormatOneHasEveryStoredFieldAndLosesNone(t *testing.T) {
 	t.Parallel()
 	set, collections := map[string]bool{}, map[string]bool{}
@@ -91,8 +112,8 @@ func TestFormatOneHasEveryStoredFieldAndLosesNone(t *testing.T) {
 		}
 	}
 	for field, isSet := range set {
-		if !isSet {
-			t.Errorf("the fixture never sets %s", field)
+		if !isSet && laterFields[field] == "" {
+			t.Errorf("the fixture never sets %s; if it is new, raise the format or say in laterFields why not", field)
 		}
 	}
 	if got, want := slices.Sorted(maps.Keys(collections)), []string{nominations, entries, reservations, spending, targets, watermarks}; !slices.Equal(got, want) {

@@ -17,7 +17,11 @@ type PreemptCall struct {
 	// Victims has the nodes where the scheduler's own rules would admit the pod, each
 	// with the UIDs of the pods that the scheduler would evict there.
 	Victims map[string][]string `json:"victims"`
-	AskedAt time.Time           `json:"askedAt"`
+	// Suitable and Refused are for the members of a gang, in place of Victims: the nodes that the
+	// scheduler has offered or named so far, and those whose room it would not use. Both are sorted.
+	Suitable []string  `json:"suitable,omitempty"`
+	Refused  []string  `json:"refused,omitempty"`
+	AskedAt  time.Time `json:"askedAt"`
 }
 
 // PreemptCalls returns the stored calls, by pod. The map must not be changed.

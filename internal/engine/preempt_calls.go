@@ -23,7 +23,7 @@ func (e *Engine) RememberPreemptCall(ctx context.Context, pod fleet.ID, call *re
 	if stored == nil && call == nil {
 		return nil
 	}
-	if stored != nil && call != nil && call.AskedAt.Sub(stored.AskedAt) < preemptCallRefresh && maps.EqualFunc(stored.Victims, call.Victims, slices.Equal) {
+	if stored != nil && call != nil && call.AskedAt.Sub(stored.AskedAt) < preemptCallRefresh && sayTheSame(stored, call) {
 		return nil
 	}
 	// The scheduler waits for this, and the call matters all the more if it has hung up.
@@ -33,4 +33,8 @@ func (e *Engine) RememberPreemptCall(ctx context.Context, pod fleet.ID, call *re
 		tx.PutPreemptCall(pod, call)
 		return nil
 	})
+}
+
+func sayTheSame(a, b *reservation.PreemptCall) bool {
+	return maps.EqualFunc(a.Victims, b.Victims, slices.Equal) && slices.Equal(a.Suitable, b.Suitable) && slices.Equal(a.Refused, b.Refused)
 }

@@ -43,6 +43,8 @@ type Write struct {
 	After  []fleet.Assignment
 	// ResourceVersion is that of the object, on which alone the write can land.
 	ResourceVersion uint64
+	// TakesSlotOf names the gang's reservation that gives up a slot for a pod's bind, or is nil.
+	TakesSlotOf *fleet.ID
 }
 
 // HoldWrite holds room for a write, or refuses it. Only added replicas can be refused:
@@ -67,7 +69,7 @@ func (e *Engine) HoldWrite(ctx context.Context, w Write) error {
 func (e *Engine) holdWrite(ctx context.Context, tx *reservation.Tx, w Write) error {
 	var write *fleet.Write
 	if e.source != nil { // With pushed reports, nothing would ever see it land.
-		write = &fleet.Write{ResourceVersion: w.ResourceVersion, Attempts: 1}
+		write = &fleet.Write{ResourceVersion: w.ResourceVersion, Attempts: 1, SlotOf: w.TakesSlotOf}
 	}
 	// An earlier write with the same precondition may land instead of this one, so its room stays held too.
 	var rival []fleet.Assignment
@@ -76,6 +78,7 @@ func (e *Engine) holdWrite(ctx context.Context, tx *reservation.Tx, w Write) err
 		if open.Write.ResourceVersion > w.ResourceVersion {
 			return ErrStaleWrite
 		}
+		write.SlotOf = open.Write.SlotOf
 		if open.Write.ResourceVersion == w.ResourceVersion && open.Write.Attempts > 0 {
 			rival = open.Assignments
 			write.Attempts += open.Write.Attempts
@@ -83,6 +86,16 @@ func (e *Engine) holdWrite(ctx context.Context, tx *reservation.Tx, w Write) err
 			if view.Ask(&open.Workload, false).Cost().Covers(view.Ask(w.Workload, false).Cost()) {
 				kept = union(kept, rival)
 			}
+		}
+	}
+	// If the pod has a hold, an earlier write has taken the slot already.
+	if w.TakesSlotOf != nil && view.Reservation(w.Workload.ID) == nil {
+		covered, err := takeSlot(tx, w)
+		if err != nil {
+			return err
+		}
+		if covered {
+			kept = w.After
 		}
 	}
 	added := slices.DeleteFunc(slices.Clone(w.After), func(wanted fleet.Assignment) bool {
@@ -165,9 +178,10 @@ func (e *Engine) WriteFailed(ctx context.Context, id fleet.ID, resourceVersion u
 			e.expireNow(tx, r)
 		case r.Write.Attempts <= 1:
 			e.end(ctx, tx, r, "write refused")
+			returnSlot(tx, r)
 		default:
 			open := r.Clone()
-			open.Write = &fleet.Write{ResourceVersion: resourceVersion, Attempts: r.Write.Attempts - 1}
+			open.Write = &fleet.Write{ResourceVersion: resourceVersion, Attempts: r.Write.Attempts - 1, SlotOf: r.Write.SlotOf}
 			tx.Put(open)
 		}
 		return nil
@@ -196,7 +210,7 @@ type Correction struct {
 	ExpiresAt   time.Time
 	// Watermarks are how far the watches were read that show what is no longer held.
 	Watermarks map[string]uint64
-	// EndsNomination says that the workload has all that it was nominated for.
+	// EndsNomination says that the write has landed, and so the workload has all that it was nominated for.
 	EndsNomination bool
 }
 
@@ -215,6 +229,9 @@ func (e *Engine) settleWrites(ctx context.Context, view *reservation.View) (time
 		}
 		if c.Workload == nil {
 			e.end(ctx, tx, c.Replaces, c.Cause)
+			if !c.EndsNomination {
+				returnSlot(tx, c.Replaces)
+			}
 		} else {
 			e.holdUnchecked(tx, c.Workload, c.Assignments, &fleet.Write{ResourceVersion: c.Workload.Version}, c.ExpiresAt)
 		}

@@ -83,9 +83,13 @@ func (s *Source) reserveAndBind(ctx context.Context, p *pod, node string, deadli
 	if err := s.finishGangs(ctx, p.running.ID); err != nil {
 		return err
 	}
+	slots, err := s.slotsToTake(ctx, p)
+	if err != nil {
+		return err
+	}
 	write := engine.Write{
 		Request: engine.Request{Workload: w, TTL: s.fenceAfter},
-		After:   []fleet.Assignment{{Target: node, Replicas: 1}}, ResourceVersion: p.version,
+		After:   []fleet.Assignment{{Target: node, Replicas: 1}}, ResourceVersion: p.version, TakesSlotOf: slots,
 	}
 	if err := s.engine.HoldWrite(ctx, write); err != nil {
 		return err

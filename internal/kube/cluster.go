@@ -39,6 +39,7 @@ type cluster struct {
 	// version is how far the pods have been read.
 	version uint64
 	devices clusterDevices
+	gangs   clusterGangs
 }
 
 func newCluster(client kubernetes.Interface, log *zap.Logger, changed publisher) *cluster {
@@ -48,6 +49,7 @@ func newCluster(client kubernetes.Interface, log *zap.Logger, changed publisher)
 		pods:    map[types.NamespacedName]*pod{},
 		bound:   map[string][]*fleet.Running{},
 		budgets: map[string]map[string]budget{},
+		gangs:   newClusterGangs(),
 	}
 	c.devices.init()
 	c.feeds = []*feed.Feed{
@@ -118,9 +120,14 @@ func (c *cluster) applyPods(change feed.Change[*pod]) {
 		touched = sets.KeySet(c.bound)
 		clear(c.pods)
 		clear(c.bound)
+		clear(c.gangs.members)
 	}
 	for _, p := range change.Put {
 		p.running.Budgets = c.covering(p)
+		if p.member != nil {
+			p.running.Gang = c.gangs.victimGangOf(p.member)
+		}
+		c.gangs.index(c.pods[p.key()], p)
 		if old := c.pods[p.key()]; old != nil && reflect.DeepEqual(old.running, p.running) {
 			p.running = old.running
 		} else {
@@ -131,6 +138,7 @@ func (c *cluster) applyPods(change feed.Change[*pod]) {
 	}
 	for _, p := range change.Deleted {
 		c.unbind(c.pods[p.key()], touched)
+		c.gangs.index(c.pods[p.key()], nil)
 		delete(c.pods, p.key())
 	}
 	c.version = change.ResourceVersion

@@ -49,6 +49,9 @@ func (s *Source) Progress(snapshot *fleet.Snapshot, r *fleet.Reservation, now ti
 			return progress
 		}
 	}
+	if isGangSlots(r.Workload.ID) && !s.gangStillAsks(snapshot, r) {
+		return waiting.Progress{} // Its waiter is about to end the nomination, or to make another.
+	}
 	if !begun && slices.ContainsFunc(staying, func(v victim) bool { return v.pod.isSpared(now) }) {
 		// Only now that the watch shows the pod as spared will the next search pass it over.
 		progress.Abandon = "the API server refuses to evict a victim"
@@ -70,6 +73,9 @@ func (s *Source) Progress(snapshot *fleet.Snapshot, r *fleet.Reservation, now ti
 // Announce implements [waiting.Evictor].
 func (s *Source) Announce(ctx context.Context, nomination *fleet.Reservation) {
 	events.Recorder{Client: s.client, Log: s.log}.Record(ctx, events.OfPodPreemption(nomination, s.engine.Now())...)
+	if isGangSlots(nomination.Workload.ID) {
+		s.tellOfVictims(nomination)
+	}
 }
 
 // victimsOf returns the victims that run on, those under a budget first. begun says that one has left or is leaving, so

@@ -107,6 +107,13 @@ func (x *Extender) Filter(ctx context.Context, o *Offer) *extenderv1.ExtenderFil
 		return &extenderv1.ExtenderFilterResult{Error: errorText(err)}
 	}
 	failed := o.failures()
+	var gang admission
+	if x.source != nil {
+		gang = x.source.admissionOf(o.cycle.Snapshot, memberOf(o.args.Pod, o.cycle.Workload))
+	}
+	if gang.pod != nil {
+		gang.narrow(o.cycle.Snapshot, o.names, failed)
+	}
 	passed := o.names
 	if len(failed) > 0 {
 		passed = slices.DeleteFunc(slices.Clone(o.names), func(name string) bool { return failed[name] != "" })
@@ -123,8 +130,13 @@ func (x *Extender) Filter(ctx context.Context, o *Offer) *extenderv1.ExtenderFil
 	case len(passed) > 0:
 		x.source.takeTurn(o.cycle)
 		x.source.notePassed(ctx, w.ID)
+		if gang.held {
+			x.source.noteAdmitted(ctx, o.cycle.Snapshot, gang, o.names)
+		}
+	case gang.held:
+		x.source.noteSuitable(ctx, o.cycle.Snapshot, gang, o.names, nil)
 	default:
-		x.source.noteRejected(w, o.names)
+		x.source.noteRejected(w, slices.DeleteFunc(slices.Clone(o.names), func(node string) bool { return failed[node] == outsideGangDomain }))
 		x.source.explainRejection(o.cycle)
 	}
 	return result

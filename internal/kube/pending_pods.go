@@ -152,7 +152,8 @@ func (p *pendingPods) amendHistory(id fleet.ID, change func(*podHistory)) {
 }
 
 // FollowWaiters implements [engine.Source]. Each replica serves the pods that it was asked about.
-func (s *Source) FollowWaiters(list *waiting.List, view *reservation.View, _ bool, now time.Time) {
+func (s *Source) FollowWaiters(list *waiting.List, view *reservation.View, leading bool, now time.Time) {
+	s.followGangs(list, view, leading, now)
 	if now.Sub(s.pending.adoptedAt) >= adoptEvery {
 		s.pending.adoptedAt = now
 		s.adopt(view)
@@ -226,6 +227,9 @@ func (s *Source) waiterOf(pending *pendingPod) *waiting.Waiter {
 		switch {
 		case p == nil || !p.waits():
 			return waiting.Result{}, waiting.ErrStale
+		case s.admissionOf(attempt.Snapshot, p).held:
+			s.pending.forget(pending) // Its gang waits for it.
+			return blocked, nil
 		case pending.callIsStored && s.engine.Latest().PreemptCalls()[id] == nil:
 			// The scheduler has since found the pod a node or victims, and has told another replica.
 			s.pending.forget(pending)

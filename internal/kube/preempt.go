@@ -30,6 +30,9 @@ func (x *Extender) Preempt(ctx context.Context, args *extenderv1.ExtenderPreempt
 	switch {
 	case err != nil:
 	case x.source != nil:
+		if declined := x.source.limitPreemptCall(ctx, view.Snapshot, memberOf(args.Pod, w), call); declined {
+			return &extenderv1.ExtenderPreemptionResult{NodeNameToMetaVictims: map[string]*extenderv1.MetaVictims{}}, nil
+		}
 		p.pods, p.podHistory, p.ttl = x.source.cluster, x.source.pending.historyOf(w.ID), x.source.nominationTTL
 		answer, err = x.choose(ctx, view.Snapshot, p)
 		if err == nil {

@@ -28,6 +28,8 @@ func protectionOf(p *corev1.Pod) fleet.Protection {
 	protection.Pinned = controllerOf(p).Kind == "DaemonSet"
 	if protection.Gang == "" {
 		protection.MinReplicas = nil // a pod alone cannot shrink
+	} else {
+		protection.Gang += lwsGroupOf(p)
 	}
 	return protection
 }

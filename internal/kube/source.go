@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -33,6 +34,8 @@ type Config struct {
 	FenceAfter time.Duration
 	// NominationTTL is how long a pod's nomination lasts. 0 means [engine.DefaultTTL].
 	NominationTTL time.Duration
+	// GangTimeout is how long a gang that has its slots may take to be bound. 0 means [DefaultGangTimeout].
+	GangTimeout time.Duration
 	// MinRuntime is the server's, so that an Event can name it.
 	MinRuntime time.Duration
 	Logger     *zap.Logger
@@ -44,6 +47,8 @@ type Source struct {
 	client        kubernetes.Interface
 	cluster       *cluster
 	pending       pendingPods
+	gangs         gangWaiters
+	gangTimeout   time.Duration
 	deviceTurn    atomic.Pointer[deviceTurn]
 	events        *events.Queue
 	fenceAfter    time.Duration
@@ -58,13 +63,19 @@ func NewSource(config Config) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
+	untyped, err := dynamic.NewForConfig(config.REST)
+	if err != nil {
+		return nil, err
+	}
 	s := &Source{
 		engine: config.Engine, client: client, events: events.NewQueue(events.Recorder{Client: client, Log: config.Logger}),
 		fenceAfter: config.FenceAfter, nominationTTL: config.NominationTTL, minRuntime: config.MinRuntime, log: config.Logger,
+		gangTimeout: cmp.Or(config.GangTimeout, DefaultGangTimeout),
 	}
 	s.cluster = newCluster(client, config.Logger, s.publish)
 	s.cluster.watchBudgets(client, config.Logger)
 	s.cluster.watchDevices(client, config.Logger)
+	s.cluster.watchGangs(client, untyped, config.Logger)
 	s.pending.byID, s.pending.histories = map[fleet.ID]*pendingPod{}, map[fleet.ID]podHistory{}
 	return s, config.Engine.Attach(s)
 }
@@ -122,6 +133,9 @@ func (s *Source) CanEvict(t *fleet.Tenant) bool {
 func (s *Source) Pending(_ context.Context, id fleet.ID) (engine.Request, bool, error) {
 	id.Kind = cmp.Or(id.Kind, KindPod)
 	if p, _ := s.cluster.pod(id); p != nil && p.waits() {
+		if req, withGang := s.pendingWithGang(s.engine.Latest().Snapshot, p); withGang {
+			return req, true, nil
+		}
 		return engine.Request{Workload: s.withDevices(p.pending, p.claims)}, true, nil
 	}
 	return engine.Request{}, false, nil

@@ -80,6 +80,8 @@ type pod struct {
 	labels  labelSet
 	owner   unique.Handle[Owner]
 	claims  *devices.PodClaims
+	// member is nil unless the pod names a gang.
+	member *gangMember
 	// pending and constraints are set until the pod is bound.
 	pending     *fleet.Workload
 	constraints *podConstraints
@@ -111,7 +113,7 @@ func podOf(p *corev1.Pod) *pod {
 	if p.DeletionTimestamp != nil {
 		kept.running.GraceEndsAt = p.DeletionTimestamp.UTC()
 	}
-	kept.claims = devices.PodClaimsOf(p)
+	kept.claims, kept.member = devices.PodClaimsOf(p), gangMemberOf(p, w)
 	if p.Status.StartTime != nil {
 		kept.running.StartTime = p.Status.StartTime.UTC()
 	}

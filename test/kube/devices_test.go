@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"reflect"
-	goruntime "runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -45,7 +43,7 @@ func TestDevices(t *testing.T) {
 	started.ApplyShippedRBAC(t)
 	c := &deviceCluster{&cluster{started.APIServer}, started.Kubelet}
 	c.createClass(t)
-	for _, scenario := range []func(*testing.T, *deviceCluster){
+	runEach(t, c, c.reset,
 		everyWayOfAskingIsCountedOnce,
 		reservedDevicesGoOnlyToClaimants,
 		whatCannotBeCountedIsBound,
@@ -55,13 +53,7 @@ func TestDevices(t *testing.T) {
 		lateRightsArePickedUp,
 		lateAPIIsPickedUp,
 		ignoredResourceIsNotCounted,
-	} {
-		name := goruntime.FuncForPC(reflect.ValueOf(scenario).Pointer()).Name()
-		t.Run(name[strings.LastIndex(name, ".")+1:], func(t *testing.T) {
-			c.reset(t)
-			scenario(t, c)
-		})
-	}
+	)
 }
 
 func (c *deviceCluster) createClass(t *testing.T) {

@@ -24,11 +24,17 @@ func runScenarios(t *testing.T, scenarios ...func(*testing.T, *cluster)) {
 	t.Helper()
 	api := harness.StartAPIServer(t)
 	api.ApplyShippedRBAC(t)
+	c := &cluster{api}
+	runEach(t, c, c.empty, scenarios...)
+}
+
+// runEach runs each scenario as a subtest of its name, after a reset of the cluster.
+func runEach[Cluster any](t *testing.T, c Cluster, reset func(*testing.T), scenarios ...func(*testing.T, Cluster)) {
+	t.Helper()
 	for _, scenario := range scenarios {
 		name := runtime.FuncForPC(reflect.ValueOf(scenario).Pointer()).Name()
 		t.Run(name[strings.LastIndex(name, ".")+1:], func(t *testing.T) {
-			c := &cluster{api}
-			c.empty(t)
+			reset(t)
 			scenario(t, c)
 		})
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/engine"
+	"github.com/berth/berth/internal/kube"
 	"github.com/berth/berth/policy"
 )
 
@@ -27,6 +28,7 @@ type serveOptions struct {
 	kubeconfig        string
 	members           []string
 	alwaysPlace       bool
+	gangTimeout       time.Duration
 	holdTTL           time.Duration
 	load              string
 	fenceAfter        time.Duration
@@ -63,6 +65,7 @@ func newServeCommand(plugins []policy.Factory) *cobra.Command {
 	flags.StringSliceVar(&o.members, "member", nil, "`CLUSTER=KUBECONFIG` of a Karmada member whose nodes to watch; repeat it for each")
 	flags.BoolVar(&o.alwaysPlace, "always-place", false, "replace karmada-scheduler's placement with berth's even when it fits")
 	flags.DurationVar(&o.holdTTL, "hold-ttl", engine.DefaultTTL, "how long the nomination of a pod lasts, and how long a placed binding is held if its cluster never reports it")
+	flags.DurationVar(&o.gangTimeout, "gang-timeout", kube.DefaultGangTimeout, "how long a gang of pods that has its room may take to be bound")
 	flags.StringVar(&o.profiles.File, "config", "", "`file` of policy profiles")
 	flags.StringVar(&o.load, "load", "", "`file` of targets to add at start-up, unless they are stored already")
 	flags.DurationVar(&o.fenceAfter, "fence-after", 10*time.Second, "how long a write to the API server may stay unseen before it is fenced")
@@ -88,6 +91,8 @@ func (o *serveOptions) complete() error {
 		return fmt.Errorf("--source: %q is not one of api, kubernetes, karmada", o.source)
 	case o.source != sourceKarmada && len(o.members) > 0:
 		return errors.New("--member needs --source karmada")
+	case o.gangTimeout <= 0:
+		return errors.New("--gang-timeout must be positive")
 	case o.holdTTL <= 0:
 		return errors.New("--hold-ttl must be positive")
 	case o.source != sourceAPI && o.load != "":

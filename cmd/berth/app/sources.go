@@ -64,7 +64,8 @@ func (o *serveOptions) newHooks(e *engine.Engine, servers apiServers, log *zap.L
 	switch o.source {
 	case sourceKubernetes:
 		cluster, err = kube.NewSource(kube.Config{
-			Engine: e, REST: servers.watched, FenceAfter: o.fenceAfter, NominationTTL: o.holdTTL, MinRuntime: o.profiles.Preemption.MinRuntime, Logger: log,
+			Engine: e, REST: servers.watched, FenceAfter: o.fenceAfter, NominationTTL: o.holdTTL, GangTimeout: o.gangTimeout,
+			MinRuntime: o.profiles.Preemption.MinRuntime, Logger: log,
 		})
 		h.work = append(h.work, cluster.Run)
 	case sourceKarmada:

@@ -21,6 +21,13 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
+  # For the sizes of gangs. Without these, only a gang whose pods state its size starts whole.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
   # To count devices. Without this berth works, but cannot reserve them.
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceslices, resourceclaims]

@@ -1,0 +1,87 @@
+package kube
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/events"
+)
+
+const (
+	reasonGangWaiting  = "GangWaiting"
+	reasonGangInvalid  = "GangInvalid"
+	reasonGangTimedOut = "GangTimedOut"
+
+	// quietFor is how long a gang waits before its members are told why. Most wait that long only for their controller to make them all.
+	quietFor = 3 * time.Second
+	// tellAgainAfter is how often they are told the same, since Events expire.
+	tellAgainAfter = 20 * time.Minute
+)
+
+// gangNotice is what a gang's members were told.
+type gangNotice struct {
+	reason, message string
+	members         int
+	at              time.Time
+}
+
+// tellWhyItWaits records an Event on each pending member, unless they have been told the same lately. It returns what they were last told.
+func (s *Source) tellWhyItWaits(g *gangState, last gangNotice, now time.Time) gangNotice {
+	if len(g.pending) == 0 || !g.isInvalid && now.Sub(g.pending[len(g.pending)-1].member.createdAt) < quietFor {
+		return last
+	}
+	notice := gangNotice{reason: reasonGangWaiting, members: len(g.pending), at: last.at}
+	switch {
+	case g.isInvalid:
+		notice.reason, notice.message = reasonGangInvalid, fmt.Sprintf("Gang %s cannot start: %s", g.id.Name, g.fault)
+	case g.fault != "":
+		notice.message = fmt.Sprintf("Gang %s waits, since %s", g.id.Name, g.fault)
+	case g.lacksMembers():
+		notice.message = fmt.Sprintf("Gang %s has %d of its %d members, and takes no room until all exist", g.id.Name, len(g.pending), g.size)
+	case g.step == findRoom && len(g.standing) == 0:
+		notice.message = fmt.Sprintf("Gang %s waits until there is room for all of %s", g.id.Name, g.describeNeeds())
+	default:
+		return last
+	}
+	if notice == last && now.Sub(last.at) < tellAgainAfter {
+		return last
+	}
+	for _, p := range g.pending {
+		s.warn(p.running.ID, notice.reason, notice.message)
+	}
+	notice.at = now
+	return notice
+}
+
+func (g *gangState) describeNeeds() string {
+	var needs []string
+	for _, req := range g.requests {
+		needs = append(needs, fmt.Sprintf("%d × %s", req.Workload.Replicas, requestsOf(req.Workload)))
+	}
+	text := strings.Join(needs, " and ")
+	if label := g.topology.Required; label != "" {
+		text += fmt.Sprintf(" within one value of the node label %q", label)
+	}
+	return text
+}
+
+// tellOfVictims tells a gang's members whom one of its nominations evicts.
+func (s *Source) tellOfVictims(nomination *fleet.Reservation) {
+	var names []string
+	for _, v := range nomination.Victims {
+		if v.Fate == fleet.Evict {
+			names = append(names, v.Namespace+"/"+v.Name)
+		}
+	}
+	if len(names) == 0 {
+		return
+	}
+	g := s.cluster.gang(s.engine.Latest().Snapshot, gangOfSlots(nomination.Workload.ID))
+	message := fmt.Sprintf("Gang %s gets its room by evicting pods of lower priority: %s", g.id.Name, events.Abridge(names))
+	for _, p := range slices.Concat(g.pending, g.placed) {
+		s.events.Add(events.New("v1", p.running.ID, s.engine.Now(), message, "Preempting", message))
+	}
+}

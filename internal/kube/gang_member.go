@@ -1,0 +1,190 @@
+package kube
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/berth/berth/fleet"
+)
+
+// A pod says with these labels or annotations how its gang starts.
+const (
+	gangSizeKey          = "berth.dev/gang-size"
+	topologyKey          = "berth.dev/topology"
+	preferredTopologyKey = "berth.dev/preferred-topology"
+
+	coschedulingLabel = "scheduling.x-k8s.io/pod-group"
+	lwsNameLabel      = "leaderworkerset.sigs.k8s.io/name"
+	lwsIndexLabel     = "leaderworkerset.sigs.k8s.io/group-index"
+	lwsSizeAnnotation = "leaderworkerset.sigs.k8s.io/size"
+)
+
+// gangID names the pods that start together.
+type gangID = types.NamespacedName
+
+// gangMember is what a pod says about its gang.
+type gangMember struct {
+	gang gangID
+	gangTerms
+	// podGroup and job are where the size comes from, if the pod states none. Either may be empty.
+	podGroup podGroupID
+	job      types.UID
+	// fault says what cannot be read, or is empty.
+	fault string
+
+	// workload is the pod's. Members that ask for the same have the same shape, and so can use one another's slots.
+	workload *fleet.Workload
+	shape    string
+
+	createdAt, boundAt, wokenAt, timedOutAt time.Time
+	nominatedNode                           string
+	// gated says that the pod has a scheduling gate, and so is not there for the scheduler yet.
+	gated bool
+	// refusedByScheduler says that the scheduler last gave the pod up for another cause than its gang.
+	refusedByScheduler bool
+}
+
+// gangTerms are what all the members of a gang must say alike. A number is 0 where it is not stated.
+type gangTerms struct {
+	size, minReplicas int32
+	topology          fleet.Topology
+}
+
+// gangMemberOf returns nil for a pod that names no gang.
+func gangMemberOf(p *corev1.Pod, w *fleet.Workload) *gangMember {
+	group := podGroupOf(p, w.Namespace)
+	if w.Gang == "" && group.Name == "" {
+		return nil
+	}
+	m := &gangMember{
+		podGroup: group, workload: w, shape: w.Fingerprint()[:8],
+		createdAt: p.CreationTimestamp.UTC(), nominatedNode: p.Status.NominatedNodeName, gated: len(p.Spec.SchedulingGates) > 0,
+	}
+	m.readTerms(p)
+	if owner := metav1.GetControllerOfNoCopy(p); owner != nil && owner.Kind == "Job" && owner.APIVersion == batchv1.SchemeGroupVersion.String() {
+		m.job = owner.UID
+	}
+	m.gang = gangID{Namespace: w.Namespace, Name: plainName(cmp.Or(w.Gang, group.Name))}
+	if m.size == 0 && group.Name == "" && m.job != "" {
+		// The size is one Job's. A CronJob gives each of its Jobs the same labels, and each starts by itself.
+		m.gang.Name += "." + fmt.Sprintf("%.8s", m.job)
+	}
+	// A time that cannot be read stays zero, as if the annotation were not there.
+	m.wokenAt, _ = time.Parse(time.RFC3339, p.Annotations[wakeAnnotation])
+	m.timedOutAt, _ = time.Parse(time.RFC3339, p.Annotations[timedOutAnnotation])
+	for _, condition := range p.Status.Conditions {
+		switch {
+		case condition.Type != corev1.PodScheduled:
+		case condition.Status == corev1.ConditionTrue:
+			m.boundAt = condition.LastTransitionTime.UTC()
+		default:
+			m.refusedByScheduler = !strings.Contains(condition.Message, waitsForGang)
+		}
+	}
+	return m
+}
+
+func podGroupOf(p *corev1.Pod, namespace string) podGroupID {
+	if group := p.Spec.SchedulingGroup; group != nil && group.PodGroupName != nil {
+		return podGroupID{kubernetesGroups, types.NamespacedName{Namespace: namespace, Name: *group.PodGroupName}}
+	}
+	return podGroupID{coschedulingGroups, types.NamespacedName{Namespace: namespace, Name: p.Labels[coschedulingLabel]}}
+}
+
+// lwsGroupOf returns what tells one group of a LeaderWorkerSet from the others, which have the same pod templates. It is empty for any other pod.
+func lwsGroupOf(p *corev1.Pod) string {
+	if index, found := p.Labels[lwsIndexLabel]; found {
+		return "." + p.Labels[lwsNameLabel] + "-" + index
+	}
+	return ""
+}
+
+func (m *gangMember) readTerms(p *corev1.Pod) {
+	sizeKey := gangSizeKey
+	if _, stated := m.declared(p, gangSizeKey); !stated && lwsGroupOf(p) != "" {
+		sizeKey = lwsSizeAnnotation
+	}
+	if text, stated := m.declared(p, sizeKey); stated {
+		m.size, _ = parseCount(text)
+		if m.size == 0 {
+			m.fault = fmt.Sprintf("%s is %.63q, which is not a number of pods from 1 up", sizeKey, text)
+		}
+	}
+	if text, stated := m.declared(p, minReplicasKey); stated {
+		least, readable := parseCount(text)
+		m.minReplicas = max(1, least)
+		if !readable {
+			m.fault = fmt.Sprintf("%s is %.63q, which is not a number of pods", minReplicasKey, text)
+		}
+	}
+	m.topology = fleet.Topology{Required: m.declaredLabelKey(p, topologyKey), Preferred: m.declaredLabelKey(p, preferredTopologyKey)}
+}
+
+// declared returns the value of a label or an annotation. It is a fault for the two to differ.
+func (m *gangMember) declared(p *corev1.Pod, key string) (text string, stated bool) {
+	label, labelled := p.Labels[key]
+	annotation, annotated := p.Annotations[key]
+	if labelled && annotated && label != annotation && key != minReplicasKey {
+		m.fault = fmt.Sprintf("%s is %.63q as a label, and %.63q as an annotation", key, label, annotation)
+	}
+	return cmp.Or(label, annotation), labelled || annotated
+}
+
+func (m *gangMember) declaredLabelKey(p *corev1.Pod, key string) string {
+	text, stated := m.declared(p, key)
+	if stated && len(validation.IsQualifiedName(text)) > 0 {
+		m.fault = fmt.Sprintf("%s is %.63q, which is not the key of a node label", key, text)
+	}
+	return text
+}
+
+// disagreement says how two members' terms differ, or is empty.
+func (t gangTerms) disagreement(other gangTerms) string {
+	switch {
+	case t.size != other.size:
+		return fmt.Sprintf("%s (%d and %d)", gangSizeKey, t.size, other.size)
+	case t.minReplicas != other.minReplicas:
+		return fmt.Sprintf("%s (%d and %d)", minReplicasKey, t.minReplicas, other.minReplicas)
+	case t.topology.Required != other.topology.Required:
+		return fmt.Sprintf("%s (%q and %q)", topologyKey, t.topology.Required, other.topology.Required)
+	case t.topology.Preferred != other.topology.Preferred:
+		return fmt.Sprintf("%s (%q and %q)", preferredTopologyKey, t.topology.Preferred, other.topology.Preferred)
+	}
+	return ""
+}
+
+// slotsID names the reservation for the members of one shape. No label can have that name, so no pod can claim it.
+func (m *gangMember) slotsID() fleet.ID {
+	return fleet.ID{Kind: fleet.KindGang, Namespace: m.gang.Namespace, Name: m.gang.Name + ":" + m.shape}
+}
+
+// isGangSlots tells the reservations that berth makes for gangs from any that a caller of the API has given that kind.
+func isGangSlots(id fleet.ID) bool {
+	return id.Kind == fleet.KindGang && strings.Contains(id.Name, ":")
+}
+
+// gangOfSlots is the reverse of [gangMember.slotsID].
+func gangOfSlots(id fleet.ID) gangID {
+	name, _, _ := strings.Cut(id.Name, ":")
+	return gangID{Namespace: id.Namespace, Name: name}
+}
+
+// plainName returns a gang's name, or a digest if it could not be part of a reservation's. An annotation can hold any text.
+func plainName(name string) string {
+	if plainNames.MatchString(name) {
+		return name
+	}
+	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(name)))
+}
+
+var plainNames = regexp.MustCompile(`^[\w.-]{1,200}$`)

@@ -1,0 +1,136 @@
+package kube
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
+
+	"github.com/berth/berth/internal/feed"
+)
+
+// members adds like pods of which the first few are bound, and returns the last.
+func (o *offline) members(name string, count, bound int, change func(*corev1.Pod)) (last *pod) {
+	for i := range count {
+		o.version++
+		p := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+			Namespace: "test", Name: fmt.Sprint(name, i), UID: types.UID(fmt.Sprint(name, i)), ResourceVersion: fmt.Sprint(o.version),
+		}}
+		if i < bound {
+			p.Spec.NodeName = "a"
+		}
+		change(p)
+		last = podOf(p)
+		o.cluster.applyPods(feed.Change[*pod]{Put: []*pod{last}, ResourceVersion: o.version})
+	}
+	return last
+}
+
+// needs says what a pod's gang asks for: a number of slots, or why none.
+func (o *offline) needs(p *pod) string {
+	g := o.cluster.gangOf(o.engine.Latest().Snapshot, p)
+	switch {
+	case g.fault != "":
+		return g.fault
+	case g.isWhole():
+		return "nothing"
+	case g.lacksMembers():
+		return "members"
+	}
+	var slots int32
+	for _, part := range g.parts(true) {
+		slots += part.slots
+	}
+	return fmt.Sprint(slots, " slots")
+}
+
+func withLabels(pairs ...string) func(*corev1.Pod) {
+	return func(p *corev1.Pod) {
+		for _, pair := range pairs {
+			key, value, _ := strings.Cut(pair, "=")
+			metav1.SetMetaDataLabel(&p.ObjectMeta, key, value)
+		}
+	}
+}
+
+func parse[T any](t *testing.T, text string) (object T) {
+	t.Helper()
+	check(t, yaml.UnmarshalStrict([]byte(text), &object))
+	return object
+}
+
+func TestAJobsGangNeedsWhatTheJobStillRuns(t *testing.T) {
+	for _, c := range []struct {
+		name, job   string
+		pods, bound int
+		labels      []string
+		want        string
+	}{
+		{"all there", "spec: {parallelism: 4, completions: 8}", 4, 0, nil, "4 slots"},
+		{"one still to come", "spec: {parallelism: 4, completions: 8}", 3, 0, nil, "members"},
+		{"fewer completions than parallelism", "spec: {parallelism: 4, completions: 2}", 2, 0, nil, "2 slots"},
+		{"the last pods", "{spec: {parallelism: 4, completions: 6}, status: {succeeded: 3, uncountedTerminatedPods: {succeeded: [x]}}}", 2, 0, nil, "2 slots"},
+		{"the last pods of a stated size", "{spec: {parallelism: 4, completions: 6}, status: {succeeded: 4}}", 2, 0, []string{gangSizeKey + "=4"}, "2 slots"},
+		{"failed indexes", "{spec: {parallelism: 4, completions: 6}, status: {failedIndexes: '0,2-4'}}", 2, 0, nil, "2 slots"},
+		{"a replacement to come", "spec: {parallelism: 4, completions: 4}", 3, 3, nil, "1 slots"},
+		{"one has succeeded", "{spec: {parallelism: 4, completions: 4}, status: {succeeded: 1}}", 3, 3, nil, "nothing"},
+		{"a work queue that drains", "{spec: {parallelism: 4}, status: {succeeded: 1}}", 3, 3, nil, "nothing"},
+		{"a minimum", "spec: {parallelism: 4, completions: 4}", 4, 0, []string{minReplicasKey + "=3"}, "3 slots"},
+		{"beyond the minimum", "spec: {parallelism: 4, completions: 4}", 4, 3, []string{minReplicasKey + "=3"}, "nothing"},
+		{"suspended", "spec: {parallelism: 4, suspend: true}", 4, 0, nil, "its Job is not running"},
+		{"a size of 0", "spec: {parallelism: 1}", 1, 0, []string{gangSizeKey + "=0"}, `on pod p0, berth.dev/gang-size is "0", which is not a number of pods from 1 up`},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			o, object := newOffline(t, "a"), parse[batchv1.Job](t, c.job)
+			object.UID = "job"
+			o.cluster.applyJobs(feed.Change[job]{Put: []job{jobOf(&object)}})
+			p := o.members("p", c.pods, c.bound, func(p *corev1.Pod) {
+				withLabels(append(c.labels, gangKey+"=g")...)(p)
+				p.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", UID: "job", Controller: new(true)}}
+			})
+			if got := o.needs(p); got != c.want {
+				t.Errorf("the gang needs %q, want %q", got, c.want)
+			}
+		})
+	}
+}
+
+func TestEachGroupOfALeaderWorkerSetIsAGang(t *testing.T) {
+	o := newOffline(t, "a")
+	group := func(index string) func(*corev1.Pod) {
+		return func(p *corev1.Pod) {
+			withLabels(gangKey+"=serve", lwsNameLabel+"=llm", lwsIndexLabel+"="+index)(p)
+			p.Annotations = map[string]string{lwsSizeAnnotation: "3"}
+		}
+	}
+	whole, partial := o.members("first", 3, 0, group("0")), o.members("second", 2, 0, group("1"))
+	if o.needs(whole) != "3 slots" || o.needs(partial) != "members" || whole.running.Gang == partial.running.Gang {
+		t.Errorf("the groups need %q and %q, and as victims are %q and %q", o.needs(whole), o.needs(partial), whole.running.Gang, partial.running.Gang)
+	}
+}
+
+func TestKubernetesPodGroupGivesTheSizeAndGoesWhole(t *testing.T) {
+	o := newOffline(t, "a")
+	inGroup := func(p *corev1.Pod) { p.Spec.SchedulingGroup = &corev1.PodSchedulingGroup{PodGroupName: new("train")} }
+	p := o.members("p", 3, 1, inGroup)
+	put := func(spec string) (needs, victimGang string) {
+		object := parse[unstructured.Unstructured](t, "{apiVersion: scheduling.k8s.io/v1beta1, kind: PodGroup, metadata: {namespace: test, name: train}, spec: "+spec+"}")
+		o.cluster.applyPodGroups(podGroupResources[0], feed.Change[podGroup]{Reset: true, Put: []podGroup{podGroupFrom(&object)}})
+		return o.needs(p), o.engine.Latest().Target("a").Report().Running[0].Gang
+	}
+	if got := o.needs(p); got != "its PodGroup train does not exist" {
+		t.Errorf("without its PodGroup the gang needs %q", got)
+	}
+	if needs, gang := put("{schedulingPolicy: {gang: {minCount: 3}}, disruptionMode: {all: {}}}"); needs != "2 slots" || gang == "" {
+		t.Errorf("the gang needs %q, and as a victim is %q", needs, gang)
+	}
+	if needs, gang := put("{schedulingPolicy: {basic: {}}, disruptionMode: {single: {}}}"); needs != "nothing" || gang != "" {
+		t.Errorf("a basic group needs %q, and as a victim is %q", needs, gang)
+	}
+}
