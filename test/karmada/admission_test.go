@@ -215,13 +215,24 @@ func reserveIsTheAuthority(t *testing.T, p *plane) {
 	b := p.startReplica(t)
 	p.InstallWebhooks(t, nil, b.Berth)
 	web := p.submit(t, newBinding("web", 20, "cpu=1").within("c1", "c2"))
-	wantError(t, p.propose(t, web, "c1=9", "c2=11"), "short by cpu=1")
-	wantError(t, p.propose(t, web, "c3=1"), `"c3"`)
-	wantError(t, p.propose(t, web, "c1=1", "c1=11"), "is repeated")
-	must(t, b.checkHolds(t))
-	if got := b.metric(t, "berth_refusals_total"); got != 2 {
-		t.Errorf("%v refusals are counted, want those for room and for the affinity", got)
+	// berth wakes a denied binding, and the API server repeats admission if the binding has changed
+	// meanwhile. So one write can be refused more than once.
+	countsAsRefusal := func(denial string, shares ...string) bool {
+		t.Helper()
+		before := b.metric(t, "berth_refusals_total")
+		wantError(t, p.propose(t, web, shares...), denial)
+		return b.metric(t, "berth_refusals_total") > before
 	}
+	if !countsAsRefusal("short by cpu=1", "c1=9", "c2=11") {
+		t.Error("the refusal for room is not counted")
+	}
+	if !countsAsRefusal(`"c3"`, "c3=1") {
+		t.Error("the refusal for the affinity is not counted")
+	}
+	if countsAsRefusal("is repeated", "c1=1", "c1=11") {
+		t.Error("a malformed write is counted as a refusal")
+	}
+	must(t, b.checkHolds(t))
 	must(t, p.propose(t, web, "c1=10", "c2=10"))
 	must(t, b.checkFree(t, "c2", "cpu=0"))
 }
