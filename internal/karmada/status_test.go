@@ -264,3 +264,15 @@ func TestADividedJobLosesAllItsClustersOrNone(t *testing.T) {
 		t.Errorf("it is left on %v", *patch.clusters)
 	}
 }
+
+// A member's watch can show a resumed Job's pods before Karmada has its status. They end the hold only
+// when the report is made again, and nothing else may change on that member for a long time.
+func TestResumingAJobOutdatesTheReport(t *testing.T) {
+	s := newKindStory(t, "Job")
+	s.put(onC1, reported("Healthy", suspendedJob))
+	clear(s.dirty)
+	s.put(onC1, reported("Healthy", `{"active": 12}`))
+	if !s.dirty.Has("c1") {
+		t.Error("the report of c1 is not made again")
+	}
+}

@@ -65,9 +65,15 @@ func (u *bindingUsage) settled() bool {
 }
 func (u *bindingUsage) over() bool { return u.settled() && len(u.placed) == 0 && len(u.draining) == 0 }
 
-// podCounts sums up what a report says of the usage, as long as the binding asks for the same.
-func (u *bindingUsage) podCounts() [3]int64 {
-	return [3]int64{u.wanted.pods(), u.included.pods(), u.draining.pods()}
+// reportInputs is what a cluster's report depends on, as long as the binding asks for the same.
+type reportInputs struct {
+	wanted, included, draining int64
+	// suspended counts because the pods that a member shows are not included while it is set.
+	suspended bool
+}
+
+func (u *bindingUsage) reportInputs() reportInputs {
+	return reportInputs{u.wanted.pods(), u.included.pods(), u.draining.pods(), u.status.suspended}
 }
 
 // keptFromStarting reports whether the wanted pods are known not to come for now, so that the time

@@ -148,9 +148,9 @@ func (w *watchedState) putBinding(b *binding, placed, draining []fleet.Assignmen
 	sameRequest := old != nil && old.workload.Fingerprint() == b.workload.Fingerprint()
 	for cluster, pods := range clusters {
 		u := w.usageOf(cluster, id)
-		before := u.podCounts()
+		before := u.reportInputs()
 		u.takeInBinding(b, cluster, pods.placed, pods.draining, textOf(old.entryOn(cluster)), now)
-		if !sameRequest || u.podCounts() != before {
+		if !sameRequest || u.reportInputs() != before {
 			w.dirty.Insert(cluster)
 		}
 		w.track(id, cluster)
