@@ -205,5 +205,8 @@ func (t *Target) withHoldsAsOn(earlier *Target) *Target {
 	next := *t
 	next.variants = nil
 	next.layInOrder(slices.DeleteFunc(append(inPlace, others...), func(p *podBatch) bool { return p.count == 0 }))
+	if !next.unplaced.IsZero() { // Those pods may come to need any of the room.
+		return deriveTarget(t.name, t.state, t.holdsExcept(nil))
+	}
 	return &next
 }

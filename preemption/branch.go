@@ -162,11 +162,17 @@ func (t *seating) withLeastSpending(in *bin, options []seatOption, budgets allow
 	}
 	options = slices.Clone(options)
 	for i := range options {
-		options[i].stage = fromRunning
+		o := &options[i]
 		if !in.hasHolds {
-			least, _ := covered.lowerBound(in.lacking(options[i].seats))
-			options[i].cost.violations = least.replicasAt(0)
+			lacking := in.lacking(o.seats)
+			// A solved cost is the least harm only for its own violations. With more of those, the harm can be less.
+			if o.stage == solved {
+				o.cost, _ = t.runningAmong(in.running, evictables{}).lowerBound(lacking)
+			}
+			least, _ := covered.lowerBound(lacking)
+			o.cost.violations = least.replicasAt(0)
 		}
+		o.stage = fromRunning
 	}
 	t.seatingSteps += int64(len(covered.list) * len(options))
 	return options

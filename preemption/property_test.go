@@ -351,3 +351,13 @@ func TestSearchOverManyNodesAgreesWithBruteForce(t *testing.T) {
 		t.Errorf("an outcome is hardly tested")
 	}
 }
+
+// These seeds lie beyond the usual number, and each once gave a wrong answer.
+func TestRareWorldsAgreeWithBruteForce(t *testing.T) {
+	for _, seed := range []uint64{2009, 13722} {
+		newOracle(t, newWorld(seed)).compare(seed)
+	}
+	for _, seed := range []uint64{1691, 1733, 1839} {
+		newOracle(t, newTangledWorld(seed)).compare(seed)
+	}
+}
