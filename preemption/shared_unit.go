@@ -52,7 +52,8 @@ func (t *seating) binOf(target *fleet.Target, node string) (bin int, isBin bool)
 			t.binAt[binKey{b.target.Name(), b.nodeName()}] = i
 		}
 	}
-	if bin, isBin = t.binAt[binKey{target.Name(), node}]; !isBin {
+	bin, isBin = t.binAt[binKey{target.Name(), node}]
+	if !isBin {
 		bin, isBin = t.binAt[binKey{target.Name(), ""}]
 	}
 	return bin, isBin

@@ -148,7 +148,8 @@ func (e *Engine) planInOneDomain(ctx context.Context, snapshot *fleet.Snapshot, 
 				break
 			}
 			part.Targets = targetsWhere(snapshot, part.Targets, inDomain)
-			if made, err = plan(ctx, made.result(), part); err != nil {
+			made, err = plan(ctx, made.result(), part)
+			if err != nil {
 				return nil, err
 			}
 			plans = append(plans, made)

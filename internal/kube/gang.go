@@ -19,7 +19,8 @@ import (
 // What a gang needs is worked out afresh from the watches and the ledger every time. There is no state
 // of its own to lose in a restart, or to go wrong when a member is deleted, replaced or bound behind berth's back.
 //
-// gang_member.go and gang_owners.go read the objects, gang_verbs.go answers the scheduler, and gang_waiter.go acts.
+// gang_member.go and gang_owners.go read the objects, and gang_verbs.go answers the scheduler.
+// gang_state.go works out the next step, which gang_waiter.go, gang_wake.go and gang_timeout.go take.
 
 // gang is the members of one gang at one moment.
 type gang struct {
@@ -204,12 +205,12 @@ func (g *gang) domain(snapshot *fleet.Snapshot) (value string, bound bool) {
 			node = hold.Assignments[0].Target
 		}
 		if t := snapshot.Target(node); t != nil {
-			if value, bound = t.Report().Labels[g.topology.Required]; bound {
-				break
+			if value, labelled := t.Report().Labels[g.topology.Required]; labelled {
+				return value, true
 			}
 		}
 	}
-	return value, bound
+	return "", false
 }
 
 // workloadOf returns the workload of a part's slots.

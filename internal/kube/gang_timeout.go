@@ -14,8 +14,62 @@ import (
 	"github.com/berth/berth/internal/waiting"
 )
 
+// DefaultGangTimeout is how long a gang that has its slots may take to be bound.
+const DefaultGangTimeout = 2 * time.Minute
+
+const (
+	// slotsOutlast is how long slots last beyond the timeout, so that it is the gang's waiter that ends them and says why.
+	slotsOutlast = 30 * time.Second
+	// timeoutsWithoutVictims is for how many timeouts a gang that has timed out evicts nobody, and keeps no room for replacements.
+	timeoutsWithoutVictims = 10
+)
+
 // timedOutAnnotation says when a pod's gang last gave its room back. It is on the pods so that it outlasts a restart.
 const timedOutAnnotation = "berth.dev/gang-timed-out"
+
+func lastTimeout(members []*pod) (last time.Time) {
+	for _, p := range members {
+		if p.member.timedOutAt.After(last) {
+			last = p.member.timedOutAt
+		}
+	}
+	return last
+}
+
+func (s *Source) timedOutLately(g *gang, now time.Time) bool {
+	since := now.Add(-timeoutsWithoutVictims * s.gangTimeout)
+	return lastTimeout(g.pending).After(since) || lastTimeout(g.placed).After(since)
+}
+
+// slotsTimeOutAt returns when the gang's slots time out, or zero if it has none.
+func (g *gangState) slotsTimeOutAt() (at time.Time) {
+	for _, r := range g.standing {
+		if r.State != fleet.Nominated && !r.ExpiresAt.IsZero() {
+			at = waiting.Earliest(at, r.ExpiresAt.Add(-slotsOutlast))
+		}
+	}
+	return at
+}
+
+// startedAlone returns the members that were bound while one that still waits was there. They should have started with it.
+// Those that were running before, as when it replaces one that failed, are not among them.
+func (g *gang) startedAlone() []*pod {
+	if len(g.pending) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(g.placed), func(p *pod) bool { return p.member.boundAt.Before(g.pending[0].member.createdAt) })
+}
+
+// partlyBoundUntil returns when the gang times out for having started in part, or zero.
+func (g *gang) partlyBoundUntil(timeout time.Duration) (at time.Time) {
+	timedOutAt := lastTimeout(g.pending)
+	for _, p := range g.startedAlone() {
+		if until := p.member.boundAt.Add(timeout); p.member.boundAt.After(timedOutAt) && until.After(at) {
+			at = until
+		}
+	}
+	return at
+}
 
 // timeOutGang gives back all the room of a gang that was not bound in time. The members that started without
 // the others are evicted, if a controller will make them again. A step that a restart cuts short is taken again.

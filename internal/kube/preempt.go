@@ -30,7 +30,8 @@ func (x *Extender) Preempt(ctx context.Context, args *extenderv1.ExtenderPreempt
 	switch {
 	case err != nil:
 	case x.source != nil:
-		if declined := x.source.limitPreemptCall(ctx, view.Snapshot, memberOf(args.Pod, w), call); declined {
+		declined := x.source.limitPreemptCall(ctx, view.Snapshot, memberOf(args.Pod, w), call)
+		if declined {
 			return &extenderv1.ExtenderPreemptionResult{NodeNameToMetaVictims: map[string]*extenderv1.MetaVictims{}}, nil
 		}
 		p.pods, p.podHistory, p.ttl = x.source.cluster, x.source.pending.historyOf(w.ID), x.source.nominationTTL
