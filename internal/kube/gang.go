@@ -16,8 +16,8 @@ import (
 //
 //	members appear ─► all are there ─► slots, after any victims have left ─► members are woken ─► each bind takes a slot
 //
-// What a gang needs is worked out afresh from the watches and the ledger every time. There is no state
-// of its own to lose in a restart, or to go wrong when a member is deleted, replaced or bound behind berth's back.
+// What a gang needs is worked out afresh from the watches and the ledger every time. It depends on no
+// state that a restart loses, or that goes wrong when a member is deleted, replaced or bound behind berth's back.
 //
 // gang_member.go and gang_owners.go read the objects, and gang_verbs.go answers the scheduler.
 // gang_state.go works out the next step, which gang_waiter.go, gang_wake.go and gang_timeout.go take.

@@ -35,6 +35,8 @@ type gangState struct {
 	parts    []*gangPart
 	requests []engine.Request
 	standing []*fleet.Reservation
+	// shortSince is since when it has needed slots without a break, or zero if it needs none.
+	shortSince time.Time
 	// due is when time alone changes the step, or zero.
 	due time.Time
 }
@@ -53,7 +55,7 @@ func standingOfGangs(snapshot *fleet.Snapshot, namespace string) map[gangID][]*f
 	return standing
 }
 
-func (s *Source) stateOf(view *reservation.View, id gangID, standing []*fleet.Reservation, now time.Time) *gangState {
+func (s *Source) stateOf(view *reservation.View, id gangID, standing []*fleet.Reservation, shortSince, now time.Time) *gangState {
 	g := &gangState{gang: s.cluster.gang(view.Snapshot, id), standing: standing}
 	g.parts = g.gang.parts(!s.timedOutLately(g.gang, now))
 	restsUntil := lastTimeout(g.pending).Add(s.gangTimeout)
@@ -70,6 +72,7 @@ func (s *Source) stateOf(view *reservation.View, id gangID, standing []*fleet.Re
 	for _, part := range g.parts {
 		g.requests = append(g.requests, s.requestOf(view, g.gang, part))
 	}
+	g.shortSince = shortSince
 	g.due = waiting.Earliest(g.slotsTimeOutAt(), g.partlyBoundUntil(s.gangTimeout))
 	switch {
 	case !g.due.IsZero() && !now.Before(g.due):

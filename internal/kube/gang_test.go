@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -132,5 +133,45 @@ func TestKubernetesPodGroupGivesTheSizeAndGoesWhole(t *testing.T) {
 	}
 	if needs, gang := put("{schedulingPolicy: {basic: {}}, disruptionMode: {single: {}}}"); needs != "nothing" || gang != "" {
 		t.Errorf("a basic group needs %q, and as a victim is %q", needs, gang)
+	}
+}
+
+func TestAGangThatFallsBelowItsMinimumHasTimeToRecover(t *testing.T) {
+	o, now := newOffline(t, "a", "b"), time.Now()
+	started := metav1.NewTime(now.Add(-time.Hour))
+	// Three of four pods have run for an hour, and one of those has just gone.
+	o.members("p", 3, 2, func(p *corev1.Pod) {
+		withLabels(gangKey+"=g", gangSizeKey+"=4", minReplicasKey+"=3")(p)
+		p.CreationTimestamp = started
+		if p.Spec.NodeName != "" {
+			p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: started}}
+		}
+	})
+	for _, c := range []struct {
+		after time.Duration
+		want  gangStep
+	}{{0, findRoom}, {DefaultGangTimeout - time.Second, findRoom}, {DefaultGangTimeout, timeOut}} {
+		gangs := o.gangsToServe(o.engine.Latest(), now.Add(c.after))
+		if len(gangs) != 1 {
+			t.Fatalf("after %s, %d gangs need something done", c.after, len(gangs))
+		}
+		if gangs[0].step != c.want {
+			t.Errorf("after %s the step is %d, want %d", c.after, gangs[0].step, c.want)
+		}
+	}
+}
+
+func TestMembersAreAdoptedOnlyOnceTheirGangLetsThemGo(t *testing.T) {
+	o := newOffline(t, "a")
+	rejected := func(p *corev1.Pod) {
+		withLabels(gangKey+"=g", gangSizeKey+"=3")(p)
+		p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable, Message: waitsForGang}}
+	}
+	for _, c := range []struct{ bound, want int }{{0, 0}, {3, 1}} {
+		o.members("p", 4, c.bound, rejected)
+		o.adopt(o.engine.Latest())
+		if got := len(o.stillPending()); got != c.want {
+			t.Errorf("with %d of 3 members bound, %d pods wait by themselves, want %d", c.bound, got, c.want)
+		}
 	}
 }

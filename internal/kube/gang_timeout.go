@@ -61,11 +61,14 @@ func (g *gang) startedAlone() []*pod {
 }
 
 // partlyBoundUntil returns when the gang times out for having started in part, or zero.
-func (g *gang) partlyBoundUntil(timeout time.Duration) (at time.Time) {
+//
+// It has the whole timeout from when it fell short. Say that 3 of 4 pods are its minimum, and have run for an hour while the fourth
+// waits. If one fails, the fourth is to take its place, and the other two must not be evicted for having started without it.
+func (g *gangState) partlyBoundUntil(timeout time.Duration) (at time.Time) {
 	timedOutAt := lastTimeout(g.pending)
 	for _, p := range g.startedAlone() {
-		if until := p.member.boundAt.Add(timeout); p.member.boundAt.After(timedOutAt) && until.After(at) {
-			at = until
+		if p.member.boundAt.After(timedOutAt) {
+			at = slices.MaxFunc([]time.Time{at, p.member.boundAt.Add(timeout), g.shortSince.Add(timeout)}, time.Time.Compare)
 		}
 	}
 	return at

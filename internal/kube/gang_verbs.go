@@ -60,6 +60,20 @@ func (s *Source) admissionOf(snapshot *fleet.Snapshot, p *pod) admission {
 	return a
 }
 
+// withoutHeldMembers drops the pods whose gang has yet to start. They wait with it, and not each by itself.
+func (s *Source) withoutHeldMembers(snapshot *fleet.Snapshot, pods []*pod) []*pod {
+	isWhole := map[gangID]bool{}
+	for _, p := range pods {
+		if p.member == nil {
+			continue
+		}
+		if _, known := isWhole[p.member.gang]; !known {
+			isWhole[p.member.gang] = s.cluster.gang(snapshot, p.member.gang).isWhole()
+		}
+	}
+	return slices.DeleteFunc(pods, func(p *pod) bool { return p.member != nil && !isWhole[p.member.gang] })
+}
+
 // memberOf translates a pod that the scheduler asks about, if it names a gang, and otherwise returns nil.
 func memberOf(p *corev1.Pod, w *fleet.Workload) *pod {
 	if w.Gang == "" && podGroupOf(p, w.Namespace).Name == "" {

@@ -30,29 +30,49 @@ type gangWaiterKey struct {
 
 // gangWaiters belongs to the waiting loop.
 type gangWaiters struct {
-	follower waiting.Follower[gangWaiterKey]
-	// told has the last thing that each gang's members were told, and when.
-	told map[gangID]gangNotice
+	follower  waiting.Follower[gangWaiterKey]
+	histories map[gangID]gangHistory
+}
+
+// gangHistory is what the leader remembers of a gang. Losing it repeats an Event, or gives the gang more time.
+type gangHistory struct {
+	// told is the last thing that its members were told.
+	told gangNotice
+	// shortSince is that of its last [gangState].
+	shortSince time.Time
 }
 
 // followGangs makes a waiter of each gang that needs something done. One replica serves them all, since they are seen from the watch.
 func (s *Source) followGangs(list *waiting.List, view *reservation.View, leading bool, now time.Time) {
 	var keys []gangWaiterKey
-	states, told := map[gangWaiterKey]*gangState{}, map[gangID]gangNotice{}
+	states := map[gangWaiterKey]*gangState{}
 	if leading {
-		standing := standingOfGangs(view.Snapshot, "")
-		for id := range sets.KeySet(standing).Insert(s.cluster.gangIDs()...) {
-			state := s.stateOf(view, id, standing[id], now)
-			told[id] = s.tellWhyItWaits(state, s.gangs.told[id], now)
-			if state.step != doNothing {
-				key := state.key()
-				keys, states[key] = append(keys, key), state
-			}
+		for _, state := range s.gangsToServe(view, now) {
+			key := state.key()
+			keys, states[key] = append(keys, key), state
+		}
+	} else {
+		s.gangs.histories = nil
+	}
+	s.gangs.follower.Follow(list, keys, now, func(key gangWaiterKey) *waiting.Waiter { return s.gangWaiter(states[key]) })
+}
+
+// gangsToServe returns the gangs that need something done, in order of name. It also tells members why they wait.
+func (s *Source) gangsToServe(view *reservation.View, now time.Time) (states []*gangState) {
+	standing, histories := standingOfGangs(view.Snapshot, ""), map[gangID]gangHistory{}
+	for id := range sets.KeySet(standing).Insert(s.cluster.gangIDs()...) {
+		known := s.gangs.histories[id]
+		state := s.stateOf(view, id, standing[id], cmp.Or(known.shortSince, now), now)
+		histories[id] = gangHistory{told: s.tellWhyItWaits(state, known.told, now), shortSince: state.shortSince}
+		if state.step != doNothing {
+			states = append(states, state)
 		}
 	}
-	s.gangs.told = told
-	slices.SortFunc(keys, func(a, b gangWaiterKey) int { return strings.Compare(a.gang.String(), b.gang.String()) })
-	s.gangs.follower.Follow(list, keys, now, func(key gangWaiterKey) *waiting.Waiter { return s.gangWaiter(states[key]) })
+	s.gangs.histories = histories
+	slices.SortFunc(states, func(a, b *gangState) int {
+		return cmp.Or(cmp.Compare(a.id.Namespace, b.id.Namespace), cmp.Compare(a.id.Name, b.id.Name))
+	})
+	return states
 }
 
 func (g *gangState) key() gangWaiterKey {
@@ -85,7 +105,7 @@ func (s *Source) gangWaiter(g *gangState) *waiting.Waiter {
 		w.Allows = func(*fleet.Snapshot, []*fleet.Target) bool { return true }
 	}
 	w.Try = func(ctx context.Context, attempt waiting.Attempt) (waiting.Result, error) {
-		return s.tryGang(ctx, g.id, attempt)
+		return s.tryGang(ctx, g.id, g.shortSince, attempt)
 	}
 	return w
 }
@@ -106,13 +126,13 @@ func leastOf(requests []engine.Request) engine.Request {
 }
 
 // tryGang takes the gang's step, as it is by now.
-func (s *Source) tryGang(ctx context.Context, id gangID, attempt waiting.Attempt) (waiting.Result, error) {
+func (s *Source) tryGang(ctx context.Context, id gangID, shortSince time.Time, attempt waiting.Attempt) (waiting.Result, error) {
 	// The view waits for a watch that lags, which would miss a member whose hold another replica has ended.
 	view, err := s.engine.View(ctx)
 	if err != nil {
 		return waiting.Result{}, err
 	}
-	g := s.stateOf(view, id, standingOfGangs(view.Snapshot, id.Namespace)[id], attempt.Now)
+	g := s.stateOf(view, id, standingOfGangs(view.Snapshot, id.Namespace)[id], cmp.Or(shortSince, attempt.Now), attempt.Now)
 	result := waiting.Result{State: waiting.Blocked, RetryAt: g.due}
 	switch g.step {
 	case doNothing:

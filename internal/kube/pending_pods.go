@@ -165,7 +165,7 @@ func (s *Source) FollowWaiters(list *waiting.List, view *reservation.View, leadi
 // A pod's status shows that berth rejected it, and the ledger has the preempt calls.
 func (s *Source) adopt(view *reservation.View) {
 	found := map[fleet.ID]*pendingPod{}
-	for _, p := range s.cluster.rejectedPods() {
+	for _, p := range s.withoutHeldMembers(view.Snapshot, s.cluster.rejectedPods()) {
 		found[p.running.ID] = &pendingPod{workload: p.pending}
 	}
 	for id, stored := range view.PreemptCalls() {
