@@ -107,7 +107,7 @@ type Decision struct {
 	Outcome     Outcome      `json:"outcome"`
 	Assignments []Assignment `json:"assignments"`
 	Victims     []Victim     `json:"victims"`
-	// Optimal says that no better set of victims exists.
+	// Optimal says that no better set of victims exists or, in a refusal, that no set is enough.
 	Optimal  bool        `json:"optimal"`
 	Rejected []Rejection `json:"rejected"`
 	// Reason says why the workload is not scheduled.

@@ -1402,7 +1402,7 @@ components:
         assignments: {type: array, items: {$ref: "#/components/schemas/Assignment"}}
         victims: {type: array, items: {$ref: "#/components/schemas/Victim"}}
         optimal:
-          description: No better set of victims exists. True when there are none to choose.
+          description: It is proved that no better set of victims exists or, in a refusal, that no set is enough. True when none is needed.
           type: boolean
         rejected: {type: array, items: {$ref: "#/components/schemas/Rejection"}}
         reason:

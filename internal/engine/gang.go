@@ -44,6 +44,8 @@ func (e *Engine) PlaceGang(ctx context.Context, snapshot *fleet.Snapshot, g Gang
 		for _, plan := range plans {
 			decision.RetryAt = waiting.Earliest(decision.RetryAt, plan.proposal.RetryAt)
 			plan.nominateWithoutVictims()
+			// The best victims for each part in turn need not be the best for all of them.
+			plan.proposal.Optimal = plan.proposal.Optimal && len(g.Parts) == 1
 		}
 		plans = slices.DeleteFunc(plans, func(p *Plan) bool { return p.proposal.Stands })
 	}
@@ -211,7 +213,7 @@ func (p *Plan) nominateWithoutVictims() {
 	if !p.places() {
 		return
 	}
-	p.proposal.Assignments, p.proposal.Optimal = p.placement.Assignments, true
+	p.proposal.Assignments = p.placement.Assignments
 	own := p.cycle.Ask.Nomination()
 	lacksRoom := func(a fleet.Assignment) bool {
 		candidate := p.cycle.Candidate(a.Target)

@@ -187,7 +187,8 @@ func (p *Plan) preempting() Decision {
 func (p *Plan) refusal() Decision {
 	decision := p.decision(Unschedulable, nil)
 	decision.Reason, decision.RetryAt = p.proposal.Refusal, p.proposal.RetryAt
-	decision.Optimal = p.proposal.Optimal || p.proposal.Refusal == ""
+	// Where a hook has objected to the victims or the placement, others might have passed.
+	decision.Optimal = p.proposal.Optimal && !p.preempts()
 	if p.placement.Refusal != "" {
 		decision.Reason = p.placement.Refusal + "; " + decision.Reason
 	}

@@ -120,7 +120,7 @@ func standingOf(view *reservation.View, id fleet.ID) (Decision, error) {
 		}, nil
 	}
 	if entry != nil {
-		return Decision{Outcome: Queued, Optimal: true, Reason: fmt.Sprintf("it is number %d in the queue", view.Position(entry)+1)}, nil
+		return Decision{Outcome: Queued, Reason: fmt.Sprintf("it is number %d in the queue", view.Position(entry)+1)}, nil
 	}
 	if r := view.Reservation(id); r != nil {
 		return Decision{Outcome: Scheduled, Assignments: r.Assignments, Optimal: true, Reservation: r}, nil
