@@ -13,6 +13,7 @@ import (
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/engine"
 	"github.com/berth/berth/internal/waiting"
+	"github.com/berth/berth/policy"
 	"github.com/berth/berth/reservation"
 )
 
@@ -65,7 +66,8 @@ const noSecondSet = "It has evicted once without being placed, and evicts nobody
 	evictsUntilAnnotation + " is removed"
 
 // preempt finds victims for a binding that does not fit, unless evicting them would be in vain.
-func (s *Source) preempt(ctx context.Context, b *binding, attempt waiting.Attempt) (waiting.Result, error) {
+// rejected holds the objections to placing it without victims.
+func (s *Source) preempt(ctx context.Context, b *binding, rejected []policy.Rejection, attempt waiting.Attempt) (waiting.Result, error) {
 	blocked, now := waiting.Result{State: waiting.Blocked}, attempt.Now
 	nominated := waiting.Result{State: waiting.Nominated, RetryAt: now.Add(nomineeCheckEvery)}
 	req, err := s.preemptingRequest(ctx, b)
@@ -75,7 +77,7 @@ func (s *Source) preempt(ctx context.Context, b *binding, attempt waiting.Attemp
 	view := s.engine.Latest()
 	standing, until := view.Nomination(b.id()), b.evictsUntil()
 	stands := standing != nil && b.asksAsNominated(standing)
-	if stands && now.Before(standing.CreatedAt.Add(nominationPatience)) && !roomWillNotCome(view, standing) {
+	if stands && now.Before(standing.CreatedAt.Add(nominationPatience)) && !roomWillNotCome(view, standing) && !b.lostNominatedCluster(standing, rejected) {
 		return nominated, nil
 	}
 	barred := !until.IsZero() && !now.Before(until)
@@ -147,6 +149,14 @@ func (s *Source) preemptingRequest(ctx context.Context, b *binding) (req engine.
 	req = engine.Request{Workload: new(*b.workload), Profile: engine.KarmadaProfile}
 	req.Workload.PreemptionPolicy, err = s.classes.policyOf(ctx, b)
 	return req, err
+}
+
+// lostNominatedCluster reports whether a cluster where the binding was to get replicas is now ruled out, whoever
+// is evicted. That is how a member's death shows: its Cluster stays, with the last summary, and Karmada taints it.
+func (b *binding) lostNominatedCluster(standing *fleet.Reservation, rejected []policy.Rejection) bool {
+	return slices.ContainsFunc(rejected, func(r policy.Rejection) bool {
+		return !r.Resolvable && replicasOn(standing.Assignments, r.Target) > replicasOn(b.placed(), r.Target)
+	})
 }
 
 // roomWillNotCome reports whether a nomination is known to have failed: a cluster has gone, or a

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/config"
 	"github.com/berth/berth/internal/engine"
 	"github.com/berth/berth/internal/feed"
 	"github.com/berth/berth/internal/karmada/object"
@@ -40,8 +41,13 @@ func newIdleSource(t *testing.T, api http.HandlerFunc) *idleSource {
 		api(w, r)
 	}))
 	t.Cleanup(server.Close)
+	profiles, err := config.Profiles(config.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
 	s, err := NewSource(Config{
-		Engine: engine.New(engine.Config{Ledger: ledger}), REST: &rest.Config{Host: server.URL}, Logger: zap.NewNop(), Metrics: prometheus.NewRegistry(),
+		Engine: engine.New(engine.Config{Ledger: ledger, Profiles: profiles}),
+		REST:   &rest.Config{Host: server.URL}, Logger: zap.NewNop(), Metrics: prometheus.NewRegistry(),
 	})
 	if err != nil {
 		t.Fatal(err)

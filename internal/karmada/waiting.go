@@ -129,7 +129,7 @@ func (s *Source) retry(ctx context.Context, id fleet.ID, n *nominee, attempt wai
 	case complete:
 		return blocked, nil
 	case decision.Outcome != engine.Fits:
-		return s.preempt(ctx, b, attempt)
+		return s.preempt(ctx, b, decision.Rejected, attempt)
 	}
 	return s.wakeIfItCanLand(ctx, b, decision.Assignments, attempt.Now), nil
 }
