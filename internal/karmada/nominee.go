@@ -3,6 +3,7 @@ package karmada
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/berth/berth/fleet"
@@ -80,13 +81,21 @@ func (b *binding) asksAsNominated(standing *fleet.Reservation) bool {
 
 // giveUp ends a nomination. If it had victims, the request is first barred from having more.
 func (s *Source) giveUp(ctx context.Context, b *binding, standing *fleet.Reservation, cause string, now time.Time) error {
-	message := "Its nomination has ended: " + cause
-	if evictsAnyone(standing.Victims) && b.asksAsNominated(standing) {
+	barred := evictsAnyone(standing.Victims) && b.asksAsNominated(standing)
+	if barred {
 		if err := s.setEvictsUntil(ctx, b, now); err != nil {
 			return err
 		}
+	}
+	s.warn(b, "PreemptionFailed", endedMessage(cause, barred))
+	return s.engine.EndNomination(ctx, standing, cause)
+}
+
+// endedMessage tells why a nomination has ended. The cause may quote a webhook, full stop included.
+func endedMessage(cause string, barred bool) string {
+	message := "Its nomination has ended: " + strings.TrimSuffix(cause, ".")
+	if barred {
 		message += ". " + noSecondSet
 	}
-	s.warn(b, "PreemptionFailed", message)
-	return s.engine.EndNomination(ctx, standing, cause)
+	return message
 }

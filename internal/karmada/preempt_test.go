@@ -41,3 +41,9 @@ func TestANomineeDoesNotWaitForAClusterThatIsRuledOut(t *testing.T) {
 		})
 	}
 }
+
+func TestAQuotedDenialGetsNoSecondFullStop(t *testing.T) {
+	if got, want := endedMessage("over the limit.", true), "Its nomination has ended: over the limit. "+noSecondSet; got != want {
+		t.Errorf("the message is %q, want %q", got, want)
+	}
+}
