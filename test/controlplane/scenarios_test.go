@@ -5,6 +5,7 @@ func scenarios() []func(*scenario) {
 	return []func(*scenario){
 		dividedJobGoesWholeOrStays,
 		failoverMovesTheCharge,
+		nomineeLeavesATaintedCluster,
 		failedPreemptorEvictsNoSecondSet,
 		deniedBindingKeepsNoRoomFromOthers,
 		nobodyIsEvictedBeyondAQuota,

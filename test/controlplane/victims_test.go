@@ -77,3 +77,15 @@ func workloadThatPreservesItsPodsIsNoVictim(s *scenario) {
 	s.deployment("urgent", 4, "cpu=1").priority("high").start()
 	must(s, errors.Join(undisturbed(), preserved.placed(4)(), other.placed(0)()))
 }
+
+// Karmada also taints a member that has died. The victim's pods never stop there.
+func nomineeLeavesATaintedCluster(s *scenario) {
+	both := s.borrow(nodes(1, "cpu=4"), nodes(1, "cpu=4"))
+	batch := s.deployment("batch", 4, "cpu=1").on(both[0]).priority("low").slowToStop().start()
+	s.deployment("other", 4, "cpu=1").on(both[1]).priority("mid").start()
+	urgent := s.deployment("urgent", 4, "cpu=1").priority("high").apply()
+	s.eventually(batch.runs(0))
+
+	both[0].taint()
+	s.eventually(urgent.runs(4))
+}
