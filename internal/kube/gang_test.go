@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
+	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/feed"
 )
 
@@ -172,6 +173,17 @@ func TestMembersAreAdoptedOnlyOnceTheirGangLetsThemGo(t *testing.T) {
 		o.adopt(o.engine.Latest())
 		if got := len(o.stillPending()); got != c.want {
 			t.Errorf("with %d of 3 members bound, %d pods wait by themselves, want %d", c.bound, got, c.want)
+		}
+	}
+}
+
+func TestMembersThatAreWokenAgainKeepTheirNodes(t *testing.T) {
+	sentTo := func(node string) *pod { return &pod{member: &gangMember{nominatedNode: node}} }
+	members := []*pod{sentTo(""), sentTo("b"), sentTo("a"), sentTo("gone")}
+	nodes := nodesFor(members, &fleet.Reservation{Assignments: []fleet.Assignment{{Target: "a", Replicas: 1}, {Target: "b", Replicas: 1}, {Target: "c", Replicas: 2}}})
+	for i, want := range []string{"c", "b", "a", "c"} {
+		if got := nodes[members[i]]; got != want {
+			t.Errorf("member %d is sent to %q, want %q", i, got, want)
 		}
 	}
 }

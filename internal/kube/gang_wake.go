@@ -52,12 +52,14 @@ func nodesFor(members []*pod, slots *fleet.Reservation) map[*pod]string {
 	nodes := map[*pod]string{}
 	for _, p := range members {
 		if i := slices.Index(free, p.member.nominatedNode); i >= 0 {
-			nodes[p], free = free[i], slices.Delete(free, i, i+1)
+			nodes[p] = free[i]
+			free = slices.Delete(free, i, i+1)
 		}
 	}
 	for _, p := range members {
 		if nodes[p] == "" {
-			nodes[p], free = free[0], free[1:]
+			nodes[p] = free[0]
+			free = free[1:]
 		}
 	}
 	return nodes
