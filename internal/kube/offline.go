@@ -1,6 +1,8 @@
 package kube
 
 import (
+	"errors"
+
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
@@ -35,4 +37,16 @@ func (b *Budgets) RunningOf(p *corev1.Pod) *fleet.Running {
 func HasPodConstraints(p *corev1.Pod) bool {
 	t := constraintsOf(p, p.Namespace)
 	return t.conflicts&^resourceClaims != 0 || len(t.affinity)+len(t.antiAffinity) > 0
+}
+
+// TopologyOf returns what a gang's pod says about where all the members must be. The error names a key of the gang that cannot be read.
+func TopologyOf(p *corev1.Pod) (fleet.Topology, error) {
+	member := gangMemberOf(p, WorkloadOf(p))
+	switch {
+	case member == nil:
+		return fleet.Topology{}, nil
+	case member.fault != "":
+		return fleet.Topology{}, errors.New(member.fault)
+	}
+	return member.topology, nil
 }

@@ -62,6 +62,14 @@ func TestScenarios(t *testing.T) {
 			[]string{node("n", 4), pod("z", "", 2), pod("a", "", 2), pod("high", "priority: 1", 2)},
 			[]string{"high Scheduled n=1", "z Scheduled n=1", "a Unschedulable", "n 0 to 4"},
 		},
+		"a gang stays within its topology": {
+			[]string{
+				node("a, labels: {rack: x}", 1), node("b, labels: {rack: z}", 1),
+				`{kind: Job, metadata: {name: j}, spec: {parallelism: 2, template: {
+  metadata: {labels: {berth.dev/gang: j, berth.dev/topology: rack}}, spec: {containers: [{resources: {requests: {cpu: 1}}}]}}}}`,
+			},
+			[]string{"j Unschedulable", "a 0 to 0", "b 0 to 0"},
+		},
 		"a preemptor keeps its room, and the rest is free": {
 			[]string{node("n", 4), pod("old", "nodeName: n", 4), urgent("u", 3), pod("big", "", 2), pod("small", "", 1)},
 			[]string{"u Preempting n=1 -old", "big Unschedulable", "small Scheduled n=1", "n 4 to 4"},

@@ -3,6 +3,7 @@ package objects
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -90,6 +91,10 @@ func (r *reader) addPending(d manifest.Document, at string, p *corev1.Pod, repli
 	}
 	w := devices.WithClaimed(kube.WorkloadOf(p), claimed)
 	w.Kind, w.Replicas = d.Kind, replicas
+	w.Topology, err = kube.TopologyOf(p)
+	if err != nil {
+		return &openapi.FieldError{Field: strings.TrimSuffix(at, "spec") + "metadata", Reason: err.Error()}
+	}
 	r.Pending = append(r.Pending, Pending{w, subjectOf(w)})
 	return nil
 }
@@ -99,7 +104,7 @@ func subjectOf(w *fleet.Workload) openapi.Subject {
 	pod := w.Components[0]
 	return openapi.Subject{Workload: &openapi.Workload{
 		ID: openapi.ID(w.ID), Priority: w.Priority, PriorityClassName: w.PriorityClassName, PreemptionPolicy: w.PreemptionPolicy,
-		Replicas: new(w.Replicas), Requests: pod.Requests, Reservation: w.Claim,
+		Replicas: new(w.Replicas), Requests: pod.Requests, Reservation: w.Claim, Topology: w.Topology,
 		NodeRules: openapi.NodeRules{NodeSelector: pod.NodeSelector, NodeAffinity: openapi.NodeAffinity{Required: pod.NodeAffinity}, Tolerations: pod.Tolerations},
 		Protection: openapi.Protection{
 			Preemptible: new(!w.NeverEvict), MinRuntimeSeconds: w.MinRuntimeSeconds, MinReplicas: w.MinReplicas, Gang: w.Gang,
