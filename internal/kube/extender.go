@@ -113,6 +113,7 @@ func (x *Extender) Filter(ctx context.Context, o *Offer) *extenderv1.ExtenderFil
 	}
 	if gang.pod != nil {
 		gang.narrow(o.cycle.Snapshot, o.names, failed)
+		x.source.warnOfUnknownSize(gang.pod)
 	}
 	passed := o.names
 	if len(failed) > 0 {

@@ -42,7 +42,7 @@ func (s *Source) tellWhyItWaits(g *gangState, last gangNotice, now time.Time) ga
 	case g.lacksMembers():
 		notice.message = fmt.Sprintf("Gang %s has %d of its %d members, and takes no room until all exist", g.id.Name, len(g.pending), g.size)
 	case g.step == findRoom && len(g.standing) == 0:
-		notice.message = fmt.Sprintf("Gang %s waits until there is room for all of %s", g.id.Name, g.describeNeeds())
+		notice.message = fmt.Sprintf("Gang %s waits until there is room for all of %s", g.id.Name, g.describeNeeds(s.engine.Latest().Snapshot))
 	default:
 		return last
 	}
@@ -56,16 +56,27 @@ func (s *Source) tellWhyItWaits(g *gangState, last gangNotice, now time.Time) ga
 	return notice
 }
 
-func (g *gangState) describeNeeds() string {
+func (g *gangState) describeNeeds(snapshot *fleet.Snapshot) string {
 	var needs []string
 	for _, req := range g.requests {
 		needs = append(needs, fmt.Sprintf("%d × %s", req.Workload.Replicas, requestsOf(req.Workload)))
 	}
 	text := strings.Join(needs, " and ")
-	if label := g.topology.Required; label != "" {
-		text += fmt.Sprintf(" within one value of the node label %q", label)
+	switch value, bound := g.domain(snapshot); {
+	case bound:
+		text += fmt.Sprintf(" on nodes with %s=%s, where its other members run", g.topology.Required, value)
+	case g.topology.Required != "":
+		text += fmt.Sprintf(" within one value of the node label %q", g.topology.Required)
 	}
 	return text
+}
+
+// warnOfUnknownSize is for a member whose size would be its Job's, where berth may not read Jobs. Such pods start one by one.
+func (s *Source) warnOfUnknownSize(p *pod) {
+	if m := p.member; m.size == 0 && m.podGroup.Name == "" && m.job != "" && s.cluster.lacksJobs() {
+		s.warn(p.running.ID, reasonGangInvalid, fmt.Sprintf(
+			"Gang %s may start in part, since its size is not known. Let berth list and watch jobs, or give the pods %s", m.gang.Name, gangSizeKey))
+	}
 }
 
 // tellOfVictims tells a gang's members whom one of its nominations evicts.

@@ -148,6 +148,12 @@ func (c *cluster) optionalGangKind(resource schema.GroupVersionResource, consequ
 	}}
 }
 
+func (c *cluster) lacksJobs() bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.gangs.absent.Has(jobResource)
+}
+
 func (c *cluster) applyJobs(change feed.Change[job]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -35,7 +35,7 @@ type gangState struct {
 	parts    []*gangPart
 	requests []engine.Request
 	standing []*fleet.Reservation
-	// shortSince is since when it has needed slots without a break, or zero if it needs none.
+	// shortSince is since when it has needed slots without a break and without victims to wait for, or zero if it needs none.
 	shortSince time.Time
 	// due is when time alone changes the step, or zero.
 	due time.Time
@@ -73,6 +73,9 @@ func (s *Source) stateOf(view *reservation.View, id gangID, standing []*fleet.Re
 		g.requests = append(g.requests, s.requestOf(view, g.gang, part))
 	}
 	g.shortSince = shortSince
+	if slices.ContainsFunc(standing, func(r *fleet.Reservation) bool { return r.State == fleet.Nominated }) {
+		g.shortSince = now // To time out while its victims leave would have evicted them for nothing.
+	}
 	g.due = waiting.Earliest(g.slotsTimeOutAt(), g.partlyBoundUntil(s.gangTimeout))
 	switch {
 	case !g.due.IsZero() && !now.Before(g.due):

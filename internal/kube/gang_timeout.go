@@ -51,22 +51,18 @@ func (g *gangState) slotsTimeOutAt() (at time.Time) {
 	return at
 }
 
-// startedAlone returns the members that were bound while one that still waits was there. They should have started with it.
-// Those that were running before, as when it replaces one that failed, are not among them.
-func (g *gang) startedAlone() []*pod {
-	if len(g.pending) == 0 {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(g.placed), func(p *pod) bool { return p.member.boundAt.Before(g.pending[0].member.createdAt) })
-}
-
-// partlyBoundUntil returns when the gang times out for having started in part, or zero.
+// partlyBoundUntil returns when the gang times out for running in part while members wait, or zero.
 //
-// It has the whole timeout from when it fell short. Say that 3 of 4 pods are its minimum, and have run for an hour while the fourth
-// waits. If one fails, the fourth is to take its place, and the other two must not be evicted for having started without it.
+// It has the whole timeout from when it fell short. Say that four pods have run for an hour in one rack, and that
+// a node dies. The other three hold their GPUs to no purpose unless the replacement finds room in that rack. So
+// they are given two minutes, and then evicted, after which the whole gang can start in another rack.
 func (g *gangState) partlyBoundUntil(timeout time.Duration) (at time.Time) {
+	if len(g.pending) == 0 {
+		return at
+	}
 	timedOutAt := lastTimeout(g.pending)
-	for _, p := range g.startedAlone() {
+	for _, p := range g.placed {
+		// A member that has outlasted one timeout could not be evicted, and does not cause another.
 		if p.member.boundAt.After(timedOutAt) {
 			at = slices.MaxFunc([]time.Time{at, p.member.boundAt.Add(timeout), g.shortSince.Add(timeout)}, time.Time.Compare)
 		}
@@ -74,10 +70,17 @@ func (g *gangState) partlyBoundUntil(timeout time.Duration) (at time.Time) {
 	return at
 }
 
-// timeOutGang gives back all the room of a gang that was not bound in time. The members that started without
-// the others are evicted, if a controller will make them again. A step that a restart cuts short is taken again.
+// evictedOnTimeout returns the members that run without the others, as far as a controller will make them again and they allow it.
+func (s *Source) evictedOnTimeout(g *gang) []*pod {
+	if len(g.pending) == 0 || !s.engine.Preempts() {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(g.placed), func(p *pod) bool { return p.owner.Value() == Owner{} || p.running.NeverEvict })
+}
+
+// timeOutGang gives back all the room of a gang that was not bound in time. A step that a restart cuts short is taken again.
 func (s *Source) timeOutGang(ctx context.Context, g *gangState, now time.Time) error {
-	evicted := slices.DeleteFunc(g.startedAlone(), func(p *pod) bool { return p.owner.Value() == Owner{} || !s.engine.Preempts() })
+	evicted := s.evictedOnTimeout(g.gang)
 	cause := &fleet.Reservation{Workload: fleet.Workload{ID: fleet.ID{Kind: fleet.KindGang, Namespace: g.id.Namespace, Name: g.id.Name}}}
 	err := waiting.InParallel(evicted, func(p *pod) error { return s.evict(ctx, cause, victim{&fleet.Victim{ID: p.running.ID}, p}, nil) })
 	if err != nil {

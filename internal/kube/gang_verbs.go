@@ -153,7 +153,7 @@ func (s *Source) noteAdmitted(ctx context.Context, snapshot *fleet.Snapshot, a a
 // scheduler names every node where they hold. Its slots then go on those nodes only.
 func needsSchedulersWord(snapshot *fleet.Snapshot, p *pod) bool {
 	t := p.constraints
-	return t != nil && len(snapshot.Targets()) < sampleSize && (t.conflicts != 0 || len(t.affinity)+len(t.antiAffinity) > 0)
+	return t != nil && len(snapshot.Targets()) < sampleSize && (t.conflicts&^resourceClaims != 0 || len(t.affinity)+len(t.antiAffinity) > 0)
 }
 
 // limitPreemptCall applies a member's gang to a preempt call. It reports whether the gang chooses the victims, so that the call is declined.

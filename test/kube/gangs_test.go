@@ -40,6 +40,7 @@ func TestGangs(t *testing.T) {
 		deletedJobLeavesNothing,
 		refusedSlotMoves,
 		partlyBoundGangGivesItsRoomBack,
+		gangLeavesARackThatHasLostANode,
 		gangUsesTheSlotsThatItClaims,
 		podGroupGivesTheSize,
 		slotsOutsideTheSampleAreReached,
@@ -354,6 +355,24 @@ func partlyBoundGangGivesItsRoomBack(t *testing.T, c *gangCluster) {
 	c.waitEvent(t, waiting[0], "GangTimedOut", "only 1 of its 2 members were bound within 4s")
 	c.WaitBound(t, c.member(t, "other", gpu+"=2"))
 	b.waitHolds(t)
+}
+
+func gangLeavesARackThatHasLostANode(t *testing.T, c *gangCluster) {
+	for _, name := range []string{"a1", "a2", "b1", "b2", "b3"} {
+		node := harness.Node(name, gpu+"=1")
+		node.Labels["rack"] = name[:1]
+		c.CreateNode(t, node)
+	}
+	c.preemptingBerth(t, "--gang-timeout", "4s")
+	c.job(t, "train", 2, 2, gpu+"=1", labeled("berth.dev/topology", "rack"))
+	members, _ := c.waitGang(t, "train", 2, 0)
+	must(t, c.Client.CoreV1().Nodes().Delete(t.Context(), members[0].Spec.NodeName, metav1.DeleteOptions{}))
+	c.RemovePod(t, members[0])
+
+	c.waitEvent(t, members[1], "GangTimedOut", "only 1 of its 2 members")
+	if moved, _ := c.waitGang(t, "train", 2, 0); slices.ContainsFunc(nodesOf(moved), func(node string) bool { return node[0] != 'b' }) {
+		t.Errorf("the gang is on %v, want the other rack", nodesOf(moved))
+	}
 }
 
 func gangUsesTheSlotsThatItClaims(t *testing.T, c *gangCluster) {
