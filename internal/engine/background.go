@@ -35,6 +35,7 @@ func (e *Engine) Run(ctx context.Context) {
 		}
 		elected = append(elected, e.job("evicting", evict), e.job("fencing", e.fenceWrites))
 	}
+	elected = append(elected, e.addedJobs...)
 
 	var workers sync.WaitGroup
 	workers.Go(func() { waiting.RunAll(ctx, own) })
@@ -44,6 +45,15 @@ func (e *Engine) Run(ctx context.Context) {
 		waiting.RunAll(ctx, elected)
 	})
 	workers.Wait()
+}
+
+// AddElectedJob adds background work that the elected replica does for all. name says in the log
+// which work failed. It must be called before [Engine.Run].
+//
+// A replica can lose the election and win it again, and another may have done the work in between.
+// Each term has a context of its own, which ends with the term.
+func (e *Engine) AddElectedJob(name string, pass waiting.Pass) {
+	e.addedJobs = append(e.addedJobs, e.job(name, pass))
 }
 
 func (e *Engine) job(name string, pass waiting.Pass) waiting.Job {

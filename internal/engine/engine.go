@@ -17,6 +17,7 @@ import (
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/searchpool"
+	"github.com/berth/berth/internal/waiting"
 	"github.com/berth/berth/policy"
 	"github.com/berth/berth/reservation"
 )
@@ -79,6 +80,8 @@ type Engine struct {
 	queueOrder queueList
 	// leading is set while this replica does the work that one does for all.
 	leading atomic.Bool
+	// addedJobs come from [Engine.AddElectedJob].
+	addedJobs []waiting.Job
 	// source is nil where reports are pushed.
 	source Source
 }
