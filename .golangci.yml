@@ -160,6 +160,13 @@ linters:
             - github.com/berth/berth/fleet
             - github.com/berth/berth/openapi
           deny: *other-layers
+        apis:
+          list-mode: lax
+          files: ["${base-path}/internal/apis/**", "!$test"]
+          allow:
+            - github.com/berth/berth/fleet
+            - github.com/berth/berth/openapi
+          deny: *other-layers
         manifest:
           list-mode: lax
           files: ["${base-path}/internal/manifest/*.go", "${base-path}/internal/feed/**", "!$test"]
