@@ -168,10 +168,13 @@ func (c *cost) addLevel(level, cheaper []evictable, short []shortfall) {
 			largeEnough = moveToFront(largeEnough, func(e *evictable) bool { return others+float64(e.amountOf(need.resource))*roundUp >= need.amount })
 		}
 	}
-	if countOf(largeEnough) >= fewest {
+	switch {
+	case countOf(largeEnough) >= fewest:
 		c.work += sumOfLeast(largeEnough, fewest, func(e *evictable) int64 { return e.work })
-	} else if len(cheaper) > 0 { // There is no such set, so at least one more must go.
+	case len(cheaper) > 0: // There is no such set, so at least one more must go, of the lowest priority that is left.
 		c.addReplicas(cheaper[0].priority, 1)
+	default:
+		c.addReplicas(level[0].priority, 1)
 	}
 }
 
