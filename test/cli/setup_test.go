@@ -85,11 +85,11 @@ func TestThePagesOnClusters(t *testing.T) {
 		wantMention(t, sh.Run(blocks[1]), `"Scheduled"`)
 	})
 
-	// This API server lacks Karmada's kinds. The page's other command runs test/karmada, which has them.
+	// This API server lacks Karmada's kinds. The page's other commands need them, and test/karmada covers those.
 	t.Run("Karmada", func(t *testing.T) {
 		sh := withCluster(t)
 		sh.Link(api.Kubeconfig, "karmada.conf")
-		b := harness.LaunchBerth(t, sh.ServeFlags(harness.ShellBlocks(t, "docs/karmada.md", 2)[0])...)
+		b := harness.LaunchBerth(t, sh.ServeFlags(harness.ShellBlocks(t, "docs/karmada.md", 3)[0])...)
 		b.Call(t, http.MethodGet, "/healthz", nil).Want(t, http.StatusOK)
 	})
 }
