@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/berth/berth/test/internal/harness"
+	"github.com/berth/berth/test/internal/karmada"
 )
 
 // The name is "*" because berth's port is not known when the API server starts.
@@ -55,16 +56,11 @@ func (c cluster) karmadaCallsTheWebhooks(t *testing.T) {
 		"karmada.members[0].name=west,karmada.members[0].secret=west,karmada.members[0].key=config")
 	identity, encode := r.secret(t, "berth-apiserver"), base64.StdEncoding.EncodeToString
 	credentials := writeFile(t, fmt.Sprintf(webhookKubeconfig, encode(identity["tls.crt"]), encode(identity["tls.key"])))
-	plane := cluster{harness.StartAPIServer(t, "--admission-control-config-file", writeFile(t, fmt.Sprintf(admissionConfig, credentials)))}
+	plane := cluster{karmada.StartAPIServer(t, "--admission-control-config-file", writeFile(t, fmt.Sprintf(admissionConfig, credentials))).APIServer}
 	apply := func(part string, flags ...string) {
 		for _, object := range render(t, r.namespace, append(flags, "--set=source=karmada,part="+part)...) {
 			plane.create(t, object)
 		}
-	}
-	kinds, err := os.ReadFile(harness.RepoPath(t, "test/karmada/testdata/crds.yaml"))
-	must(t, err)
-	for _, object := range parse(t, string(kinds)) {
-		plane.create(t, object)
 	}
 	apply("rbac")
 	apply("member-rbac")
