@@ -42,7 +42,7 @@ func (s *reportState) chargeOf(h *hold, others *holdList) charge {
 		c.coveredPods = base
 	}
 	if !h.Landed {
-		c.outstanding = h.spec.cost.Times(int64(h.Replicas)).Sub(c.covered).Sub(h.discount)
+		c.outstanding = h.spec.cost.Times(int64(h.Replicas)).Sub(c.covered).Sub(h.Lost).Sub(h.discount)
 	}
 	return c
 }
@@ -129,6 +129,7 @@ func (t *Target) charge(h *hold) {
 	if h.Landed {
 		return
 	}
+	t.hasSlots = t.hasSlots || h.involvesSlots()
 	c := t.state.chargeOf(h, t.holds)
 	t.outstanding.accumulateNonZero(c.outstanding, 1)
 	for i := range t.quotaCharge {

@@ -143,5 +143,8 @@ func (t *Target) deriveRoom() {
 			return deriveTarget(t.name, t.state.withoutHeadroom, t.holdsExcept(nil))
 		})}
 	}
+	if t.hasSlots || len(t.state.claimants) > 0 {
+		t.slots = sync.OnceValue(t.measureSlots)
+	}
 	t.fillCache()
 }

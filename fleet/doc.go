@@ -25,6 +25,7 @@
 //	A report's room     report_state.go, with headroom.go and models.go
 //	A hold's cost       hold.go, charge.go, pods.go, replica_spec.go
 //	A target's room     target.go, derive.go, target_cache.go; on nodes: layout.go, pod_kind.go
+//	Slots               slots.go
 //	What fits           ask.go, room.go, reserve.go, check.go
 //	For preemption      tenant.go, shortage.go, without.go, nominee.go
 //

@@ -42,6 +42,7 @@ func (s *Snapshot) Edit() *Draft {
 			reservations: s.reservations.Copy(),
 			nominations:  s.nominations.Copy(),
 			grouped:      s.grouped.Copy(),
+			advances:     s.advances.Copy(),
 			marks:        s.marks.Copy(),
 			budgets:      s.budgets,
 			copying:      &sync.Mutex{},
@@ -78,6 +79,9 @@ func (d *Draft) Put(r *Reservation) (old *Reservation) {
 	if r.Workload.Groups != (Groups{}) {
 		d.next.grouped.Set(r)
 	}
+	if r.Advance {
+		d.next.advances.Set(r)
+	}
 	if r.State == Nominated {
 		d.next.nominations.Set(r)
 		for i := range r.Victims {
@@ -110,6 +114,9 @@ func (d *Draft) delete(key *Reservation) (old *Reservation) {
 
 func (d *Draft) drop(r *Reservation) {
 	d.next.grouped.Delete(r)
+	if r.Advance {
+		d.next.advances.Delete(r)
+	}
 	if r.State == Nominated {
 		d.next.nominations.Delete(r)
 		for i := range r.Victims {

@@ -39,7 +39,7 @@ func (h *hold) contains(next *hold) bool {
 		return false
 	}
 	was, is := h.workload(), next.workload()
-	return h.Replicas >= next.Replicas && h.spec.contains(next.spec) &&
+	return h.Replicas >= next.Replicas && h.spec.contains(next.spec) && next.Lost.Covers(h.Lost) &&
 		was.PriorityClassName == is.PriorityClassName && was.Claim == is.Claim && was.UID == is.UID &&
 		h.reservation.Advance == next.reservation.Advance
 }

@@ -22,6 +22,12 @@ func (q *Quota) Applies(namespace, priorityClassName string) bool {
 		(len(q.PriorityClassNames) == 0 || slices.Contains(q.PriorityClassNames, priorityClassName))
 }
 
+// Left returns how much more pods may request, of the resources that the quota limits.
+func (q *Quota) Left() Resources {
+	left, _ := q.remaining(Resources{})
+	return left
+}
+
 // remaining returns how much more pods may request, and by how much the quota is exceeded. running is
 // what the pods under it are seen to request, which counts where Used lags.
 //

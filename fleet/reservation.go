@@ -32,6 +32,14 @@ type Reservation struct {
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
 	// Advance makes the replicas slots for the workloads that claim them by name.
 	Advance bool `json:"advance,omitzero"`
+	// Missing counts the slots that an advance reservation has lost, and is to get back.
+	Missing int32 `json:"missing,omitzero"`
+	// Repairs says that a nomination is for such slots, and not for a new request.
+	Repairs bool `json:"repairs,omitzero"`
+	// Object is the Reservation object that has asked for the slots, if one has. They end with it.
+	Object *ObjectVersion `json:"object,omitzero"`
+	// NamespaceObject is the Namespace that the slots were seen to be in, if one was. They end with it too.
+	NamespaceObject *ObjectVersion `json:"namespaceObject,omitzero"`
 	// Namesake is set when another UID had a reservation of this name. Running
 	// entries without a UID then belong to that one.
 	Namesake bool `json:"namesake,omitzero"`
@@ -45,6 +53,13 @@ type Reservation struct {
 	Optimal bool `json:"optimal,omitzero"`
 	// Delegated says that the scheduler evicts the victims on the nominated target.
 	Delegated bool `json:"delegated,omitzero"`
+}
+
+// ObjectVersion is a Kubernetes object as a watch has shown it. A watch that has read
+// as far as ResourceVersion, and does not have the object, has seen it deleted.
+type ObjectVersion struct {
+	UID             string `json:"uid"`
+	ResourceVersion uint64 `json:"resourceVersion"`
 }
 
 // Terms are the parts of a scheduling request other than the workload.
@@ -70,6 +85,8 @@ type Assignment struct {
 	Order int64 `json:"order,omitzero"`
 	// Landed is set once all of it was seen running. It then costs nothing.
 	Landed bool `json:"landed,omitzero"`
+	// Lost is the part of an advance reservation's slots that preemptors have taken. It is not held.
+	Lost Resources `json:"lost,omitzero"`
 	// Seats are the nodes that a nomination keeps, where the target has several.
 	Seats []Seat `json:"seats,omitempty"`
 	// Borrowed is the room that a nomination expects from the victims of earlier ones. If A needs 2 CPU

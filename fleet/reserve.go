@@ -31,7 +31,7 @@ func (a *Ask) Nominate(assignments []Assignment, victims []Victim, now, expiry t
 	r.State, r.CreatedAt, r.ExpiresAt, r.Victims = Nominated, now, expiry, victims
 	for i := range r.Assignments {
 		assignment := &r.Assignments[i]
-		assignment.Order = a.snapshot.nextOrder
+		assignment.Order, assignment.Lost = a.snapshot.nextOrder, Resources{}
 		if old := a.standing.holdOn(assignment.Target); old != nil && !old.Landed {
 			assignment.Base = old.workload().Shares(old.Replicas)
 		}
@@ -85,6 +85,9 @@ func (t *Target) takeSeats(h *hold) (seats []Seat, unseated int64) {
 func (a *Ask) holdOn(target string, replicas int32) *hold {
 	h := &hold{Assignment: &Assignment{Target: target, Replicas: replicas, Order: a.snapshot.nextOrder}, reservation: &a.proposed, spec: a.spec}
 	old := a.standing.holdOn(target)
+	if old != nil {
+		h.Lost = old.Lost
+	}
 	if old.contains(h) {
 		h.Order = old.Order
 	}

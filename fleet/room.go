@@ -62,7 +62,7 @@ func (a *Ask) Room(t *Target) Room {
 func (a *Ask) measure(t *Target) Room {
 	var room Room
 	room.Has, room.Present = a.currentOn(t)
-	old, slots := a.standing.holdOn(t.name), a.claimed.holdOn(t.name)
+	old, slots := a.standing.holdOn(t.name), a.claimedSlotsOn(t)
 	covered := a.coveredOn(t, old)
 	var freeSlots Resources
 	if slots != nil {
@@ -95,6 +95,19 @@ func (a *Ask) measure(t *Target) Room {
 		room.Quota = min(room.Quota, clampReplicas(budget.fitCount(a.spec.cost.restrictTo(left))))
 	}
 	return room
+}
+
+// claimedSlotsOn returns the hold of the claimed reservation, or nil. It is the target's own, from which victims may have taken room.
+func (a *Ask) claimedSlotsOn(t *Target) *hold {
+	if a.claimed.reservation.On(t.name) == nil {
+		return nil
+	}
+	for h := range t.holds.all() {
+		if h.reservation.Advance && h.reservation.State != Nominated && h.workload().ID == a.claimed.reservation.Workload.ID {
+			return h
+		}
+	}
+	return nil
 }
 
 // coveredOn returns how much of a new hold the report would cover already, at most.

@@ -20,6 +20,7 @@ type Snapshot struct {
 	reservations *btree.BTreeG[*Reservation]
 	nominations  *btree.BTreeG[*Reservation] // those of them that are nominations
 	grouped      *btree.BTreeG[*Reservation] // those in an affinity or anti-affinity group
+	advances     *btree.BTreeG[*Reservation] // those that are advance reservations, or their nominations
 	marks        *btree.BTreeG[Mark]
 	budgets      *budgets
 	// copying serializes Edit, since copying a B-tree writes to the original. Readers never touch what it writes.
@@ -60,6 +61,7 @@ func NewSnapshot() *Snapshot {
 		reservations: btree.NewBTreeGOptions(less, options),
 		nominations:  btree.NewBTreeGOptions(less, options),
 		grouped:      btree.NewBTreeGOptions(less, options),
+		advances:     btree.NewBTreeGOptions(less, options),
 		marks:        btree.NewBTreeGOptions(func(a, b Mark) bool { return compareMarks(a, b) < 0 }, options),
 		budgets:      &budgets{},
 		copying:      &sync.Mutex{},
@@ -139,6 +141,18 @@ func (s *Snapshot) Reservations(from ID) iter.Seq[*Reservation] {
 // Nominations yields the nominations, in the order of [ID.Compare].
 func (s *Snapshot) Nominations() iter.Seq[*Reservation] {
 	return func(yield func(*Reservation) bool) { s.nominations.Scan(yield) }
+}
+
+// Advances yields the advance reservations and their nominations, of one namespace or, if that is empty, of all.
+func (s *Snapshot) Advances(namespace string) iter.Seq[*Reservation] {
+	return func(yield func(*Reservation) bool) {
+		if s.advances.Len() == 0 {
+			return
+		}
+		s.advances.Ascend(keyOf(ID{Namespace: namespace}, Nominated), func(r *Reservation) bool {
+			return (namespace == "" || r.Workload.Namespace == namespace) && yield(r)
+		})
+	}
 }
 
 func keyOf(id ID, state State) *Reservation {

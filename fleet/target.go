@@ -27,6 +27,9 @@ type Target struct {
 	unplaced     Resources       // outstanding that no node can take
 	lastUnplaced *podBatch       // the last pods that found no node, if unplaced has any
 	reordered    bool            // set if first-fit in commit order crowded a hold out
+	hasSlots     bool            // set if a hold is an advance reservation's or a claimant's
+	// slots works out [Target.Slots] on first use. It is nil where there are neither slots nor claimants.
+	slots func() []SlotUse
 }
 
 // targetVariants are other readings of a target, each worked out on first use. Any may be nil.

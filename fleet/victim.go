@@ -36,7 +36,7 @@ const (
 	Evict Fate = "Evict"
 	// Leaving means that the replicas were terminating already.
 	Leaving Fate = "Leaving"
-	// CancelAdvance ends an advance reservation in the preemption's commit.
+	// CancelAdvance takes room from an advance reservation in the preemption's commit.
 	CancelAdvance Fate = "CancelAdvance"
 	// CancelNomination ends a nomination in the preemption's commit.
 	CancelNomination Fate = "CancelNomination"
@@ -57,6 +57,8 @@ type Victim struct {
 	// Node is where the pods should be taken from, if only some go.
 	Node    string   `json:"node,omitempty"`
 	Budgets []string `json:"budgets,omitempty"`
+	// Room is what an advance reservation loses there. If it is empty, the reservation loses all but Keep of its slots.
+	Room Resources `json:"room,omitzero"`
 	// OverBudget says that the eviction violates one of them.
 	OverBudget bool `json:"overBudget,omitzero"`
 	// Requeue is set until the victim has been put back in the queue.

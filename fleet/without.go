@@ -33,9 +33,12 @@ func (s *Snapshot) shrinkReservation(v Victim) {
 	}
 	rest := r.Clone()
 	kept := rest.On(v.Target)
-	kept.Replicas = min(kept.Replicas, v.Keep)
+	if v.Room.IsZero() {
+		kept.Replicas = min(kept.Replicas, v.Keep)
+	}
+	kept.Lost = kept.Lost.Add(v.Room)
 	rest.Assignments = slices.DeleteFunc(rest.Assignments, func(a Assignment) bool { return a.Target == v.Target && a.Replicas == 0 })
-	for _, index := range []*btree.BTreeG[*Reservation]{s.reservations, s.nominations, s.grouped} {
+	for _, index := range []*btree.BTreeG[*Reservation]{s.reservations, s.nominations, s.grouped, s.advances} {
 		_, listed := index.Delete(r)
 		if listed && len(rest.Assignments) > 0 {
 			index.Set(rest)
@@ -87,8 +90,14 @@ func (rm *removal) remove(victim *Victim, pending []Victim) {
 		return // a hold of the workload still stands, for the replacements
 	}
 	for i, h := range rm.holds {
-		if h != nil && h.workload().Matches(victim.ID) && (h.reservation.State == Nominated) == (victim.Fate == CancelNomination) {
+		switch {
+		case h == nil || !h.workload().Matches(victim.ID) || (h.reservation.State == Nominated) != (victim.Fate == CancelNomination):
+		case victim.Room.IsZero():
 			rm.holds[i] = rm.shrink(h, victim.Keep)
+		default:
+			less := *h.Assignment
+			less.Lost = less.Lost.Add(victim.Room)
+			rm.holds[i] = &hold{Assignment: &less, reservation: h.reservation, spec: h.spec}
 		}
 	}
 }

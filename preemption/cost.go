@@ -116,8 +116,10 @@ func (s *search) costOf(units ...evictionUnit) cost {
 }
 
 func (s *search) workOf(v victimPods) (work int64) {
+	// Even a claimant that has only just started is a greater loss than an unclaimed slot.
+	work = v.count * oneIf(v.inSlotsOf != nil)
 	if v.stake != nil {
-		return v.count * s.age(v.stake.StartTime)
+		return work + v.count*s.age(v.stake.StartTime)
 	}
 	for _, stake := range v.Stakes {
 		work += stake.Count * s.age(stake.StartTime)

@@ -8,12 +8,13 @@ import (
 	"github.com/berth/berth/policy"
 )
 
-// locatedTenant is a tenant with its target, and with what evicting it would mean. A claimant has the
-// priority of its advance reservation, if that is higher.
+// locatedTenant is a tenant with its target, and with what evicting it would mean.
 type locatedTenant struct {
 	fleet.Tenant
 	target *fleet.Target
 	fate   fleet.Fate
+	// inSlotsOf is set for a claimant on a target where its advance reservation has slots.
+	inSlotsOf *fleet.Reservation
 	// alreadyTaken is how many of its pods the plan had evicted when it was looked at. Pods does not include them.
 	alreadyTaken int64
 }
@@ -31,8 +32,8 @@ type groupKind int
 const (
 	singleWorkload groupKind = iota
 	gangGroup
-	// advanceGroup is an advance reservation with its claimants: evicting those alone frees nothing.
-	advanceGroup
+	// gangSlotsGroup is the slots that berth keeps for a gang whose pods are not victims together.
+	gangSlotsGroup
 	nominationGroup
 )
 
@@ -51,29 +52,16 @@ func (s *search) keyOf(m *locatedTenant) groupKey {
 	switch {
 	case r != nil && r.State == fleet.Nominated:
 		return groupKey{kind: nominationGroup, id: r.Workload.ID}
-	case r != nil && r.Advance && m.Kind == fleet.KindGang && m.Gang != "":
-		return gangKey(m.Namespace, m.Gang) // Its slots go with the members that are bound already.
-	case r != nil && r.Advance:
-		return groupKey{kind: advanceGroup, id: r.Workload.ID}
-	}
-	if claimed := s.claimedBy(&m.Tenant); claimed.On(m.target.Name()) != nil {
-		return groupKey{kind: advanceGroup, id: claimed.Workload.ID}
-	}
-	if m.Gang != "" {
+	case m.Gang != "":
 		return gangKey(m.Namespace, m.Gang)
+	case r != nil && r.Advance && m.Kind == fleet.KindGang:
+		return groupKey{kind: gangSlotsGroup, id: r.Workload.ID}
 	}
 	return groupKey{singleWorkload, m.ID, m.target.Name()}
 }
 
 func gangKey(namespace, name string) groupKey {
 	return groupKey{kind: gangGroup, id: fleet.ID{Namespace: namespace, Name: name}}
-}
-
-func (s *search) claimedBy(t *fleet.Tenant) *fleet.Reservation {
-	if t.Claim == "" {
-		return nil
-	}
-	return s.cycle.Snapshot.Advance(t.Namespace, t.Claim)
 }
 
 func (s *search) tenantsOn(t *fleet.Target) []locatedTenant {
@@ -84,14 +72,12 @@ func (s *search) tenantsOn(t *fleet.Target) []locatedTenant {
 	members := make([]locatedTenant, 0, len(tenants))
 	for _, tenant := range tenants {
 		m := locatedTenant{Tenant: tenant, target: t, fate: fleet.Evict}
+		s.protectAsClaimant(&m)
 		if s.overridesOptOuts {
 			m.NeverEvict = false
 		}
 		if s.splitsGangs {
 			m.Gang = ""
-		}
-		if claimed := s.claimedBy(&tenant); claimed != nil {
-			m.Priority = max(m.Priority, claimed.Workload.Priority)
 		}
 		switch r := tenant.Reservation; {
 		case r == nil:
@@ -100,6 +86,12 @@ func (s *search) tenantsOn(t *fleet.Target) []locatedTenant {
 		case r.Advance:
 			if runs, _ := t.Sees(r); !runs {
 				m.fate, m.Budgets, m.MinReplicas = fleet.CancelAdvance, nil, nil
+			}
+		}
+		if m.hasIndependentSlots() {
+			m.countUnclaimedSlots()
+			if m.Pods == 0 {
+				continue
 			}
 		}
 		members = append(members, m)
@@ -135,8 +127,7 @@ func (s *search) groupsOn(p *plan, t *fleet.Target) []*evictionGroup {
 	return groups
 }
 
-// findGroup finds a group's members on every target. It returns nil for a gang and an advance
-// reservation that share only some members, since neither could go without breaking the other.
+// findGroup finds a group's members on every target. It returns nil if the search is stopped.
 func (s *search) findGroup(p *plan, key groupKey) *evictionGroup {
 	if g, known := p.groups[key]; known {
 		return g
@@ -153,18 +144,7 @@ func (s *search) findGroup(p *plan, key groupKey) *evictionGroup {
 		}
 		tenants := s.tenantsOn(t)
 		for i := range tenants {
-			m := &tenants[i]
-			if key.kind == gangGroup && m.Gang != key.id.Name {
-				continue
-			}
-			inGang := m.Gang != "" && m.fate != fleet.CancelNomination
-			own := s.keyOf(m) == key
-			switch {
-			case !own && inGang && gangKey(m.Namespace, m.Gang) == key:
-				return nil // a member of this gang is tied to an advance reservation
-			case own && inGang && key.kind == advanceGroup && s.gangExtendsBeyond(m, key):
-				return nil
-			case own:
+			if m := &tenants[i]; (key.kind != gangGroup || m.Gang == key.id.Name) && s.keyOf(m) == key {
 				g.members = append(g.members, m)
 			}
 		}
@@ -172,21 +152,6 @@ func (s *search) findGroup(p *plan, key groupKey) *evictionGroup {
 	slices.SortStableFunc(g.members, func(a, b *locatedTenant) int { return a.Compare(b.ID) })
 	p.groups[key] = g
 	return g
-}
-
-// gangExtendsBeyond reports whether a claimant's gang has members outside the slots.
-func (s *search) gangExtendsBeyond(claimant *locatedTenant, key groupKey) bool {
-	for _, name := range s.groupTargets(gangKey(claimant.Namespace, claimant.Gang)) {
-		if s.stopped() {
-			return true
-		}
-		for _, m := range s.tenantsOn(s.afterDepartures(name)) {
-			if m.Gang == claimant.Gang && m.Namespace == claimant.Namespace && s.keyOf(&m) != key {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // groupTargets returns the targets where a group may have members, in order of name.
@@ -247,7 +212,7 @@ func elasticityOf(p *plan, g *evictionGroup) (aboveMin, minPods int64) {
 			minPods, elastic = p.units[i].minPods, true
 		}
 	}
-	if !elastic || g.key.kind == advanceGroup {
+	if !elastic {
 		return 0, notElastic
 	}
 	return max(0, pods-minPods), minPods
@@ -255,6 +220,9 @@ func elasticityOf(p *plan, g *evictionGroup) (aboveMin, minPods int64) {
 
 // divisible reports whether a tenant's pods are alike, so that any one can be evicted.
 func divisible(m *locatedTenant) bool {
+	if m.hasIndependentSlots() {
+		return true // Slots lose an amount of room, so they need not be alike.
+	}
 	if m.Reservation != nil && len(m.Reservation.Workload.Components) > 1 {
 		return false
 	}

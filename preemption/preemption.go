@@ -22,7 +22,7 @@
 //     branch.go, shared_unit.go). If a rule of the placement asks for more than room, it
 //     lets the placement choose the targets (follow_placement.go).
 //  3. On a target, it lists what may be evicted, and what goes together (protection.go,
-//     group.go, unit.go, choice.go). An integer program picks the cheapest set that frees enough
+//     group.go, slots.go, unit.go, choice.go). An integer program picks the cheapest set that frees enough
 //     (make_room.go, problem.go, allowance.go, budget.go, cost.go). If a filter rejects the
 //     target and says that eviction could help, its victims are found first (cure.go).
 //  4. It gives back needless victims (trim.go), adds the departures that the workload

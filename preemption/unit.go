@@ -76,6 +76,9 @@ func victimsOf(units []evictionUnit) []fleet.Victim {
 	pods := map[victimKey][]victimPods{}
 	for _, u := range units {
 		for _, v := range u.victims {
+			if v.hasIndependentSlots() {
+				continue
+			}
 			key := victimKey{v.ID, v.target.Name(), v.fate}
 			if pods[key] == nil {
 				order = append(order, key)
@@ -86,6 +89,11 @@ func victimsOf(units []evictionUnit) []fleet.Victim {
 	var victims []fleet.Victim
 	for _, key := range order {
 		victims = appendVictims(victims, pods[key])
+	}
+	for _, u := range units {
+		for _, v := range u.victims {
+			victims = withSlotRoom(victims, v)
+		}
 	}
 	return victims
 }

@@ -89,11 +89,11 @@ func changedUnits(then, now *fleet.Snapshot, victims []fleet.Victim) sets.Set[fl
 		}
 	}
 	for _, t := range now.ChangedSince(then) {
-		// A gang, or the claimants of a reservation, can gain a member on any target.
-		if !affected.targets.Has(t.Name()) && len(affected.gangs)+len(affected.advances) == 0 {
+		// A gang can gain a member on any target.
+		if !affected.targets.Has(t.Name()) && len(affected.gangs) == 0 {
 			continue
 		}
-		was, is := affected.byUnit(then, then.Target(t.Name())), affected.byUnit(then, t)
+		was, is := affected.byUnit(then.Target(t.Name())), affected.byUnit(t)
 		for unit := range sets.KeySet(was).Union(sets.KeySet(is)) {
 			if !reflect.DeepEqual(was[unit], is[unit]) {
 				changed.Insert(unit)

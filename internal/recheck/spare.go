@@ -120,7 +120,7 @@ func (s *sparing) giveBack(unit []int) {
 	for _, i := range unit {
 		s.victims[i] = s.Victims[i]
 	}
-	for v := &s.victims[unit[0]]; len(unit) == 1 && v.Keep > 0 && v.Replicas > 1 && s.work < maxSparingWork; {
+	for v := &s.victims[unit[0]]; len(unit) == 1 && v.Fate == fleet.Evict && v.Keep > 0 && v.Replicas > 1 && s.work < maxSparingWork; {
 		v.Replicas, v.Keep = v.Replicas-1, v.Keep+1
 		if !s.fits(unit) {
 			v.Replicas, v.Keep = v.Replicas+1, v.Keep-1

@@ -6,14 +6,14 @@ import (
 	"github.com/berth/berth/fleet"
 )
 
-// affected is the workloads that a preemption touches. Gangs and advance reservations go by namespace and name.
+// affected is the workloads that a preemption touches. Gangs go by namespace and name.
 type affected struct {
-	targets                    sets.Set[string]
-	workloads, gangs, advances sets.Set[fleet.ID]
+	targets          sets.Set[string]
+	workloads, gangs sets.Set[fleet.ID]
 }
 
 func affectedBy(snapshot *fleet.Snapshot, victims []fleet.Victim) affected {
-	a := affected{sets.New[string](), sets.New[fleet.ID](), sets.New[fleet.ID](), sets.New[fleet.ID]()}
+	a := affected{sets.New[string](), sets.New[fleet.ID](), sets.New[fleet.ID]()}
 	for _, v := range victims {
 		if v.Fate != fleet.Leaving {
 			a.targets.Insert(v.Target)
@@ -24,9 +24,6 @@ func affectedBy(snapshot *fleet.Snapshot, victims []fleet.Victim) affected {
 		for _, tenant := range a.on(snapshot.Target(name)) {
 			if tenant.Gang != "" {
 				a.gangs.Insert(fleet.ID{Namespace: tenant.Namespace, Name: tenant.Gang})
-			}
-			if tenant.Reservation != nil && tenant.Reservation == snapshot.Advance(tenant.Namespace, tenant.Name) {
-				a.advances.Insert(fleet.ID{Namespace: tenant.Namespace, Name: tenant.Name})
 			}
 		}
 	}
@@ -39,30 +36,26 @@ func (a affected) on(t *fleet.Target) (tenants []fleet.Tenant) {
 		return nil
 	}
 	for _, tenant := range t.Tenants() {
-		if a.workloads.Has(tenant.ID) || a.gangs.Has(fleet.ID{Namespace: tenant.Namespace, Name: tenant.Gang}) ||
-			a.advances.Has(fleet.ID{Namespace: tenant.Namespace, Name: tenant.Claim}) {
+		if a.workloads.Has(tenant.ID) || a.gangs.Has(fleet.ID{Namespace: tenant.Namespace, Name: tenant.Gang}) {
 			tenants = append(tenants, tenant)
 		}
 	}
 	return tenants
 }
 
-// unitOf names what a tenant is evicted together with: the advance reservation whose slots it has, its gang, or only itself.
-func (a affected) unitOf(snapshot *fleet.Snapshot, tenant fleet.Tenant) fleet.ID {
-	switch {
-	case a.advances.Has(fleet.ID{Namespace: tenant.Namespace, Name: tenant.Claim}):
-		return snapshot.Advance(tenant.Namespace, tenant.Claim).Workload.ID
-	case tenant.Gang != "" && (tenant.Reservation == nil || !tenant.Reservation.Advance):
+// unitOf names what a tenant is evicted together with: its gang, or only itself.
+func unitOf(tenant fleet.Tenant) fleet.ID {
+	if tenant.Gang != "" {
 		return fleet.ID{Namespace: tenant.Namespace, Name: tenant.Gang}
 	}
 	return tenant.ID
 }
 
 // byUnit groups the affected tenants of a target, which may be nil.
-func (a affected) byUnit(snapshot *fleet.Snapshot, t *fleet.Target) map[fleet.ID][]fleet.Tenant {
+func (a affected) byUnit(t *fleet.Target) map[fleet.ID][]fleet.Tenant {
 	tenants := map[fleet.ID][]fleet.Tenant{}
 	for _, tenant := range a.on(t) {
-		unit := a.unitOf(snapshot, tenant)
+		unit := unitOf(tenant)
 		tenants[unit] = append(tenants[unit], tenant)
 	}
 	return tenants
@@ -76,7 +69,7 @@ func unitsOf(snapshot *fleet.Snapshot, victims []fleet.Victim) map[fleet.ID]flee
 	}
 	for name := range affected.targets {
 		for _, tenant := range affected.on(snapshot.Target(name)) {
-			units[tenant.ID] = affected.unitOf(snapshot, tenant)
+			units[tenant.ID] = unitOf(tenant)
 		}
 	}
 	return units
