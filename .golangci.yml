@@ -71,7 +71,7 @@ linters:
           deny: *other-layers
         planning:
           list-mode: lax
-          files: ["${base-path}/internal/recheck/**", "${base-path}/internal/searchpool/**", "!$test"]
+          files: ["${base-path}/internal/recheck/**", "${base-path}/internal/searchpool/**", "${base-path}/internal/quota/**", "!$test"]
           allow:
             - github.com/berth/berth/fleet
             - github.com/berth/berth/policy
@@ -98,6 +98,7 @@ linters:
             - github.com/berth/berth/policy
             - github.com/berth/berth/preemption
             - github.com/berth/berth/reservation
+            - github.com/berth/berth/internal/quota
             - github.com/berth/berth/internal/recheck
             - github.com/berth/berth/internal/searchpool
             - github.com/berth/berth/internal/waiting
@@ -121,6 +122,21 @@ linters:
             - github.com/berth/berth/internal/events
             - github.com/berth/berth/internal/feed
             - github.com/berth/berth/internal/devices
+            - github.com/berth/berth/internal/quota
+            - github.com/berth/berth/internal/kube
+          deny: *other-layers
+        controller:
+          list-mode: lax
+          files: ["${base-path}/internal/controller/**", "!$test"]
+          allow:
+            - github.com/berth/berth/fleet
+            - github.com/berth/berth/reservation
+            - github.com/berth/berth/openapi
+            - github.com/berth/berth/internal/apis
+            - github.com/berth/berth/internal/waiting
+            - github.com/berth/berth/internal/engine
+            - github.com/berth/berth/internal/events
+            - github.com/berth/berth/internal/feed
             - github.com/berth/berth/internal/kube
           deny: *other-layers
         karmada:

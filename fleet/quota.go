@@ -22,9 +22,9 @@ func (q *Quota) Applies(namespace, priorityClassName string) bool {
 		(len(q.PriorityClassNames) == 0 || slices.Contains(q.PriorityClassNames, priorityClassName))
 }
 
-// Left returns how much more pods may request, of the resources that the quota limits.
-func (q *Quota) Left() Resources {
-	left, _ := q.remaining(Resources{})
+// Left returns how much more pods may request, of the resources that the quota limits. running counts where Used lags.
+func (q *Quota) Left(running Resources) Resources {
+	left, _ := q.remaining(running)
 	return left
 }
 

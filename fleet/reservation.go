@@ -60,6 +60,8 @@ type Reservation struct {
 type ObjectVersion struct {
 	UID             string `json:"uid"`
 	ResourceVersion uint64 `json:"resourceVersion"`
+	// Generation is that of the spec which a reservation answers.
+	Generation int64 `json:"generation,omitzero"`
 }
 
 // Terms are the parts of a scheduling request other than the workload.

@@ -11,7 +11,7 @@ func (a *Ask) Reserve(assignments []Assignment, now, expiry time.Time) *Reservat
 	r := a.proposed
 	r.CreatedAt, r.ExpiresAt = now, expiry
 	if standing := a.standing.reservation; standing != nil {
-		r.CreatedAt = standing.CreatedAt
+		r.CreatedAt, r.NamespaceObject = standing.CreatedAt, standing.NamespaceObject
 		if standing.State == Confirmed {
 			r.State, r.ExpiresAt = Confirmed, time.Time{}
 		}

@@ -27,6 +27,7 @@ type Cycle struct {
 	// profile is the one that filtered the cycle.
 	profile        *Profile
 	advance        bool
+	unsteered      bool
 	preferRoom     bool
 	sharedVerdicts []*pluginVerdict
 	feasible       []*Candidate
@@ -72,6 +73,8 @@ type Input struct {
 	Eviction Eviction
 	// WithinTerm keeps the workload to the one of its ordered affinities that it names.
 	WithinTerm bool
+	// Unsteered lets a workload that claims an advance reservation go where that has no free slot.
+	Unsteered bool
 	// Timer may be nil.
 	Timer Timer
 	// Checkpoint is what [Cycle.Checkpoint] calls. It may be nil.
@@ -91,6 +94,7 @@ func NewCycle(in Input) *Cycle {
 		timer:      in.Timer,
 		checkpoint: in.Checkpoint,
 		advance:    in.Advance,
+		unsteered:  in.Unsteered,
 	}
 	if c.timer == nil {
 		c.timer = noTimer{}

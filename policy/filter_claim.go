@@ -12,7 +12,7 @@ func (advanceSlots) Name() string { return "advance-slots" }
 
 // PreFilter lowers each target's room to its free slots, so that a claimant takes no room that others could use.
 func (advanceSlots) PreFilter(c *Cycle) error {
-	if c.Ask.Claimed() == nil || !slotsSuffice(c) {
+	if c.Ask.Claimed() == nil || c.unsteered || !slotsSuffice(c) {
 		return ErrSkip
 	}
 	for i := range c.Candidates {

@@ -43,6 +43,9 @@ func (e *Engine) logGrant(ctx context.Context, tx *reservation.Tx, r *fleet.Rese
 }
 
 func (e *Engine) logRelease(ctx context.Context, tx *reservation.Tx, r *fleet.Reservation, cause string) {
+	if r.Advance && !r.Repairs {
+		e.tell(tx, r, releaseNotice(r, tx.Records().Reservation(r.Workload.ID), cause))
+	}
 	tx.OnCommit(func() {
 		e.audit(ctx, "released", r.Workload.ID, zap.String("state", string(r.State)), zap.String("cause", cause))
 	})

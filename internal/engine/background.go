@@ -22,7 +22,7 @@ const (
 // all. Safety never depends on there being only one, since every write is conditional.
 func (e *Engine) Run(ctx context.Context) {
 	own := []waiting.Job{e.job("serving what waits", e.newWaitingPass(tryPatience))}
-	elected := []waiting.Job{e.job("expiry", e.expire)}
+	elected := []waiting.Job{e.job("expiry", e.expire), e.job("keeping slots", e.newSlotUpkeep())}
 	if e.source != nil {
 		settling := e.job("settling writes", e.settleWrites)
 		// A source may not be healthy until it has settled, so this job cannot wait for that.
@@ -66,9 +66,10 @@ func (e *Engine) setLeading(leading bool) {
 }
 
 // newWaitingPass returns the pass of this replica's one waiting loop. It serves the waiters
-// that the source names, and the queue while the replica leads.
+// that the source names, and the queue and the advance reservations while the replica leads.
 func (e *Engine) newWaitingPass(patience time.Duration) waiting.Pass {
 	var entries waiting.Follower[*reservation.Entry]
+	var slots slotWaiters
 	loop := &waiting.Loop{
 		Now: e.now, Latest: func() *fleet.Snapshot { return e.Latest().Snapshot }, Patience: patience, Notify: e.Notify, Log: e.log,
 	}
@@ -83,8 +84,12 @@ func (e *Engine) newWaitingPass(patience time.Duration) waiting.Pass {
 			queue = view.Queue()
 		}
 		entries.Follow(&loop.List, queue, now, e.queuedWaiter)
+		e.followSlots(&slots, &loop.List, view, leading, now)
 		if e.source != nil {
 			e.source.FollowWaiters(&loop.List, view, leading, now)
+		}
+		if e.controller != nil {
+			e.controller.FollowWaiters(&loop.List, view, leading, now)
 		}
 		return waiting.Earliest(loop.Pass(ctx, view.Snapshot), now.Add(followEvery)), nil
 	}

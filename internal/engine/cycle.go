@@ -50,7 +50,7 @@ func (e *Engine) newCycle(snapshot *fleet.Snapshot, req Request, targets []*flee
 	}
 	return policy.NewCycle(policy.Input{
 		Snapshot: snapshot, Workload: e.Counted(req.Workload), Targets: targets, Advance: req.Advance, Now: e.now(), Eviction: eviction,
-		WithinTerm: req.WithinTerm, Timer: e.metrics.cycleTimer(), Checkpoint: req.checkpoint,
+		WithinTerm: req.WithinTerm, Unsteered: req.Unsteered, Timer: e.metrics.cycleTimer(), Checkpoint: req.checkpoint,
 	})
 }
 
@@ -68,8 +68,8 @@ func (e *Engine) Filter(ctx context.Context, req Request) (*policy.Cycle, error)
 }
 
 // FilterAmong runs the default profile's filters on some targets of a snapshot. They must be sorted by name.
-func (e *Engine) FilterAmong(snapshot *fleet.Snapshot, w *fleet.Workload, targets []*fleet.Target) (*policy.Cycle, error) {
-	cycle := e.newCycle(snapshot, Request{Workload: w}, targets)
+func (e *Engine) FilterAmong(snapshot *fleet.Snapshot, req Request, targets []*fleet.Target) (*policy.Cycle, error) {
+	cycle := e.newCycle(snapshot, req, targets)
 	return cycle, e.profiles[DefaultProfile].Filter(cycle)
 }
 

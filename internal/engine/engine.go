@@ -3,7 +3,7 @@
 // sources only translate to and from it.
 //
 // Start with plan.go, which decides on a snapshot, and commit.go, which rechecks a plan
-// and has it stored. background.go lists the work that goes on between requests.
+// and has it stored. slots.go is about advance reservations, and background.go lists the work that goes on between requests.
 package engine
 
 import (
@@ -84,6 +84,8 @@ type Engine struct {
 	addedJobs []waiting.Job
 	// source is nil where reports are pushed.
 	source Source
+	// controller is nil there too.
+	controller Controller
 }
 
 // New returns an engine for pushed reports. See [Engine.Attach] for watched ones.
@@ -128,7 +130,13 @@ type Request struct {
 	Eviction policy.Eviction
 	// WithinTerm keeps the workload to the ordered affinity that it names.
 	WithinTerm bool
+	// Unsteered lets a claimant go outside its slots, as when its scheduler has refused their nodes.
+	Unsteered bool
+	// Object is set where a Reservation object asks.
+	Object *ObjectRequest
 
+	// repairs says that it asks for slots that its reservation has lost, and relocates that it keeps none of those that it has.
+	repairs, relocates bool
 	// checkpoint can stop or pause the request's cycle. It may be nil.
 	checkpoint func() error
 }

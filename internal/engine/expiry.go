@@ -89,6 +89,9 @@ func (e *Engine) expireOrSettle(ctx context.Context, due []*fleet.Reservation) e
 			tx.Expire(settled)
 			tx.OnCommit(e.metrics.expiries.Inc)
 			e.logRelease(ctx, tx, r, "expired")
+			if nomination := tx.Records().Nomination(r.Workload.ID); nomination != nil && nomination.Repairs {
+				e.end(ctx, tx, nomination, "expired")
+			}
 		case settled.Landed() && !r.Landed():
 			e.logRelease(ctx, tx, r, "landed")
 		}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/berth/berth/fleet"
@@ -12,7 +13,7 @@ func checkReplaceable(view *reservation.View, req Request) error {
 	if standing := view.Reservation(req.Workload.ID); standing != nil && standing.Write != nil {
 		return errWritePending(standing)
 	}
-	return checkNameFree(view, req)
+	return cmp.Or(checkNameFree(view, req), checkSameMaker(view, req))
 }
 
 // checkNameFree keeps an advance reservation and an ordinary workload from taking

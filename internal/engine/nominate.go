@@ -21,7 +21,7 @@ func (e *Engine) nominate(ctx context.Context, tx *reservation.Tx, plan *Plan) (
 	req, view := plan.request, tx.View()
 	old := view.Nomination(req.Workload.ID)
 	if !plan.preempts() {
-		if old != nil {
+		if old != nil && !old.Repairs {
 			e.end(ctx, tx, old, "the nomination can no longer be met")
 		}
 		return plan.refusal(), nil
@@ -34,6 +34,12 @@ func (e *Engine) nominate(ctx context.Context, tx *reservation.Tx, plan *Plan) (
 	if err := e.checkCount(view, req.Workload.ID); err != nil {
 		return Decision{}, err
 	}
+	if plan.usable != nil {
+		tx.Put(plan.usable) // The nomination holds only what goes beyond the reservation.
+		view = tx.View()
+	}
+	plan = plan.withLeastSlotRoom(view.Snapshot)
+	decision = plan.preempting()
 	// A hook that would veto the grant must say so now, while the victims still run.
 	future, err := e.cycleOn(recheck.Future(view.Snapshot, req.Workload.ID, plan.proposal), plan, decision.Assignments)
 	if err != nil {
@@ -49,18 +55,35 @@ func (e *Engine) nominate(ctx context.Context, tx *reservation.Tx, plan *Plan) (
 
 	// Its seats are chosen before any reservation is cancelled, since that moves the others onto the nodes that were cleared.
 	r := tx.View().Ask(req.Workload, req.Advance).Nominate(decision.Assignments, plan.proposal.Victims, now, now.Add(req.lifetime()))
-	r.Victims = e.cancelReservations(ctx, tx, plan)
+	if err := e.vetoOverQuota(tx.Records().Snapshot, r); err != nil {
+		return Decision{}, err
+	}
+	r.Victims, r.Repairs = e.cancelReservations(ctx, tx, plan), req.repairs
+	if req.Object != nil {
+		r.Object = &req.Object.ObjectVersion
+	}
 	r.Terms, r.Optimal, r.Delegated = req.terms(tx.Records()), plan.proposal.Optimal, req.Eviction.Required != nil
-	r.Terms.Targets = nil // A nomination is never repeated, and the list can be long.
+	if !req.Advance {
+		r.Terms.Targets = nil // Only a nomination for slots is repeated from the ledger, and the list can be long.
+	}
 	if old != nil && old.Workload.ID != r.Workload.ID {
 		tx.Delete(old)
 	}
 	tx.Put(r)
+	if len(r.Victims) > 0 {
+		e.tell(tx, r, preemptionNotice(r))
+	}
 	decision.Reservation = r
 	return decision, nil
 }
 
-// cancelReservations ends the victims that run no pods, and returns the others, which have to be evicted.
+func (p *Plan) withLeastSlotRoom(now *fleet.Snapshot) *Plan {
+	least := *p
+	least.proposal.Victims = p.preemption().LeastSlotRoom(now)
+	return &least
+}
+
+// cancelReservations takes the room of the victims that run no pods, and returns the others, which have to be evicted.
 func (e *Engine) cancelReservations(ctx context.Context, tx *reservation.Tx, plan *Plan) (marks []fleet.Victim) {
 	for _, v := range plan.proposal.Victims {
 		view := tx.Records()
@@ -72,10 +95,10 @@ func (e *Engine) cancelReservations(ctx context.Context, tx *reservation.Tx, pla
 		case !v.Fate.Cancels():
 			v.Requeue = v.Fate == fleet.Evict && requeues(view, r)
 			marks = append(marks, v)
-		case r != nil: // It is gone if it was listed for another target too.
-			if v.Fate == fleet.CancelAdvance && requeues(view, r) {
-				e.requeue(tx, r, plan.request.Workload.ID)
-			}
+		case r == nil: // It was listed for another target too.
+		case v.Fate == fleet.CancelAdvance:
+			e.takeSlots(ctx, tx, r, v, plan.request.Workload)
+		default:
 			e.end(ctx, tx, r, "preempted")
 		}
 	}

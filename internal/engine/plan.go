@@ -56,6 +56,10 @@ type Plan struct {
 	assumesLessRoom bool
 	// unchanged says that the workload's reservation is still what a placement would give, so none was made.
 	unchanged bool
+	// overQuota says that a quota of the whole namespace refuses the request, wherever it would go.
+	overQuota bool
+	// usable is what the cycle saw of the standing advance reservation, if that has slots which are to be replaced.
+	usable *fleet.Reservation
 }
 
 // Plan places a workload on a snapshot, and searches for victims if it does not fit. It
@@ -68,7 +72,7 @@ func (e *Engine) Plan(ctx context.Context, snapshot *fleet.Snapshot, req Request
 	if err == nil && !plan.unchanged {
 		e.metrics.cycles.Inc()
 	}
-	if err != nil || plan.places() {
+	if err != nil || plan.places() || plan.overQuota {
 		return plan, err
 	}
 	plan, err = e.searchVictims(plan, req)
@@ -109,7 +113,11 @@ func (e *Engine) Place(ctx context.Context, req Request) (Decision, error) {
 // place is [Engine.Plan] without the search for victims.
 func (e *Engine) place(snapshot *fleet.Snapshot, req Request) (*Plan, error) {
 	req.Workload = e.Counted(req.Workload)
-	profile, cycle, err := e.begin(snapshot, req, "targets[%d]")
+	planned, usable := snapshot, e.usableSlots(snapshot, req)
+	if usable != nil {
+		planned = snapshotWith(snapshot, usable)
+	}
+	profile, cycle, err := e.begin(planned, req, "targets[%d]")
 	if err != nil {
 		return nil, err
 	}
@@ -117,8 +125,12 @@ func (e *Engine) place(snapshot *fleet.Snapshot, req Request) (*Plan, error) {
 		return nil, err
 	}
 	req.checkpoint = nil
-	plan := &Plan{request: req, profile: profile, basis: snapshot, cycle: cycle}
-	plan.unchanged = plan.findsNothingChanged()
+	plan := &Plan{request: req, profile: profile, basis: snapshot, cycle: cycle, usable: usable}
+	if exceeded := e.CheckQuotas(snapshot, req.Workload, req.Advance, req.Workload.Replicas); exceeded != nil {
+		plan.refuseOverQuota(exceeded)
+		return plan, nil
+	}
+	plan.unchanged = usable == nil && req.Object == nil && plan.findsNothingChanged()
 	if plan.unchanged {
 		plan.placement.Assignments = cycle.Ask.Standing().Assignments
 		return plan, nil
@@ -146,7 +158,13 @@ func (p *Plan) ChangesNomination() bool {
 	if p.preempts() {
 		return !p.proposal.Stands
 	}
-	return !p.places() && p.cycle.Ask.Nomination() != nil
+	return !p.places() && p.endsNomination()
+}
+
+// endsNomination reports whether a refusal is that of the workload's nomination. One that repairs slots outlasts the refusal of a new request.
+func (p *Plan) endsNomination() bool {
+	own := p.cycle.Ask.Nomination()
+	return own != nil && !own.Repairs
 }
 
 // Decision returns what the plan says: Fits, Preempting or Unschedulable.

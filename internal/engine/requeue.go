@@ -38,7 +38,7 @@ func hasUnqueuedVictims(r *fleet.Reservation) bool {
 // requeues reports whether berth placed a victim, and should place it again. The
 // queue has one entry per name, and a victim does not take that of a successor.
 func requeues(view *reservation.View, r *fleet.Reservation) bool {
-	if r == nil || r.Terms == nil || r.Write != nil || r.Workload.OnPreemption == fleet.Drop {
+	if r == nil || r.Terms == nil || r.Write != nil || r.Advance || r.Workload.OnPreemption == fleet.Drop {
 		return false
 	}
 	name := r.Workload.ID
@@ -52,7 +52,7 @@ func (e *Engine) requeue(tx *reservation.Tx, victim *fleet.Reservation, by fleet
 	backoff := waiting.Backoff(firstRequeueDelay, int(terms.Preemptions), maxRequeueDelay)
 	terms.Preemptions++
 	tx.Enqueue(&reservation.Entry{
-		Workload: victim.Workload, Terms: terms, Advance: victim.Advance, EnqueuedAt: now, NotBefore: now.Add(backoff), PreemptedBy: &by,
+		Workload: victim.Workload, Terms: terms, EnqueuedAt: now, NotBefore: now.Add(backoff), PreemptedBy: &by,
 	})
 }
 

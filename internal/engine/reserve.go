@@ -129,7 +129,7 @@ func (e *Engine) grant(
 		}
 		return nil, nil //nolint:nilnil // nothing is left to hold
 	}
-	if err := cmp.Or(checkTargetWatches(tx.View(), r), e.checkCount(tx.View(), r.Workload.ID)); err != nil {
+	if err := cmp.Or(checkTargetWatches(tx.View(), r), e.checkCount(tx.View(), r.Workload.ID), e.vetoOverQuota(tx.View().Snapshot, r)); err != nil {
 		return nil, err
 	}
 	if err := tx.Grant(r); err != nil {
@@ -175,6 +175,8 @@ func (e *Engine) Confirm(ctx context.Context, id fleet.ID) (*fleet.Reservation, 
 			return fmt.Errorf("%w: %s has no reservation", ErrNotFound, id)
 		case r.Write != nil:
 			return errWritePending(r)
+		case r.Object != nil:
+			return errBelongsToObject(r)
 		}
 		confirmed, err = tx.Confirm(r)
 		return asRefusal(err)

@@ -79,6 +79,9 @@ func unlessVetoed(tx *reservation.Tx, plan *Plan, store func() (Decision, error)
 	if veto, vetoed := errors.AsType[*refusalError](err); vetoed {
 		decision = plan.refusal()
 		decision.Reason, decision.Rejected = veto.Error(), append(decision.Rejected, veto.Rejection)
+		if veto.Plugin == quotaPlugin {
+			decision.RetryAt = plan.cycle.Now.Add(QuotaRecheck)
+		}
 		return decision, nil
 	}
 	return decision, err
@@ -92,8 +95,12 @@ func (e *Engine) grantPlacement(ctx context.Context, tx *reservation.Tx, plan *P
 		tx.Dequeue(req.Workload.ID)
 		return decision, nil
 	}
+	if plan.usable != nil {
+		tx.Put(plan.usable)
+		view = tx.View()
+	}
 	cycle := plan.cycle
-	if cycle.Snapshot != view.Snapshot { // It was planned outside the commit.
+	if cycle.Snapshot != view.Snapshot { // It was planned outside the commit, or without stranded slots.
 		if cycle, err = e.cycleOn(view.Snapshot, plan, decision.Assignments); err != nil {
 			return Decision{}, err
 		}
@@ -101,6 +108,12 @@ func (e *Engine) grantPlacement(ctx context.Context, tx *reservation.Tx, plan *P
 	r := cycle.Ask.Reserve(decision.Assignments, cycle.Now, cycle.Now.Add(req.lifetime()))
 	r.Workload.Term, r.Terms = plan.placement.Term, req.terms(view)
 	r.Terms.Fingerprint = plan.fingerprint(r.Assignments)
+	if req.Object != nil {
+		req.Object.applyTo(r)
+	}
+	if r.Advance && len(r.Assignments) > 0 {
+		e.tell(tx, r, grantNotice(r))
+	}
 	decision.Reservation, err = e.grant(ctx, tx, plan.profile, cycle, r)
 	tx.Dequeue(req.Workload.ID)
 	return decision, err

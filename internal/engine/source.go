@@ -127,7 +127,11 @@ func (e *Engine) checkSource(view *reservation.View) error {
 	if e.source == nil {
 		return nil
 	}
-	if err := e.source.Health(); err != nil {
+	err := e.source.Health()
+	if err == nil && e.controller != nil {
+		err = e.controller.Health()
+	}
+	if err != nil {
 		return fmt.Errorf("%w: %w", ErrSourceDown, err)
 	}
 	for _, watch := range e.source.Watches() {

@@ -53,17 +53,18 @@ func (e *Engine) allows(snapshot *fleet.Snapshot, req Request, targets []*fleet.
 // Nominate stores what a source's plan does to the nomination of a waiter that does not fit.
 func (e *Engine) Nominate(ctx context.Context, plan *Plan) (waiting.Result, error) {
 	if !plan.ChangesNomination() {
-		return resultOf(plan.Decision())
+		return ResultOf(plan.Decision())
 	}
 	decision, err := e.commitPlan(ctx, &operation{Request: plan.request, plan: plan, check: checkNameFree, store: e.storePostFiltered})
 	if err != nil {
 		return waiting.Result{}, err
 	}
 	e.metrics.decisions.WithLabelValues(string(decision.Outcome)).Inc()
-	return resultOf(decision)
+	return ResultOf(decision)
 }
 
-func resultOf(decision Decision) (waiting.Result, error) {
+// ResultOf says how a try that ended in a decision leaves its waiter.
+func ResultOf(decision Decision) (waiting.Result, error) {
 	switch decision.Outcome {
 	case Fits: // Room has come free since the plan, or is set aside for a woken waiter for now.
 		return waiting.Result{}, waiting.ErrStale
@@ -84,28 +85,32 @@ func (e *Engine) queuedWaiter(entry *reservation.Entry) *waiting.Waiter {
 	return w
 }
 
-// tryQueued plans first, so that an entry that cannot move costs no transaction.
 func (e *Engine) tryQueued(ctx context.Context, snapshot *fleet.Snapshot, entry *reservation.Entry) (waiting.Result, error) {
-	req := requestOf(snapshot, entry)
-	plan, err := e.Plan(ctx, snapshot, req)
-	if err != nil {
-		return waiting.Result{}, err
-	}
-	if !plan.places() && !plan.ChangesNomination() {
-		return resultOf(plan.Decision())
-	}
 	stillQueued := func(view *reservation.View, req Request) error {
 		if view.Entry(req.Workload.ID) != entry || waiting.IsBeingPreempted(view.Snapshot, entry) {
 			return waiting.ErrStale
 		}
 		return checkReplaceable(view, req)
 	}
-	decision, err := e.commitPlan(ctx, &operation{Request: req, plan: plan, check: stillQueued, store: e.grantOrNominate})
-	if _, targetGone := errors.AsType[*InvalidError](err); targetGone {
-		err = waiting.ErrStale
-	}
+	decision, err := e.tryRequest(ctx, snapshot, requestOf(snapshot, entry), stillQueued)
 	if err != nil {
 		return waiting.Result{}, err
 	}
-	return resultOf(decision)
+	return ResultOf(decision)
+}
+
+// tryRequest grants or nominates a waiter's request, if check passes in the commit. It plans first, so that one that cannot move costs no transaction.
+func (e *Engine) tryRequest(ctx context.Context, snapshot *fleet.Snapshot, req Request, check func(*reservation.View, Request) error) (Decision, error) {
+	plan, err := e.Plan(ctx, snapshot, req)
+	if err != nil {
+		return Decision{}, err
+	}
+	if !plan.places() && !plan.ChangesNomination() {
+		return plan.Decision(), nil
+	}
+	decision, err := e.commitPlan(ctx, &operation{Request: plan.request, plan: plan, check: check, store: e.grantOrNominate})
+	if _, targetGone := errors.AsType[*InvalidError](err); targetGone {
+		err = waiting.ErrStale
+	}
+	return decision, err
 }

@@ -36,15 +36,16 @@ type Recorder struct {
 	Log    *zap.Logger
 }
 
-// Record creates Events. One that exists already is no fault, and a failure holds nothing up.
+// Record creates Events. One that exists already or has no namespace is no fault, and a failure holds nothing up.
 func (r Recorder) Record(ctx context.Context, events ...*corev1.Event) {
 	err := waiting.InParallel(events, func(event *corev1.Event) error {
 		ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 		defer cancel()
-		if _, err := r.Client.CoreV1().Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
-			return err
+		_, err := r.Client.CoreV1().Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{})
+		if apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			return nil
 		}
-		return nil
+		return err
 	})
 	if err != nil && ctx.Err() == nil {
 		r.Log.Warn("cannot record an Event", zap.Error(err))

@@ -20,7 +20,7 @@ func OfPodPreemption(r *fleet.Reservation, now time.Time) (all []*corev1.Event) 
 		}
 		why := "to make room on node " + v.Target
 		if r.On(v.Target) == nil {
-			why = "with the rest of its gang or reservation, to make room on node " + node
+			why = "with the rest of its gang, to make room on node " + node
 		}
 		if v.OverBudget {
 			why += ", beyond its disruption budget"

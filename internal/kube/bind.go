@@ -68,7 +68,7 @@ func (s *Source) fetch(ctx context.Context, id fleet.ID) (*pod, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := podOf(object)
+	p := podOf(object).claiming(s.cluster.currentClaimSelectors())
 	if !p.running.Matches(id) {
 		return nil, errors.New("the pod was deleted, and another has its name")
 	}
@@ -88,7 +88,8 @@ func (s *Source) reserveAndBind(ctx context.Context, p *pod, node string, deadli
 		return err
 	}
 	write := engine.Write{
-		Request: engine.Request{Workload: w, TTL: s.fenceAfter},
+		// The filter has done the steering. If a claimant is bound outside its slots, one of them follows it.
+		Request: engine.Request{Workload: w, TTL: s.fenceAfter, Unsteered: true},
 		After:   []fleet.Assignment{{Target: node, Replicas: 1}}, ResourceVersion: p.version, TakesSlotOf: slots,
 	}
 	if err := s.engine.HoldWrite(ctx, write); err != nil {

@@ -40,6 +40,9 @@ type cluster struct {
 	version uint64
 	devices clusterDevices
 	gangs   clusterGangs
+	// quotas is nil for a member cluster.
+	quotas         *clusterQuotas
+	claimSelectors ClaimSelectors
 }
 
 func newCluster(client kubernetes.Interface, log *zap.Logger, changed publisher) *cluster {
@@ -118,11 +121,17 @@ func (c *cluster) applyPods(change feed.Change[*pod]) {
 	touched := sets.New[string]()
 	if change.Reset {
 		touched = sets.KeySet(c.bound)
+		for _, p := range c.pods {
+			c.quotas.replacePod(p, nil)
+		}
 		clear(c.pods)
 		clear(c.bound)
 		clear(c.gangs.members)
 	}
 	for _, p := range change.Put {
+		if len(c.claimSelectors) > 0 {
+			p = p.claiming(c.claimSelectors)
+		}
 		p.running.Budgets = c.covering(p)
 		if p.member != nil {
 			p.running.Gang = c.gangs.victimGangOf(p.member)
@@ -134,11 +143,13 @@ func (c *cluster) applyPods(change feed.Change[*pod]) {
 			c.unbind(old, touched)
 			c.bind(p, touched)
 		}
+		c.quotas.replacePod(c.pods[p.key()], p)
 		c.pods[p.key()] = p
 	}
 	for _, p := range change.Deleted {
 		c.unbind(c.pods[p.key()], touched)
 		c.gangs.index(c.pods[p.key()], nil)
+		c.quotas.replacePod(c.pods[p.key()], nil)
 		delete(c.pods, p.key())
 	}
 	c.version = change.ResourceVersion

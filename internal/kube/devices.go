@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
@@ -193,7 +194,9 @@ func (x *Extender) workloadOf(ctx context.Context, p *corev1.Pod) (*fleet.Worklo
 	if x.source == nil {
 		return WorkloadOf(p), nil
 	}
-	return x.source.awaitClaims(ctx, WorkloadOf(p), devices.PodClaimsOf(p))
+	w := WorkloadOf(p)
+	w.Claim = x.source.cluster.currentClaimSelectors().ClaimOf(w.Namespace, labels.Set(p.Labels))
+	return x.source.awaitClaims(ctx, w, devices.PodClaimsOf(p))
 }
 
 // awaitClaims is [Source.withDevices] for a pod whose claims the scheduler has seen. If berth
@@ -222,17 +225,17 @@ func (s *Source) await(ctx context.Context, timeout time.Duration, holds func() 
 	}
 }
 
-// recounted returns a pending pod with the requests that it is counted at now, or the same one if they are
+// recounted returns a pending pod with the reservation that it claims and the requests that it is counted at now, or the same one if they are
 // unchanged. They change without the pod changing when another pod comes to pay for its claim, a class changes, or the last reservation of devices ends.
 func (s *Source) recounted(known *pendingPod, p *pod) *pendingPod {
 	if p.version < known.workload.Version {
 		return known
 	}
 	requests := requestsOf(s.engine.Counted(s.withDevices(p.pending, p.claims)))
-	if requests.Equal(requestsOf(known.workload)) {
+	if requests.Equal(requestsOf(known.workload)) && p.pending.Claim == known.workload.Claim {
 		return known
 	}
 	next := *known
-	next.workload = withRequests(known.workload, requests)
+	next.workload = withClaim(withRequests(known.workload, requests), p.pending.Claim)
 	return &next
 }

@@ -80,7 +80,8 @@ func (x *Extender) filter(ctx context.Context, o *Offer) error {
 		snapshot = withNodes(snapshot, o.args.Nodes.Items)
 	}
 	targets, unknown := snapshot.Select(o.names)
-	cycle, err := x.engine.FilterAmong(snapshot, w, targets)
+	req := engine.Request{Workload: w, Unsteered: schedulerRefusesSlot(snapshot, w, o.args.Pod.Status.NominatedNodeName, o.names)}
+	cycle, err := x.engine.FilterAmong(snapshot, req, targets)
 	if err == nil {
 		o.cycle, o.unknown = cycle, unknown
 	}
@@ -108,8 +109,16 @@ func (x *Extender) Filter(ctx context.Context, o *Offer) *extenderv1.ExtenderFil
 	}
 	failed := o.failures()
 	var gang admission
+	var overQuota bool
 	if x.source != nil {
 		gang = x.source.admissionOf(o.cycle.Snapshot, memberOf(o.args.Pod, o.cycle.Workload))
+		x.source.warnOfUnknownClaim(o.cycle.Snapshot, o.cycle.Workload)
+		overQuota = !gang.held && x.source.warnIfQuotaIsReserved(o.cycle.Snapshot, o.cycle.Workload)
+	}
+	if overQuota {
+		for _, name := range o.names {
+			failed[name] = quotaIsReserved
+		}
 	}
 	if gang.pod != nil {
 		gang.narrow(o.cycle.Snapshot, o.names, failed)

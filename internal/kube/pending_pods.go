@@ -157,6 +157,7 @@ func (s *Source) FollowWaiters(list *waiting.List, view *reservation.View, leadi
 	if now.Sub(s.pending.adoptedAt) >= adoptEvery {
 		s.pending.adoptedAt = now
 		s.adopt(view)
+		s.warnOfUnknownClaims(view.Snapshot)
 	}
 	s.pending.follower.Follow(list, s.stillPending(), now, s.waiterOf)
 }

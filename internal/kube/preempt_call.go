@@ -237,7 +237,7 @@ func (p *preemptor) acceptableVictims(e *engine.Engine, snapshot *fleet.Snapshot
 	}
 	future := draft.Snapshot()
 	targets, _ := future.Select(nodes)
-	cycle, err := e.FilterAmong(future, p.workload, targets)
+	cycle, err := e.FilterAmong(future, engine.Request{Workload: p.workload}, targets)
 	if err != nil {
 		return nil, err
 	}

@@ -37,6 +37,9 @@ var blocked = waiting.Result{State: waiting.Blocked}
 
 // run looks for the room of the pod's nomination, else for free room, else for victims.
 func (r *retry) run(ctx context.Context) (waiting.Result, error) {
+	if r.engine.CheckQuotas(r.Snapshot, r.workload, false, 1) != nil {
+		return waiting.Result{State: waiting.Blocked, RetryAt: r.Now.Add(engine.QuotaRecheck)}, nil
+	}
 	if nomination := r.Snapshot.Nomination(r.workload.ID); nomination != nil {
 		node, _ := r.Snapshot.Select([]string{nodeOf(nomination)})
 		room, err := r.feasible(node)
@@ -68,7 +71,7 @@ func (r *retry) run(ctx context.Context) (waiting.Result, error) {
 
 // feasible returns the targets that would take the pod, best first.
 func (r *retry) feasible(targets []*fleet.Target) ([]*policy.Candidate, error) {
-	cycle, err := r.engine.FilterAmong(r.Snapshot, r.workload, targets)
+	cycle, err := r.engine.FilterAmong(r.Snapshot, engine.Request{Workload: r.workload}, targets)
 	if err == nil {
 		err = r.engine.Score(engine.DefaultProfile, cycle)
 	}

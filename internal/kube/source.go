@@ -74,6 +74,7 @@ func NewSource(config Config) (*Source, error) {
 	}
 	s.cluster = newCluster(client, config.Logger, s.publish)
 	s.cluster.watchBudgets(client, config.Logger)
+	s.cluster.watchQuotas(client, config.Logger)
 	s.cluster.watchDevices(client, config.Logger)
 	s.cluster.watchGangs(client, untyped, config.Logger)
 	s.pending.byID, s.pending.histories = map[fleet.ID]*pendingPod{}, map[fleet.ID]podHistory{}

@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/reservation"
+)
+
+// maxNamedTargets bounds the targets in a message.
+const maxNamedTargets = 5
+
+// Notice tells the owner of an advance reservation what has happened to it.
+type Notice struct {
+	Reason, Message string
+	Warning         bool
+	// Lasts says that it describes a state, and not a change. The same words are then one notice.
+	Lasts bool
+}
+
+// tell gives a notice once the transaction is stored.
+func (e *Engine) tell(tx *reservation.Tx, r *fleet.Reservation, notice Notice) {
+	tx.OnCommit(func() { e.tellNow(r, notice) })
+}
+
+// tellNow says nothing about a gang's slots, whose pods have Events of their own.
+func (e *Engine) tellNow(r *fleet.Reservation, notice Notice) {
+	if !r.Advance || r.Workload.Kind == fleet.KindGang {
+		return
+	}
+	e.log.Info("slots changed", zap.Stringer("reservation", r.Workload.ID), zap.String("reason", notice.Reason), zap.String("message", notice.Message))
+	if e.controller != nil {
+		e.controller.Tell(r, notice)
+	}
+}
+
+func grantNotice(r *fleet.Reservation) Notice {
+	until := "until it is released"
+	if !r.ExpiresAt.IsZero() {
+		until = "until " + r.ExpiresAt.UTC().Format(time.RFC3339)
+	}
+	return Notice{Reason: "Granted", Message: fmt.Sprintf("Holds %s, %s", describeSlots(r.Assignments), until)}
+}
+
+func preemptionNotice(nomination *fleet.Reservation) Notice {
+	names := make([]string, len(nomination.Victims))
+	for i, v := range nomination.Victims {
+		names[i] = v.ID.String()
+	}
+	return Notice{Reason: "Preempting", Message: fmt.Sprintf("Will hold %s once these have left: %s", describeSlots(nomination.Assignments), abridge(names, ", "))}
+}
+
+// releaseNotice is for a reservation or a nomination that has ended, or of which only rest is left.
+func releaseNotice(r, rest *fleet.Reservation, cause string) Notice {
+	switch {
+	case r.State == fleet.Nominated:
+		return Notice{Reason: "NominationEnded", Warning: true, Message: "No longer waits for its victims: " + cause}
+	case rest != nil:
+		return Notice{Reason: "Released", Message: "Released " + describeSlots(surplus(r, rest))}
+	}
+	return Notice{Reason: "Ended", Message: "Ended, and holds no room: " + cause}
+}
+
+// moveNotice is for a reservation whose slots berth has moved, or found room for.
+func moveNotice(before, after *fleet.Reservation, why string) Notice {
+	left, arrived := surplus(before, after), surplus(after, before)
+	switch {
+	case len(arrived) == 0:
+		return Notice{Reason: "SlotsRestored", Message: "Got back room that its slots had lost"}
+	case len(left) == 0:
+		return Notice{Reason: "SlotsRestored", Message: "Got back " + describeSlots(arrived)}
+	}
+	return Notice{Reason: "SlotsMoved", Message: fmt.Sprintf("Moved %s to %s, %s", describeSlots(left), describeSlots(arrived), why)}
+}
+
+// surplus returns the replicas that a has on each target beyond those of b.
+func surplus(a, b *fleet.Reservation) (more []fleet.Assignment) {
+	for _, own := range a.Assignments {
+		if other := b.On(own.Target); other != nil {
+			own.Replicas -= other.Replicas
+		}
+		if own.Replicas > 0 {
+			more = append(more, own)
+		}
+	}
+	return more
+}
+
+// describeSlots gives a text such as "2 slots on n1, 1 slot on n2".
+func describeSlots(assignments []fleet.Assignment) string {
+	parts := make([]string, len(assignments))
+	for i, a := range assignments {
+		parts[i] = countSlots(a.Replicas) + " on " + a.Target
+	}
+	return abridge(parts, ", ")
+}
+
+// DescribeStranded gives a text such as "2 slots on n1 cannot be used: it no longer exists".
+func DescribeStranded(stranded []Stranded) string {
+	parts := make([]string, len(stranded))
+	for i, s := range stranded {
+		parts[i] = fmt.Sprintf("%s on %s cannot be used: %s", countSlots(s.Slots), s.Target, s.Cause)
+	}
+	return abridge(parts, "; ")
+}
+
+func countSlots(n int32) string {
+	if n == 1 {
+		return "1 slot"
+	}
+	return fmt.Sprint(n, " slots")
+}
+
+func abridge(parts []string, separator string) string {
+	if more := len(parts) - maxNamedTargets; more > 0 {
+		parts = append(parts[:maxNamedTargets], fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(parts, separator)
+}

@@ -1,0 +1,109 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/waiting"
+	"github.com/berth/berth/reservation"
+)
+
+// Controller makes advance reservations for the Reservation objects of the source's API server.
+type Controller interface {
+	// Health returns why nothing may be decided yet, or nil.
+	Health() error
+	// FollowWaiters brings the list up to date with the objects that wait for room.
+	FollowWaiters(list *waiting.List, view *reservation.View, leading bool, now time.Time)
+	// Tell passes a notice on to the owner of an advance reservation, however that was made. It must not block.
+	Tell(*fleet.Reservation, Notice)
+}
+
+// AttachController must be called before the engine is used.
+func (e *Engine) AttachController(c Controller) { e.controller = c }
+
+// ObjectRequest is the part of a request that comes from a Reservation object.
+type ObjectRequest struct {
+	fleet.ObjectVersion
+	// ExpiresAt takes the place of the request's TTL for the slots. It is zero if they last until the object is deleted.
+	ExpiresAt time.Time
+}
+
+func (o *ObjectRequest) applyTo(r *fleet.Reservation) {
+	r.Object = &o.ObjectVersion
+	setExpiry(r, o.ExpiresAt)
+}
+
+func setExpiry(r *fleet.Reservation, at time.Time) {
+	r.ExpiresAt, r.State = at, fleet.Held
+	if at.IsZero() {
+		r.State = fleet.Confirmed
+	}
+}
+
+// Ensure grants or nominates the request of an object that waits. If it does not fit, the object keeps what it has.
+func (e *Engine) Ensure(ctx context.Context, snapshot *fleet.Snapshot, req Request) (Decision, error) {
+	return e.tryRequest(ctx, snapshot, req, checkReplaceable)
+}
+
+// CheckName returns an [ErrConflict] if a request's name belongs to a reservation that it may not replace.
+func CheckName(view *reservation.View, req Request) error { return checkReplaceable(view, req) }
+
+// checkSameMaker keeps the REST API and an object from replacing each other's reservation.
+func checkSameMaker(view *reservation.View, req Request) error {
+	id := req.Workload.ID
+	for _, r := range []*fleet.Reservation{view.Reservation(id), view.Nomination(id)} {
+		switch {
+		case r == nil || r.Repairs:
+		case r.Object != nil && req.Object == nil:
+			return errBelongsToObject(r)
+		case r.Object == nil && req.Object != nil:
+			return fmt.Errorf("%w: %s was reserved through the REST API; use another name, or release it", ErrConflict, r.Workload.ID)
+		}
+	}
+	if req.Object != nil && view.Entry(id) != nil {
+		return fmt.Errorf("%w: %s is in the queue; use another name, or release it", ErrConflict, id)
+	}
+	return nil
+}
+
+func errBelongsToObject(r *fleet.Reservation) error {
+	return fmt.Errorf("%w: %s/%s is a Reservation object; change it with kubectl", ErrConflict, r.Workload.Namespace, r.Workload.Name)
+}
+
+// SetExpiry gives the slots of an object the expiry that it now asks for, unless they have changed since the caller saw them.
+func (e *Engine) SetExpiry(ctx context.Context, seen *fleet.Reservation, at time.Time) error {
+	return e.amend(ctx, seen, func(r *fleet.Reservation) { setExpiry(r, at) })
+}
+
+// NoteNamespace records the Namespace that an advance reservation is in, with the same proviso.
+func (e *Engine) NoteNamespace(ctx context.Context, seen *fleet.Reservation, namespace fleet.ObjectVersion) error {
+	return e.amend(ctx, seen, func(r *fleet.Reservation) { r.NamespaceObject = &namespace })
+}
+
+func (e *Engine) amend(ctx context.Context, seen *fleet.Reservation, change func(*fleet.Reservation)) error {
+	return e.ledger.Update(ctx, func(tx *reservation.Tx) error {
+		if tx.Records().Reservation(seen.Workload.ID) == seen {
+			r := seen.Clone()
+			change(r)
+			tx.Put(r)
+		}
+		return nil
+	})
+}
+
+// EndSlots ends an advance reservation with its nomination, and whatever waits in the queue under its name.
+func (e *Engine) EndSlots(ctx context.Context, id fleet.ID, cause string) error {
+	return e.ledger.Update(ctx, func(tx *reservation.Tx) error {
+		if entry := tx.Records().Entry(id); entry != nil && entry.Advance && entry.Workload.ID == id {
+			tx.Dequeue(id)
+		}
+		for _, r := range matching(tx.Records().Snapshot, id) {
+			if r.Advance && r.Workload.ID == id {
+				e.end(ctx, tx, r, cause)
+			}
+		}
+		return nil
+	})
+}
