@@ -71,10 +71,10 @@ tidy-check: ## Fail if a go.mod or go.sum is not tidy
 	go -C $(EXAMPLE) mod tidy -diff
 	go -C hack/tools mod tidy -diff
 
-manifests: ## Generate the plain manifests in deploy/ from the chart
+manifests: ## Generate the Reservation kind's definition from its Go types, and the plain manifests from the chart
 	hack/manifests.sh
 
-manifests-check: ## Fail if the plain manifests differ from the chart
+manifests-check: ## Fail if those generated files are out of date
 	hack/manifests.sh --check
 
 image-check: ## Run the Dockerfile's build command, and check that the binary is static

@@ -43,12 +43,13 @@ type FieldSelector struct {
 // NamedAffinity is an affinity that a status can refer to.
 type NamedAffinity struct {
 	AffinityName string `json:"affinityName"`
-	ClusterAffinity
+	// The empty tag inlines it, as no tag would. The generator of the Reservation kind needs a tag.
+	ClusterAffinity `json:""`
 }
 
 // AffinityTerm is one choice of targets.
 type AffinityTerm struct {
-	NamedAffinity
+	NamedAffinity `json:""`
 	// OverflowAffinities take, in order, the replicas that the term has no room for.
 	OverflowAffinities []NamedAffinity `json:"overflowAffinities,omitempty"`
 }

@@ -11,6 +11,8 @@ imagePullSecrets: []
 profiles: []
 preemption: true
 violateBudgets: false
+protectNodes: false
+reservationKind: true
 ignoredResources: []
 extraArgs: []
 flowSchema: true

@@ -25,6 +25,10 @@ func TestChart(t *testing.T) {
 	c := cluster{harness.StartAPIServer(t)}
 	t.Run("variants", c.variantsAreValid)
 	t.Run("plain manifests", c.plainManifestsAreValid)
+	t.Run("releases share the kind", c.releasesShareTheKind)
+	t.Run("reservations", c.reservationsAreValidated)
+	t.Run("reservation subresources", c.reservationHasStatusScaleAndColumns)
+	t.Run("reservation roles", c.reservationRolesGiveNoMoreThanTheyShould)
 	t.Run("upgrade", c.upgradeKeepsCertificates)
 	t.Run("API priority", c.callsHaveTheSchedulersPriority)
 	t.Run("volumes that exist", c.volumesThatExistKeepWorking)
@@ -95,14 +99,15 @@ func (c cluster) variantsAreValid(t *testing.T) {
 	const etcd, karmada = "etcd.endpoints={https://etcd:2379}", "source=karmada,karmada.kubeconfig.secret=berth-kubeconfig"
 	namespace := c.namespace(t, "variants")
 	for _, tc := range []struct{ flag, has, lacks string }{
-		{"--set=source=api", "PersistentVolumeClaim NetworkPolicy Service Secret", "ClusterRole FlowSchema HorizontalPodAutoscaler PodDisruptionBudget"},
+		{"--set=source=api", "PersistentVolumeClaim NetworkPolicy Service Secret", "ClusterRole CustomResourceDefinition FlowSchema HorizontalPodAutoscaler PodDisruptionBudget"},
 		{"--set=source=api," + etcd, "HorizontalPodAutoscaler PodDisruptionBudget", "PersistentVolumeClaim"},
-		{"--set=source=kubernetes,preemption=false,persistence.storageClass=fast", "ClusterRole FlowSchema PersistentVolumeClaim", "Role"},
-		{"--set=source=kubernetes,replicas=3," + etcd, "PodDisruptionBudget", "HorizontalPodAutoscaler"},
+		{"--set=source=kubernetes,preemption=false,persistence.storageClass=fast", "ClusterRole CustomResourceDefinition FlowSchema PersistentVolumeClaim", "Role"},
+		{"--set=source=kubernetes,reservationKind=false,replicas=3," + etcd, "PodDisruptionBudget", "CustomResourceDefinition HorizontalPodAutoscaler"},
 		{"--set=persistence.existingClaim=old,networkPolicy.enabled=false", "Deployment", "PersistentVolumeClaim NetworkPolicy"},
-		{"--set=" + karmada, "PersistentVolumeClaim", "ClusterRole MutatingWebhookConfiguration"},
+		{"--set=" + karmada, "PersistentVolumeClaim", "ClusterRole CustomResourceDefinition MutatingWebhookConfiguration"},
 		{"--set=" + karmada + ",certificates.mode=cert-manager," + etcd, "Certificate HorizontalPodAutoscaler", "Secret"},
 		{"--set=source=karmada,part=webhooks", "MutatingWebhookConfiguration ValidatingWebhookConfiguration", "Deployment Secret"},
+		{"--set=source=karmada,part=crds", "CustomResourceDefinition", "ClusterRole Deployment Secret"},
 		{"--set=source=karmada,part=rbac", "ClusterRole ClusterRoleBinding", "Deployment Secret"},
 		{"--set=source=karmada,part=member-rbac", "ClusterRole ClusterRoleBinding", "Deployment Secret"},
 		{"--values=testdata/everything.yaml", "ConfigMap Role HorizontalPodAutoscaler", "PersistentVolumeClaim"},

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -21,10 +22,16 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 
-// helm runs a command on the chart, and never sees the user's own cluster.
+// helm runs a command on the chart.
 func helm(t *testing.T, args ...string) (string, error) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), harness.Helm(t), append(args, harness.RepoPath(t, "deploy/chart"))...)
+	return runHelm(t, append(args, harness.RepoPath(t, "deploy/chart"))...)
+}
+
+// runHelm never lets helm see the user's own cluster.
+func runHelm(t *testing.T, args ...string) (string, error) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), harness.Helm(t), args...)
 	cmd.Env = []string{"HOME=" + t.TempDir(), "KUBECONFIG=" + filepath.Join(t.TempDir(), "none")}
 	var complaints bytes.Buffer
 	cmd.Stderr = &complaints
@@ -82,6 +89,9 @@ func TestRefusals(t *testing.T) {
 		{"source=karmada", "needs karmada.kubeconfig.secret"},
 		{"part=webhooks", "need source karmada"},
 		{"part=rbac", "has no part rbac"},
+		{"part=crds", "has no part crds"},
+		{"protectNodes=true", "protectNodes needs source kubernetes"},
+		{"source=kubernetes,extraArgs={--protect-nodes}", "the chart sets --protect-nodes"},
 		{"source=karmada,part=webhooks,url=http://berth", "url must be https"},
 		{"scheduler.enabled=true", "need source kubernetes"},
 		{"source=kubernetes,scheduler.enabled=true", "set scheduler.image"},
@@ -119,6 +129,25 @@ func TestRightsToRemovePodsFollowTheValues(t *testing.T) {
 		}
 		if may("create", "pods/eviction") != tc.evict || may("delete", "pods") != tc.delete {
 			t.Errorf("with %s the rules are %v, want evict %t and delete %t", tc.values, rules, tc.evict, tc.delete)
+		}
+	}
+}
+
+func TestProtectNodesSetsTheFlagAndGivesTheRight(t *testing.T) {
+	for _, want := range []bool{false, true} {
+		var hasFlag, mayPatch bool
+		for _, object := range render(t, "default", "--set", fmt.Sprintf("source=kubernetes,protectNodes=%t", want)) {
+			switch object.GetKind() {
+			case "Deployment":
+				hasFlag = slices.Contains(podOf(typed[appsv1.Deployment](t, object)).Spec.Containers[0].Args, "--protect-nodes")
+			case "ClusterRole":
+				mayPatch = mayPatch || slices.ContainsFunc(typed[rbacv1.ClusterRole](t, object).Rules, func(r rbacv1.PolicyRule) bool {
+					return slices.Contains(r.Verbs, "patch") && slices.Contains(r.Resources, "nodes")
+				})
+			}
+		}
+		if hasFlag != want || mayPatch != want {
+			t.Errorf("with protectNodes=%t, berth has the flag: %t, and may patch nodes: %t", want, hasFlag, mayPatch)
 		}
 	}
 }

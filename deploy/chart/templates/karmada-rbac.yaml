@@ -27,6 +27,13 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
+  # For the Reservation kind. Without these berth works, but leaves such objects unanswered.
+  - apiGroups: [berth.dev]
+    resources: [reservations]
+    verbs: [list, watch]
+  - apiGroups: [berth.dev]
+    resources: [reservations/status]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
@@ -38,4 +45,6 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "berth.name" . }}}
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: User, name: {{ quote .Values.karmada.user }}}
+---
+{{ include "berth.reservationRoles" . }}
 {{- end }}

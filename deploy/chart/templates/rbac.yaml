@@ -32,6 +32,27 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceslices, resourceclaims]
     verbs: [list, watch]
+  # For the Reservation kind. Without these berth works, but leaves such objects unanswered.
+  - apiGroups: [berth.dev]
+    resources: [reservations]
+    verbs: [list, watch]
+  - apiGroups: [berth.dev]
+    resources: [reservations/status]
+    verbs: [patch]
+  # To end the reservations of a deleted namespace, to count slots against quotas, and to read a
+  # Reservation's priority. Without these berth works, but does none of that.
+  - apiGroups: [""]
+    resources: [namespaces, resourcequotas]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  {{- if .Values.protectNodes }}
+  # Only for --protect-nodes, which annotates nodes. Leave it out if you do not use that flag.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]
+  {{- end }}
   - apiGroups: [""]
     resources: [{{ if .Values.preemption }}pods/eviction, {{ end }}events]
     verbs: [create]
@@ -50,4 +71,6 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "berth.name" . }}}
 subjects:
   - {kind: ServiceAccount, namespace: {{ quote .Release.Namespace }}, name: {{ include "berth.name" . }}}
+---
+{{ include "berth.reservationRoles" . }}
 {{- end }}

@@ -23,8 +23,11 @@
 {{- if and (ne $v.source "karmada") (or $v.karmada.kubeconfig.secret $v.karmada.members (has $v.part (list "webhooks" "member-rbac"))) }}
   {{- fail "karmada.kubeconfig, karmada.members and the parts webhooks and member-rbac need source karmada" }}
 {{- end }}
-{{- if and (eq $v.source "api") (eq $v.part "rbac") }}
-  {{- fail "source api calls no API server, so it has no part rbac" }}
+{{- if and (eq $v.source "api") (has $v.part (list "rbac" "crds")) }}
+  {{- fail (printf "source api calls no API server, so it has no part %s" $v.part) }}
+{{- end }}
+{{- if and $v.protectNodes (ne $v.source "kubernetes") }}
+  {{- fail "protectNodes needs source kubernetes" }}
 {{- end }}
 {{- if and (hasPrefix "http:" $v.url) (ne $v.part "scheduler-config") }}
   {{- fail "url must be https, except for the part scheduler-config" }}
@@ -44,7 +47,7 @@
 
 {{- range $v.extraArgs }}
   {{- $flag := first (splitList "=" .) }}
-  {{- if regexMatch "^--(listen|source|data-dir|etcd-.*|tls-.*|client-ca-file|token-file|kubeconfig|member|config|preemption|violate-budgets|drain-delay)$" $flag }}
+  {{- if regexMatch "^--(listen|source|data-dir|etcd-.*|tls-.*|client-ca-file|token-file|kubeconfig|member|config|preemption|violate-budgets|protect-nodes|drain-delay)$" $flag }}
     {{- fail (printf "extraArgs: the chart sets %s, along with what depends on it" $flag) }}
   {{- end }}
 {{- end }}

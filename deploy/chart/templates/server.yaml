@@ -128,6 +128,9 @@ spec:
             {{- end }}
             - --preemption={{ $v.preemption }}
             - --violate-budgets={{ $v.violateBudgets }}
+            {{- if $v.protectNodes }}
+            - --protect-nodes
+            {{- end }}
             {{- with $v.ignoredResources }}
             - {{ printf "--ignored-resources=%s" (join "," .) | quote }}
             {{- end }}

@@ -34,13 +34,9 @@ func (r *Reservation) Workload() (*fleet.Workload, error) {
 		PriorityClassName: r.Spec.PriorityClassName,
 		Replicas:          &r.Spec.Replicas,
 		Requests:          requests,
-		NodeRules: openapi.NodeRules{
-			NodeSelector: r.Spec.NodeSelector,
-			NodeAffinity: r.Spec.NodeAffinity,
-			Tolerations:  r.Spec.Tolerations,
-		},
-		Placement: r.Spec.Placement,
-		Topology:  r.Spec.Topology,
+		NodeRules:         r.Spec.nodeRules(),
+		Placement:         r.Spec.Placement,
+		Topology:          fleet.Topology{Required: string(r.Spec.Topology.Required), Preferred: string(r.Spec.Topology.Preferred)},
 	}
 	if err := openapi.Validate(&openapi.Subject{Workload: workload}); err != nil {
 		return nil, withSpecPath(err)

@@ -2,6 +2,7 @@ source: kubernetes
 image: {repository: example/berth, tag: "1.0"}
 imagePullSecrets: [{name: pull}]
 violateBudgets: true
+protectNodes: true
 ignoredResources: [example.com/*, other.example/dongle]
 extraArgs: [--log-level=debug]
 profiles: [{name: packed, extends: default}]
