@@ -68,7 +68,9 @@ func (o *object) readSpec(u *unstructured.Unstructured) error {
 	return err
 }
 
-func (o *object) hasExpired(now time.Time) bool { return !o.expiresAt.IsZero() && !now.Before(o.expiresAt) }
+func (o *object) hasExpired(now time.Time) bool {
+	return !o.expiresAt.IsZero() && !now.Before(o.expiresAt)
+}
 
 // standing returns the slots that the ledger has for the object, or nil.
 func (o *object) standing(view *reservation.View) *fleet.Reservation {

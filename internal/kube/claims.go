@@ -36,7 +36,9 @@ func (s ClaimSelectors) ClaimOf(namespace string, of labels.Labels) string {
 
 // Differing returns the namespaces whose selectors are not the same in both.
 func (s ClaimSelectors) Differing(other ClaimSelectors) sets.Set[string] {
-	same := func(a, b ClaimSelector) bool { return a.Reservation == b.Reservation && sameSelector(a.Selector, b.Selector) }
+	same := func(a, b ClaimSelector) bool {
+		return a.Reservation == b.Reservation && sameSelector(a.Selector, b.Selector)
+	}
 	differing := sets.New[string]()
 	for namespace := range sets.KeySet(s).Union(sets.KeySet(other)) {
 		if !slices.EqualFunc(s[namespace], other[namespace], same) {

@@ -43,6 +43,9 @@ type cluster struct {
 	// quotas is nil for a member cluster.
 	quotas         *clusterQuotas
 	claimSelectors ClaimSelectors
+	// protections are by node. markedNodes are those on which berth has set annotations.
+	protections map[string]nodeProtection
+	markedNodes sets.Set[string]
 }
 
 func newCluster(client kubernetes.Interface, log *zap.Logger, changed publisher) *cluster {
@@ -53,11 +56,14 @@ func newCluster(client kubernetes.Interface, log *zap.Logger, changed publisher)
 		bound:   map[string][]*fleet.Running{},
 		budgets: map[string]map[string]budget{},
 		gangs:   newClusterGangs(),
+
+		protections: map[string]nodeProtection{},
+		markedNodes: sets.New[string](),
 	}
 	c.devices.init()
 	c.feeds = []*feed.Feed{
-		feed.New(client.CoreV1().Nodes(), feed.Config[*corev1.Node, fleet.Node]{
-			Name: "nodes", Example: &corev1.Node{}, Convert: NodeOf, Apply: c.applyNodes, Logger: log,
+		feed.New(client.CoreV1().Nodes(), feed.Config[*corev1.Node, watchedNode]{
+			Name: "nodes", Example: &corev1.Node{}, Convert: watchedNodeOf, Apply: c.applyNodes, Logger: log,
 		}),
 		feed.New(client.CoreV1().Pods(corev1.NamespaceAll), feed.Config[*corev1.Pod, *pod]{
 			Name: "pods", Example: &corev1.Pod{}, FieldSelector: livePods, Convert: podOf, Apply: c.applyPods, Logger: log,
@@ -82,7 +88,7 @@ func (c *cluster) run(ctx context.Context) {
 
 func (c *cluster) health() error { return feed.Health(c.feeds...) }
 
-func (c *cluster) applyNodes(change feed.Change[fleet.Node]) {
+func (c *cluster) applyNodes(change feed.Change[watchedNode]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	touched := sets.New[string]()
@@ -94,9 +100,10 @@ func (c *cluster) applyNodes(change feed.Change[fleet.Node]) {
 	}
 	for _, n := range change.Put {
 		// Most updates of a node are heartbeats.
-		if !reflect.DeepEqual(c.nodes[n.Name], n) {
+		annotationsChanged := c.noteProtection(n)
+		if annotationsChanged || !reflect.DeepEqual(c.nodes[n.Name], n.Node) {
 			c.devices.inventory.UpdateNode(c.nodes[n.Name].Allocatable, n.Allocatable)
-			c.nodes[n.Name] = n
+			c.nodes[n.Name] = n.Node
 			touched.Insert(n.Name)
 		}
 	}
@@ -113,6 +120,8 @@ func (c *cluster) applyNodes(change feed.Change[fleet.Node]) {
 func (c *cluster) deleteNode(name string) {
 	c.devices.inventory.UpdateNode(c.nodes[name].Allocatable, fleet.Resources{})
 	delete(c.nodes, name)
+	delete(c.protections, name)
+	c.markedNodes.Delete(name)
 }
 
 func (c *cluster) applyPods(change feed.Change[*pod]) {

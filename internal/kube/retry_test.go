@@ -48,7 +48,7 @@ func newOffline(t *testing.T, nodes ...string) *offline {
 	check(t, err)
 	source.cluster.feeds = nil
 	for _, name := range nodes {
-		source.cluster.applyNodes(feed.Change[fleet.Node]{Put: []fleet.Node{{Name: name, Allocatable: fleet.ResourcesOf(oneCPU)}}})
+		source.cluster.applyNodes(feed.Change[watchedNode]{Put: []watchedNode{{Node: fleet.Node{Name: name, Allocatable: fleet.ResourcesOf(oneCPU)}}}})
 	}
 	return &offline{Source: source, t: t}
 }
@@ -211,7 +211,7 @@ func TestANominationEndsWithItsNode(t *testing.T) {
 	o.put("victim", "a", 0, nil)
 	p := o.put("p", "", 10, nil)
 	o.preempt(p, "a", "victim")
-	o.cluster.applyNodes(feed.Change[fleet.Node]{Deleted: []fleet.Node{{Name: "a"}}})
+	o.cluster.applyNodes(feed.Change[watchedNode]{Deleted: []watchedNode{{Node: fleet.Node{Name: "a"}}}})
 	view := o.engine.Latest()
 	if progress := o.Progress(view.Snapshot, view.Nomination(WorkloadOf(p).ID), time.Now()); progress.Abandon != "the node has gone" {
 		t.Errorf("got %+v", progress)

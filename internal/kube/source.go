@@ -38,7 +38,9 @@ type Config struct {
 	GangTimeout time.Duration
 	// MinRuntime is the server's, so that an Event can name it.
 	MinRuntime time.Duration
-	Logger     *zap.Logger
+	// ProtectNodes keeps autoscalers from removing the nodes that have slots.
+	ProtectNodes bool
+	Logger       *zap.Logger
 }
 
 // Source makes each node of a cluster a target.
@@ -54,6 +56,7 @@ type Source struct {
 	fenceAfter    time.Duration
 	nominationTTL time.Duration
 	minRuntime    time.Duration
+	protectNodes  bool
 	log           *zap.Logger
 }
 
@@ -70,7 +73,7 @@ func NewSource(config Config) (*Source, error) {
 	s := &Source{
 		engine: config.Engine, client: client, events: events.NewQueue(events.Recorder{Client: client, Log: config.Logger}),
 		fenceAfter: config.FenceAfter, nominationTTL: config.NominationTTL, minRuntime: config.MinRuntime, log: config.Logger,
-		gangTimeout: cmp.Or(config.GangTimeout, DefaultGangTimeout),
+		gangTimeout: cmp.Or(config.GangTimeout, DefaultGangTimeout), protectNodes: config.ProtectNodes,
 	}
 	s.cluster = newCluster(client, config.Logger, s.publish)
 	s.cluster.watchBudgets(client, config.Logger)
@@ -78,6 +81,7 @@ func NewSource(config Config) (*Source, error) {
 	s.cluster.watchDevices(client, config.Logger)
 	s.cluster.watchGangs(client, untyped, config.Logger)
 	s.pending.byID, s.pending.histories = map[fleet.ID]*pendingPod{}, map[fleet.ID]podHistory{}
+	config.Engine.AddElectedJob("protecting nodes from autoscalers", s.keepNodesProtected)
 	return s, config.Engine.Attach(s)
 }
 

@@ -28,6 +28,7 @@ type serveOptions struct {
 	kubeconfig        string
 	members           []string
 	alwaysPlace       bool
+	protectNodes      bool
 	gangTimeout       time.Duration
 	holdTTL           time.Duration
 	load              string
@@ -64,6 +65,7 @@ func newServeCommand(plugins []policy.Factory) *cobra.Command {
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "`file` that names the watched API server (default $KUBECONFIG, ~/.kube/config, then the pod's own)")
 	flags.StringSliceVar(&o.members, "member", nil, "`CLUSTER=KUBECONFIG` of a Karmada member whose nodes to watch; repeat it for each")
 	flags.BoolVar(&o.alwaysPlace, "always-place", false, "replace karmada-scheduler's placement with berth's even when it fits")
+	flags.BoolVar(&o.protectNodes, "protect-nodes", false, "annotate the nodes that have slots, so that autoscalers do not remove them")
 	flags.DurationVar(&o.holdTTL, "hold-ttl", engine.DefaultTTL, "how long the nomination of a pod lasts, and how long a placed binding is held if its cluster never reports it")
 	flags.DurationVar(&o.gangTimeout, "gang-timeout", kube.DefaultGangTimeout, "how long a gang of pods that has its room may take to be bound")
 	flags.StringVar(&o.profiles.File, "config", "", "`file` of policy profiles")
@@ -91,6 +93,8 @@ func (o *serveOptions) complete() error {
 		return fmt.Errorf("--source: %q is not one of api, kubernetes, karmada", o.source)
 	case o.source != sourceKarmada && len(o.members) > 0:
 		return errors.New("--member needs --source karmada")
+	case o.source != sourceKubernetes && o.protectNodes:
+		return errors.New("--protect-nodes needs --source kubernetes")
 	case o.gangTimeout <= 0:
 		return errors.New("--gang-timeout must be positive")
 	case o.holdTTL <= 0:

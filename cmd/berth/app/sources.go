@@ -7,9 +7,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/berth/berth/internal/controller"
 	"github.com/berth/berth/internal/engine"
 	"github.com/berth/berth/internal/karmada"
 	"github.com/berth/berth/internal/kube"
@@ -61,19 +63,29 @@ type hooks struct {
 func (o *serveOptions) newHooks(e *engine.Engine, servers apiServers, log *zap.Logger, registry prometheus.Registerer) (h hooks, err error) {
 	var cluster *kube.Source
 	var plane *karmada.Source
+	objects := controller.Config{Engine: e, REST: servers.watched, Logger: log}
 	switch o.source {
 	case sourceKubernetes:
 		cluster, err = kube.NewSource(kube.Config{
 			Engine: e, REST: servers.watched, FenceAfter: o.fenceAfter, NominationTTL: o.holdTTL, GangTimeout: o.gangTimeout,
-			MinRuntime: o.profiles.Preemption.MinRuntime, Logger: log,
+			MinRuntime: o.profiles.Preemption.MinRuntime, ProtectNodes: o.protectNodes, Logger: log,
 		})
 		h.work = append(h.work, cluster.Run)
+		objects.SetClaimSelectors, objects.PolicyWithoutClass, objects.EndsWithNamespace = cluster.SetClaimSelectors, corev1.PreemptLowerPriority, true
 	case sourceKarmada:
 		plane, err = karmada.NewSource(karmada.Config{
 			Engine: e, REST: servers.watched, Members: servers.members, FenceAfter: o.fenceAfter, HoldTTL: o.holdTTL, Logger: log, Metrics: registry,
 		})
 		h.work = append(h.work, plane.Run)
 	}
+	if err != nil {
+		return h, err
+	}
 	h.extender, h.webhook = kube.NewExtender(e, cluster), karmada.NewWebhook(e, plane, o.alwaysPlace)
+	if objects.SetClaimSelectors == nil {
+		return h, nil
+	}
+	reservations, err := controller.New(objects)
+	h.work = append(h.work, reservations.Run)
 	return h, err
 }
