@@ -38,7 +38,7 @@ func (s *Source) explainRejection(cycle *policy.Cycle) {
 	for i := range cycle.Candidates {
 		candidate := &cycle.Candidates[i]
 		if rejection, _ := candidate.Rejection(); rejection.AboutRoom() {
-			holders.Insert(holdersOn(candidate.Target, cycle.Workload, cycle.Ask.Missing(candidate.Target, 1))...)
+			holders.Insert(HoldersOn(candidate.Target, cycle.Workload, cycle.Ask.Missing(candidate.Target, 1))...)
 		}
 	}
 	if len(holders) > 0 {
@@ -74,9 +74,9 @@ func (s *Source) warnOfHolders(pod fleet.ID, holders sets.Set[string]) {
 	}
 }
 
-// holdersOn describes the reservations on a node that hold some of what a pod is missing there. It leaves
+// HoldersOn describes the reservations on a node that hold some of what a pod is missing there. It leaves
 // out binds that are under way, which the scheduler is about to see for itself.
-func holdersOn(node *fleet.Target, w *fleet.Workload, missing fleet.Resources) (holders []string) {
+func HoldersOn(node *fleet.Target, w *fleet.Workload, missing fleet.Resources) (holders []string) {
 	for r := range node.Reservations() {
 		isOwn := r.Workload.Matches(w.ID) || r.Advance && r.Workload.Name == w.Claim && r.Workload.Namespace == w.Namespace
 		holdsMissing := slices.ContainsFunc(r.Workload.Shares(1), func(pods fleet.Share) bool { return !missing.Sub(pods.Cost).Equal(missing) })

@@ -38,7 +38,7 @@ func (s *Source) explainVictims(snapshot *fleet.Snapshot, p *preemptor) {
 		}
 		if t := snapshot.Target(node); hasReservations(t) {
 			vacated := t.Without(asVictims(victims))
-			holders.Insert(holdersOn(vacated, p.workload, ask.Missing(vacated, 1))...)
+			holders.Insert(HoldersOn(vacated, p.workload, ask.Missing(vacated, 1))...)
 		}
 		if !s.engine.Preempts() {
 			continue
