@@ -45,6 +45,8 @@ type Write struct {
 	ResourceVersion uint64
 	// TakesSlotOf names the gang's reservation that gives up a slot for a pod's bind, or is nil.
 	TakesSlotOf *fleet.ID
+	// Veto, unless nil, may refuse added replicas. It runs on the committer, and so sees the holds of all earlier writes.
+	Veto func(*fleet.Snapshot) error
 }
 
 // HoldWrite holds room for a write, or refuses it. Only added replicas can be refused:
@@ -113,6 +115,11 @@ func (e *Engine) holdWrite(ctx context.Context, tx *reservation.Tx, w Write) err
 
 	if err := checkMarks(view.MarksOn(w.Workload.ID), added); err != nil {
 		return err
+	}
+	if w.Veto != nil {
+		if err := w.Veto(tx.View().Snapshot); err != nil {
+			return err
+		}
 	}
 	w.Targets = targetsOf(added)
 	profile, cycle, err := e.begin(tx.View().Snapshot, w.Request, "clusters[%d]")
