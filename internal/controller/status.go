@@ -104,6 +104,8 @@ func (c *Controller) whyItWaits(ctx context.Context, view *reservation.View, o *
 	switch {
 	case err != nil:
 		return obstacle{}, err
+	case decision.OverQuota:
+		return obstacle{reasonQuotaExceeded, "It is over a quota: " + decision.Reason}, nil
 	case decision.Outcome == engine.Fits:
 		return obstacle{reasonBeingGranted, "There is room for it, and it has not been granted yet"}, nil
 	}

@@ -33,6 +33,8 @@ type Decision struct {
 	Rejected []policy.Rejection
 	// Reason says why the workload is not scheduled.
 	Reason string
+	// OverQuota says that the reason is a quota of the whole namespace.
+	OverQuota bool
 	// RetryAt is when time alone may change that, or zero.
 	RetryAt time.Time
 	// Reservation is the grant or the nomination, if one is stored.
@@ -136,6 +138,13 @@ func (e *Engine) place(snapshot *fleet.Snapshot, req Request) (*Plan, error) {
 		return plan, nil
 	}
 	plan.placement, err = profile.PlaceFiltered(cycle)
+	// A Duplicated request has its replicas on each target, so only its placement says how many slots it needs.
+	if slots := replicasOf(plan.placement.Assignments); err == nil && req.Advance && slots > req.Workload.Replicas {
+		if exceeded := e.CheckQuotas(snapshot, req.Workload, true, slots); exceeded != nil {
+			plan.placement.Assignments = nil
+			plan.refuseOverQuota(exceeded)
+		}
+	}
 	return plan, err
 }
 
@@ -204,7 +213,7 @@ func (p *Plan) preempting() Decision {
 
 func (p *Plan) refusal() Decision {
 	decision := p.decision(Unschedulable, nil)
-	decision.Reason, decision.RetryAt = p.proposal.Refusal, p.proposal.RetryAt
+	decision.Reason, decision.RetryAt, decision.OverQuota = p.proposal.Refusal, p.proposal.RetryAt, p.overQuota
 	// Where a hook has objected to the victims or the placement, others might have passed.
 	decision.Optimal = p.proposal.Optimal && !p.preempts()
 	if p.placement.Refusal != "" {
