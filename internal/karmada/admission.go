@@ -115,6 +115,14 @@ func (h *Webhook) admit(ctx context.Context, w *write, dryRun bool) error {
 			a.TTL = max(open.ExpiresAt.Sub(h.engine.Now()), time.Millisecond)
 		}
 	}
+	if h.source != nil {
+		a.Veto = func(snapshot *fleet.Snapshot) error {
+			if refusal := h.source.reservedQuotaRefusal(snapshot, w.old, w.new, a.After, nil); refusal != nil {
+				return refusal
+			}
+			return nil
+		}
+	}
 	// A stale write is let through: it fails the API server's own comparison, and is sent again.
 	if err := h.engine.HoldWrite(ctx, a); !errors.Is(err, engine.ErrStaleWrite) {
 		return err
@@ -136,6 +144,9 @@ func (h *Webhook) Reserve(ctx context.Context, request *admissionv1.AdmissionReq
 		err = h.admit(ctx, w, w.dryRun)
 	case warning != "":
 		_ = h.admit(ctx, w, w.dryRun) // it cannot be refused, and the watch charges it too
+	}
+	if grows && err == nil && !w.dryRun && h.source != nil {
+		h.source.warnOfUnknownClaim(h.engine.Latest().Snapshot, w.new)
 	}
 	response := h.answer(w, err)
 	if warning != "" && response.Allowed {
@@ -168,6 +179,9 @@ func (h *Webhook) Place(ctx context.Context, request *admissionv1.AdmissionReque
 	assignments, err := h.ownPlacement(ctx, w)
 	if short, ok := errors.AsType[*noRoomError](err); ok {
 		short.proposal = refusal
+		if h.source != nil && !w.dryRun {
+			h.source.warnOfHolders(h.engine.Latest().Snapshot, w.new, short.Rejected)
+		}
 	}
 	if err == nil {
 		err = h.checkOthers(ctx, w, assignments)

@@ -38,6 +38,8 @@ type origins struct {
 	mu    sync.RWMutex
 	kinds map[schema.GroupVersionKind]*originKind
 	heirs map[fleet.ID]heir
+	// byNamespace has the keys of heirs.
+	byNamespace map[string]sets.Set[fleet.ID]
 	// awaited is when start-up began to wait for the first listings, and waitIsOver is set once it has stopped.
 	awaited    time.Time
 	waitIsOver bool
@@ -79,7 +81,7 @@ func newOrigins(s *Source, client metadata.Interface) *origins {
 	o := &origins{
 		discovery: s.client.Discovery().RESTClient(), client: client, log: s.log, metrics: s.metrics, takeIn: s.takeInSettings, notify: s.engine.Notify,
 		added: make(chan struct{}, 1), directReads: cache.NewLRUExpireCache(maxDirectReads),
-		kinds: map[schema.GroupVersionKind]*originKind{}, heirs: map[fleet.ID]heir{},
+		kinds: map[schema.GroupVersionKind]*originKind{}, heirs: map[fleet.ID]heir{}, byNamespace: map[string]sets.Set[fleet.ID]{},
 	}
 	o.need(policyKind)
 	o.need(clusterPolicyKind)
@@ -116,6 +118,10 @@ func (o *origins) follow(kind string, change feed.Change[*binding]) {
 	for _, b := range change.Put {
 		o.forget(b.id())
 		o.heirs[b.id()] = heir{b, inForce[b.id()]}
+		if o.byNamespace[b.id().Namespace] == nil {
+			o.byNamespace[b.id().Namespace] = sets.New[fleet.ID]()
+		}
+		o.byNamespace[b.id().Namespace].Insert(b.id())
 		for _, from := range b.origins() {
 			heirs := o.need(from.kind).heirs
 			if heirs[from.name] == nil {
@@ -138,6 +144,21 @@ func (o *origins) forget(id fleet.ID) {
 		}
 	}
 	delete(o.heirs, id)
+	o.byNamespace[id.Namespace].Delete(id)
+	if len(o.byNamespace[id.Namespace]) == 0 {
+		delete(o.byNamespace, id.Namespace)
+	}
+}
+
+// heirsIn returns all the bindings of a namespace.
+func (o *origins) heirsIn(namespace string) []heir {
+	o.mu.RLock()
+	defer o.mu.RUnlock()
+	heirs := make([]heir, 0, len(o.byNamespace[namespace]))
+	for id := range o.byNamespace[namespace] {
+		heirs = append(heirs, o.heirs[id])
+	}
+	return heirs
 }
 
 func (o *origins) setInForce(b *binding) {

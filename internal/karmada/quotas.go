@@ -25,12 +25,16 @@ import (
 // No object says whether the quotas are enforced, which is a feature gate of that webhook. So the
 // watch only tells when to ask, and a binding is refused only if a rehearsal with that usage is.
 
-// anyPriority makes every nomination count against a quota.
-const anyPriority = math.MinInt32
+const (
+	// anyPriority makes every nomination count against a quota.
+	anyPriority = math.MinInt32
+	// noPriority makes none count, since no PriorityClass is so high.
+	noPriority = math.MaxInt32
+)
 
 var quotaResource = schema.GroupVersionResource{Group: policyGroup, Version: "v1alpha1", Resource: "federatedresourcequotas"}
 
-type quota struct {
+type federatedQuota struct {
 	namespace, name string
 	limits, used    fleet.Resources
 }
@@ -38,18 +42,19 @@ type quota struct {
 // quotas are the FederatedResourceQuotas that have an overall limit.
 type quotas struct {
 	mu          sync.RWMutex
-	byNamespace map[string]map[string]quota
+	byNamespace map[string]map[string]federatedQuota
 }
 
 func (s *Source) quotaFeed() *feed.Feed {
-	return feed.New(s.dynamic.Resource(quotaResource), feed.Config[*unstructured.Unstructured, quota]{
+	return feed.New(s.dynamic.Resource(quotaResource), feed.Config[*unstructured.Unstructured, federatedQuota]{
 		Name: quotaResource.Resource, Example: &unstructured.Unstructured{}, Convert: quotaOf, Apply: s.quotas.apply, Logger: s.log,
-		Optional: s.metrics.optional(quotaResource.GroupResource(), "a binding over its quota is held room until Karmada has denied it, and can take a nominee's quota"),
+		Optional: s.metrics.optional(quotaResource.GroupResource(),
+			"reservations do not count against quotas, and a binding over its quota is held room until Karmada has denied it, and can take a nominee's quota"),
 	})
 }
 
-func quotaOf(u *unstructured.Unstructured) quota {
-	q := quota{namespace: u.GetNamespace(), name: u.GetName()}
+func quotaOf(u *unstructured.Unstructured) federatedQuota {
+	q := federatedQuota{namespace: u.GetNamespace(), name: u.GetName()}
 	read, err := convert[struct {
 		Spec struct {
 			Overall corev1.ResourceList `json:"overall"`
@@ -64,15 +69,15 @@ func quotaOf(u *unstructured.Unstructured) quota {
 	return q
 }
 
-func (q *quotas) apply(change feed.Change[quota]) {
+func (q *quotas) apply(change feed.Change[federatedQuota]) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if change.Reset {
-		q.byNamespace = map[string]map[string]quota{}
+		q.byNamespace = map[string]map[string]federatedQuota{}
 	}
 	for _, put := range change.Put {
 		if q.byNamespace[put.namespace] == nil {
-			q.byNamespace[put.namespace] = map[string]quota{}
+			q.byNamespace[put.namespace] = map[string]federatedQuota{}
 		}
 		q.byNamespace[put.namespace][put.name] = put
 	}
@@ -151,12 +156,17 @@ func (s *Source) quotaPromised(b *binding, priority int32, victims []fleet.Victi
 func (s *Source) quotaFreedBy(b *binding, victims []fleet.Victim) (freed fleet.Resources) {
 	for _, e := range s.evictionsOf(victims) {
 		if victim := e.victim; b.sharesQuota(victim.id()) {
-			after := victim.Spec
-			after.Clusters = e.left
-			freed = freed.Add(victim.quotaUsage(victim.placed()).Sub(victim.quotaUsage(after.Assignments())))
+			freed = freed.Add(victim.quotaUsage(victim.placed()).Sub(e.quotaUsageLeft()))
 		}
 	}
 	return withoutZeros(freed)
+}
+
+// quotaUsageLeft returns what the victim counts against a quota once it is evicted.
+func (e eviction) quotaUsageLeft() fleet.Resources {
+	after := e.victim.Spec
+	after.Clusters = e.left
+	return e.victim.quotaUsage(after.Assignments())
 }
 
 // knownQuotaRefusal returns how a placement exceeds a quota, or nil. Only nominees that b could not preempt count.

@@ -68,6 +68,9 @@ func (s *Source) knownRefusal(ctx context.Context, stored, b *binding, after []f
 	if cluster := s.watched.clusterWithOldJob(stored, after); cluster != "" {
 		return &refusalError{"PlacementRefused", fmt.Sprintf("its Job has yet to be deleted from %s, where its completions cannot change", cluster)}
 	}
+	if refusal := s.reservedQuotaRefusal(s.engine.Latest().Snapshot, stored, b, after, nil); refusal != nil {
+		return refusal
+	}
 	if last := stored.foreignDenial(); last != "" {
 		denial, _ := s.rehearsePlacement(ctx, b, after)
 		if denial != nil && strings.Contains(last, denial.Message) {
@@ -79,7 +82,10 @@ func (s *Source) knownRefusal(ctx context.Context, stored, b *binding, after []f
 
 // refusalAfterEvictions returns why a placement would not be admitted once its victims have been evicted, or nil.
 func (s *Source) refusalAfterEvictions(ctx context.Context, b *binding, after []fleet.Assignment, victims []fleet.Victim) (*refusalError, error) {
-	// This comes first, or an eviction that lands just after the rehearsal would be missing from both.
+	if refusal := s.reservedQuotaRefusal(s.engine.Latest().Snapshot, b, b, after, s.evictionsOf(victims)); refusal != nil {
+		return refusal, nil
+	}
+	// This comes before the rehearsal, or an eviction that lands just after it would be missing from both.
 	freed := s.quotaFreedBy(b, victims)
 	denial, err := s.rehearsePlacement(ctx, b, after)
 	if err != nil {

@@ -52,6 +52,7 @@ func newIdleSource(t *testing.T, api http.HandlerFunc) *idleSource {
 	if err != nil {
 		t.Fatal(err)
 	}
+	s.SetClaimSelectors(nil)
 	return &idleSource{s, t, ledger}
 }
 
@@ -143,7 +144,7 @@ func TestQuotasInAdmission(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var calls int
 			s := newIdleSource(t, quotaWebhook(t, c.left, &calls))
-			s.quotas.apply(feed.Change[quota]{Reset: true, Put: []quota{{namespace: "team", name: "q", limits: c.limits}}})
+			s.quotas.apply(feed.Change[federatedQuota]{Reset: true, Put: []federatedQuota{{namespace: "team", name: "q", limits: c.limits}}})
 			if c.nominee > 0 {
 				s.nominate(s.see(cpuBinding(t, "nominee", c.nominee, 0, func(b *object.Binding) { b.Spec.SchedulePriority.Priority = c.nomineePriority })))
 			}

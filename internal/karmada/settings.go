@@ -30,7 +30,11 @@ var (
 )
 
 // settings are the berth.dev/ labels and annotations of an object.
-type settings struct{ labels, annotations map[string]string }
+type settings struct {
+	labels, annotations map[string]string
+	// selectable are all its labels, for the selectors of Reservations.
+	selectable map[string]string
+}
 
 func settingsIn(labels, annotations map[string]string) settings {
 	pick := func(all map[string]string) (picked map[string]string) {
@@ -45,7 +49,7 @@ func settingsIn(labels, annotations map[string]string) settings {
 		}
 		return picked
 	}
-	return settings{pick(labels), pick(annotations)}
+	return settings{pick(labels), pick(annotations), labels}
 }
 
 // merged returns the entries of both maps, and changes neither.
@@ -59,11 +63,12 @@ func merged(a, b map[string]string) map[string]string {
 func (s settings) none() bool { return len(s.labels)+len(s.annotations) == 0 }
 
 func (s settings) equal(o settings) bool {
-	return maps.Equal(s.labels, o.labels) && maps.Equal(s.annotations, o.annotations)
+	return maps.Equal(s.labels, o.labels) && maps.Equal(s.annotations, o.annotations) && maps.Equal(s.selectable, o.selectable)
 }
 
 // over adds the keys of weaker that s has neither as a label nor as an annotation.
 func (s settings) over(weaker settings) settings {
+	s.selectable = merged(weaker.selectable, s.selectable)
 	if weaker.none() {
 		return s
 	}
@@ -72,7 +77,7 @@ func (s settings) over(weaker settings) settings {
 		delete(labels, key)
 		delete(annotations, key)
 	}
-	return settings{merged(labels, s.labels), merged(annotations, s.annotations)}
+	return settings{merged(labels, s.labels), merged(annotations, s.annotations), s.selectable}
 }
 
 // origin is an object from which a binding inherits settings.
@@ -124,7 +129,7 @@ func (b *binding) inheriting(inherited settings) *binding {
 		return b
 	}
 	copied := *b.Binding
-	all := settings{b.Metadata.Labels, b.Metadata.Annotations}.over(inherited)
+	all := settings{labels: b.Metadata.Labels, annotations: b.Metadata.Annotations}.over(inherited)
 	copied.Metadata.Labels, copied.Metadata.Annotations = all.labels, all.annotations
 	return bindingOf(&copied)
 }
@@ -139,7 +144,7 @@ func (s *Source) withCurrentSettings(ctx context.Context, b *binding) (*binding,
 		}
 		inherited = inherited.over(declared)
 	}
-	return b.inheriting(inherited), nil
+	return b.inheriting(inherited).claiming(s.currentClaimSelectors(), inherited), nil
 }
 
 // withWatchedSettings returns a stored binding with the settings that the watches show.
@@ -148,7 +153,7 @@ func (s *Source) withWatchedSettings(stored *binding) *binding {
 	for _, o := range stored.origins() {
 		inherited = inherited.over(s.origins.watched(o))
 	}
-	b := stored.inheriting(inherited)
+	b := stored.inheriting(inherited).claiming(s.currentClaimSelectors(), inherited)
 	if b != stored {
 		b.workload = s.engine.Counted(b.workload)
 	}
@@ -171,7 +176,7 @@ func (s *Source) takeInBindings(kind string, change feed.Change[*binding]) {
 	s.watched.applyBindings(kind, change)
 }
 
-// takeInSettings applies a change to workloads or policies, which returns the bindings that it concerns.
+// takeInSettings applies a change to workloads, policies or selectors, which returns the bindings that it concerns.
 func (s *Source) takeInSettings(apply func() (stored []*binding)) {
 	s.inheriting.Lock()
 	defer s.inheriting.Unlock()

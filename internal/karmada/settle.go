@@ -16,7 +16,7 @@ const memberCheckEvery = 500 * time.Millisecond
 // Settle implements [engine.Source]. It publishes the reports before it returns the
 // corrections, so that a hold ends only once this replica's reports count its pods.
 func (s *Source) Settle(view *reservation.View, now time.Time) (corrections []engine.Correction, next time.Time) {
-	listed, next := s.listed() == nil, now.Add(memberCheckEvery)
+	listed, next := s.listed() == nil && s.selectorsApplied.Load(), now.Add(memberCheckEvery)
 	if listed { // The bindings say which kinds to wait for.
 		listed = s.origins.listedOrGivenUp(now)
 	}

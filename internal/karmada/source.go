@@ -75,6 +75,9 @@ type Source struct {
 
 	// inheriting puts the changes to bindings, and to what they inherit from, in one order.
 	inheriting sync.Mutex
+	// claimSelectors is nil until they are first set, and selectorsApplied says that the bindings have had those.
+	claimSelectors   atomic.Pointer[kube.ClaimSelectors]
+	selectorsApplied atomic.Bool
 	// nominating is held from the check of a quota to the nomination that counts against it.
 	nominating sync.Mutex
 	// revision rises with each change that alters no report and yet may let a waiting binding preempt.
@@ -92,7 +95,7 @@ type Source struct {
 	settled atomic.Bool
 }
 
-// NewSource attaches a control plane to an engine. It is down until [Source.Run] has listed it.
+// NewSource attaches a control plane to an engine. It is down until [Source.Run] has listed it, and [Source.SetClaimSelectors] has been called.
 func NewSource(config Config) (*Source, error) {
 	s := &Source{
 		engine: config.Engine, fenceAfter: config.FenceAfter, log: config.Logger, members: map[string]*member{},

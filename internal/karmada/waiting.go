@@ -63,7 +63,7 @@ func (w *watchedState) waits(id fleet.ID) bool {
 }
 
 // FollowWaiters implements [engine.Source]. Every replica sees which bindings wait, so the elected one serves them all.
-func (s *Source) FollowWaiters(list *waiting.List, _ *reservation.View, leading bool, now time.Time) {
+func (s *Source) FollowWaiters(list *waiting.List, view *reservation.View, leading bool, now time.Time) {
 	s.leading.Store(leading)
 	var all []waitingBinding
 	if leading {
@@ -73,6 +73,10 @@ func (s *Source) FollowWaiters(list *waiting.List, _ *reservation.View, leading 
 			all = append(all, waitingBinding{b, revision})
 		}
 		s.watched.mu.Unlock()
+	}
+	// The webhooks never hear of a binding for which the scheduler sees no room, and the loop may never try it.
+	for _, b := range all {
+		s.warnOfUnknownClaim(view.Snapshot, b.binding)
 	}
 	s.follower.Follow(list, all, now, func(b waitingBinding) *waiting.Waiter {
 		w := s.engine.Waiter(engine.Request{Workload: b.workload, Profile: engine.KarmadaProfile}, b.Metadata.CreationTimestamp)

@@ -77,6 +77,7 @@ func (o *serveOptions) newHooks(e *engine.Engine, servers apiServers, log *zap.L
 			Engine: e, REST: servers.watched, Members: servers.members, FenceAfter: o.fenceAfter, HoldTTL: o.holdTTL, Logger: log, Metrics: registry,
 		})
 		h.work = append(h.work, plane.Run)
+		objects.SetClaimSelectors, objects.PolicyWithoutClass = plane.SetClaimSelectors, corev1.PreemptNever
 	}
 	if err != nil {
 		return h, err
