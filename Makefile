@@ -5,6 +5,7 @@ TESTFLAGS ?=
 SEED ?= 1
 SEEDS ?= 20
 JOBS ?= 100
+EVENTS ?= 300
 SOAK ?= 10m
 FUZZTIME ?= 10s
 # A module of its own, which ./... does not reach.
@@ -16,7 +17,7 @@ GOLANGCI_LINT_VERSION := 2.12.2
 CHECK_ENV = GOFLAGS="$(strip $(shell go env GOFLAGS) $(RACE))"
 
 .DEFAULT_GOAL := help
-.PHONY: help build dist test compat bench gangs faults differential soak fuzz lint vet tidy tidy-check manifests manifests-check image-check verify
+.PHONY: help build dist test compat bench gangs reservations faults differential soak fuzz lint vet tidy tidy-check manifests manifests-check image-check verify
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -46,6 +47,9 @@ differential: ## Compare kube-scheduler with and without berth on SEEDS random c
 
 gangs: ## Run JOBS seeded Jobs, from SEED, on a real cluster, and check that each starts whole
 	hack/test.sh -v -timeout 2h ./test/kube -run TestSeededJobsStartWhole -gang-seed $(SEED) -gang-jobs $(JOBS)
+
+reservations: ## Upset reservations on a real cluster with EVENTS seeded events, from SEED, and check that they recover
+	hack/test.sh -v -timeout 2h ./test/kube -run TestReservations/seeded -reservation-seed $(SEED) -reservation-events $(EVENTS)
 
 bench: ## Measure berth against its baselines, and draw docs/latency.svg
 	hack/test.sh -v -count=1 -timeout 1h ./test/bench -measure -chart "$(CURDIR)/docs/latency.svg"

@@ -75,12 +75,18 @@ func noteFields(v reflect.Value, set map[string]bool) {
 
 // laterFields are the stored fields that format 1 does not have, each with what keeps a build that skips it from over-committing.
 var laterFields = map[string]string{
-	"Workload.Topology":   "it raises the format",
-	"Topology.Required":   "it raises the format",
-	"Topology.Preferred":  "it raises the format",
-	"Running.GraceEndsAt": "without it, a nomination only waits longer",
-	"Write.SlotOf":        "without it, a failed bind frees its room instead of returning it to the gang",
-	"Model.Below":         "only watched clusters have it, and those are not stored",
+	"Workload.Topology":           "it raises the format",
+	"Topology.Required":           "it raises the format",
+	"Topology.Preferred":          "it raises the format",
+	"Running.GraceEndsAt":         "without it, a nomination only waits longer",
+	"Write.SlotOf":                "without it, a failed bind frees its room instead of returning it to the gang",
+	"Model.Below":                 "only watched clusters have it, and those are not stored",
+	"Assignment.Lost":             "without it, the slots keep more room than they have",
+	"Victim.Room":                 "it is acted on before the nomination is stored",
+	"Reservation.Missing":         "without it, the lost slots stay lost",
+	"Reservation.Repairs":         "without it, the nomination runs out like any other",
+	"Reservation.Object":          "without it, the slots last until they expire or are released",
+	"Reservation.NamespaceObject": "without it, the slots last until they expire or are released",
 }
 
 func TestATopologyRaisesTheFormat(t *testing.T) {

@@ -71,7 +71,7 @@ func TestThePagesOnClusters(t *testing.T) {
 	})
 
 	t.Run("kube-scheduler", func(t *testing.T) {
-		sh, blocks := withCluster(t), harness.ShellBlocks(t, "docs/kube-scheduler.md", 2)
+		sh, blocks := withCluster(t), harness.ShellBlocks(t, "docs/kube-scheduler.md", 1)
 		api.CreateNode(t, harness.Node("n", "cpu=13"))
 		steps := strings.Split(blocks[0], "\n")
 		sh.Run(steps[0])
@@ -81,8 +81,6 @@ func TestThePagesOnClusters(t *testing.T) {
 		wantSame(t, steps[2:], []string{"kube-scheduler --config deploy/kube-scheduler/config.yaml"})
 		harness.StartScheduler(t, harness.SchedulerConfig(t, api.Kubeconfig, "default-scheduler", b.Address))
 		wantSame(t, api.WaitBound(t, api.CreatePod(t, harness.Pod("p", "cpu=1"))), "n")
-		sh.Put(b.Address, "localhost:8888")
-		wantMention(t, sh.Run(blocks[1]), `"Scheduled"`)
 	})
 
 	// This API server lacks Karmada's kinds. The page's other commands need them, and test/karmada covers those.

@@ -96,10 +96,12 @@ func (b *berth) wantNoRoom(t *testing.T, pod *corev1.Pod, node, resource string)
 // slots asks for an advance reservation.
 type slots struct {
 	Workload struct {
-		Name     string              `json:"name"`
-		Priority int                 `json:"priority,omitempty"`
-		Replicas int                 `json:"replicas"`
-		Requests corev1.ResourceList `json:"requests"`
+		Namespace        string                  `json:"namespace,omitempty"`
+		Name             string                  `json:"name"`
+		Priority         int                     `json:"priority,omitempty"`
+		PreemptionPolicy corev1.PreemptionPolicy `json:"preemptionPolicy,omitempty"`
+		Replicas         int                     `json:"replicas"`
+		Requests         corev1.ResourceList     `json:"requests"`
 	} `json:"workload"`
 	Targets    []string `json:"targets,omitempty"`
 	TTLSeconds int      `json:"ttlSeconds,omitempty"`

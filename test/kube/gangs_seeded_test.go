@@ -82,7 +82,7 @@ func (l *startLog) take(event watch.Event, gpusPerNode int64) {
 // TestSeededJobsStartWhole submits Jobs of random sizes, priorities and racks to a small cluster, and restarts berth among them.
 func TestSeededJobsStartWhole(t *testing.T) {
 	const gpusPerNode, mostAtOnce = 8, 6
-	c, random := newGangCluster(t), rand.New(rand.NewPCG(*gangSeed, 1))
+	c, random := newLiveCluster(t), rand.New(rand.NewPCG(*gangSeed, 1))
 	for i := range 8 {
 		node := harness.Node(fmt.Sprint("n", i), fmt.Sprint(gpu, "=", gpusPerNode))
 		node.Labels["rack"] = fmt.Sprint(i / 4)
@@ -139,7 +139,7 @@ func TestSeededJobsStartWhole(t *testing.T) {
 const partlyBoundLimit = 30 * time.Second
 
 // waitUnfinished waits until no more than so many Jobs are unfinished. It gives up only if none finishes for a long time.
-func (c *gangCluster) waitUnfinished(t *testing.T, most int) {
+func (c *liveCluster) waitUnfinished(t *testing.T, most int) {
 	t.Helper()
 	unfinished := func() (names []string) {
 		jobs, err := c.Client.BatchV1().Jobs(metav1.NamespaceDefault).List(t.Context(), metav1.ListOptions{})

@@ -14,21 +14,21 @@ import (
 	"github.com/berth/berth/test/internal/harness"
 )
 
-// gangCluster has real controllers and a kubelet, so its Jobs make, count and replace their pods.
-type gangCluster struct {
+// liveCluster has real controllers and a kubelet, so its Jobs make, count and replace their pods.
+type liveCluster struct {
 	*cluster
 	kubelet *harness.Kubelet
 }
 
-func newGangCluster(t *testing.T) *gangCluster {
+func newLiveCluster(t *testing.T) *liveCluster {
 	t.Helper()
 	started := harness.StartCluster(t)
 	started.ApplyShippedRBAC(t)
-	return &gangCluster{&cluster{started.APIServer}, started.Kubelet}
+	return &liveCluster{&cluster{started.APIServer}, started.Kubelet}
 }
 
 func TestGangs(t *testing.T) {
-	c := newGangCluster(t)
+	c := newLiveCluster(t)
 	runEach(t, c, c.reset,
 		twoJobsTakeTurns,
 		nobodyIsEvictedForAGangThatCannotStart,
@@ -47,7 +47,7 @@ func TestGangs(t *testing.T) {
 	)
 }
 
-func (c *gangCluster) reset(t *testing.T) {
+func (c *liveCluster) reset(t *testing.T) {
 	t.Helper()
 	now := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
 	must(t, c.Client.BatchV1().Jobs(metav1.NamespaceDefault).DeleteCollection(t.Context(), now, metav1.ListOptions{}))
@@ -72,7 +72,7 @@ func gangOf(name string, size int) trait {
 func ofClass(name string) trait { return func(p *corev1.Pod) { p.Spec.PriorityClassName = name } }
 
 // job makes a Job whose pods are a gang of its name.
-func (c *gangCluster) job(t *testing.T, name string, parallelism, completions int32, request string, traits ...trait) {
+func (c *liveCluster) job(t *testing.T, name string, parallelism, completions int32, request string, traits ...trait) {
 	t.Helper()
 	pod := harness.Pod("", request)
 	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
@@ -89,7 +89,7 @@ func (c *gangCluster) job(t *testing.T, name string, parallelism, completions in
 	must(t, err)
 }
 
-func (c *gangCluster) member(t *testing.T, name, request string, traits ...trait) *corev1.Pod {
+func (c *liveCluster) member(t *testing.T, name, request string, traits ...trait) *corev1.Pod {
 	t.Helper()
 	pod := harness.Pod(name, request)
 	for _, apply := range traits {
@@ -99,7 +99,7 @@ func (c *gangCluster) member(t *testing.T, name, request string, traits ...trait
 }
 
 // podsOf returns the pods of a gang that have not ended, or all pods for no name.
-func (c *gangCluster) podsOf(t *testing.T, gang string) []corev1.Pod {
+func (c *liveCluster) podsOf(t *testing.T, gang string) []corev1.Pod {
 	t.Helper()
 	options := metav1.ListOptions{LabelSelector: "berth.dev/gang=" + gang, FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"}
 	if gang == "" {
@@ -111,7 +111,7 @@ func (c *gangCluster) podsOf(t *testing.T, gang string) []corev1.Pod {
 }
 
 // waitGang waits until so many of a gang's pods are bound and so many given up by the scheduler, and returns both.
-func (c *gangCluster) waitGang(t *testing.T, gang string, wantBound, wantWaiting int) (bound, waiting []*corev1.Pod) {
+func (c *liveCluster) waitGang(t *testing.T, gang string, wantBound, wantWaiting int) (bound, waiting []*corev1.Pod) {
 	t.Helper()
 	harness.Eventually(t, func() error {
 		bound, waiting = nil, nil
@@ -131,7 +131,7 @@ func (c *gangCluster) waitGang(t *testing.T, gang string, wantBound, wantWaiting
 	return bound, waiting
 }
 
-func (c *gangCluster) finish(t *testing.T, pods []*corev1.Pod) {
+func (c *liveCluster) finish(t *testing.T, pods []*corev1.Pod) {
 	t.Helper()
 	for _, pod := range pods {
 		c.kubelet.Finish(t, pod, corev1.PodSucceeded)
@@ -139,7 +139,7 @@ func (c *gangCluster) finish(t *testing.T, pods []*corev1.Pod) {
 }
 
 // fill binds a pod of priority 0 with one GPU to each of some nodes, a number of times.
-func (c *gangCluster) fill(t *testing.T, each int, nodes ...string) {
+func (c *liveCluster) fill(t *testing.T, each int, nodes ...string) {
 	t.Helper()
 	for _, node := range nodes {
 		for i := range each {
@@ -148,7 +148,7 @@ func (c *gangCluster) fill(t *testing.T, each int, nodes ...string) {
 	}
 }
 
-func (c *gangCluster) wantFillers(t *testing.T, want int) {
+func (c *liveCluster) wantFillers(t *testing.T, want int) {
 	t.Helper()
 	left := slices.DeleteFunc(c.podsOf(t, ""), func(p corev1.Pod) bool { return p.Labels["filler"] == "" || p.DeletionTimestamp != nil })
 	if len(left) != want {
@@ -164,7 +164,7 @@ func nodesOf(pods []*corev1.Pod) (nodes []string) {
 	return nodes
 }
 
-func (c *gangCluster) wantNodes(t *testing.T, gang string, want ...string) {
+func (c *liveCluster) wantNodes(t *testing.T, gang string, want ...string) {
 	t.Helper()
 	if bound, _ := c.waitGang(t, gang, len(want), 0); !slices.Equal(nodesOf(bound), want) {
 		t.Errorf("%s is on %v, want %v", gang, nodesOf(bound), want)
@@ -189,7 +189,7 @@ func (b *berth) waitSlots(t *testing.T, gang, state string) {
 }
 
 // The Jobs have a scheduler each, and each scheduler has a replica of berth.
-func twoJobsTakeTurns(t *testing.T, c *gangCluster) {
+func twoJobsTakeTurns(t *testing.T, c *liveCluster) {
 	c.nodes(t, 16, gpu+"=8")
 	store := "--etcd-endpoints=" + harness.StartEtcd(t).URL
 	replicas := []*berth{c.berth(t, store), c.berth(t, store)}
@@ -215,7 +215,7 @@ func twoJobsTakeTurns(t *testing.T, c *gangCluster) {
 	replicas[0].waitHolds(t)
 }
 
-func nobodyIsEvictedForAGangThatCannotStart(t *testing.T, c *gangCluster) {
+func nobodyIsEvictedForAGangThatCannotStart(t *testing.T, c *liveCluster) {
 	nodes, urgent := c.nodes(t, 4, gpu+"=8"), ofClass(c.priorityClass(t, "urgent", urgentPriority))
 	c.fill(t, 8, nodes[:2]...)
 	var peers []*corev1.Pod
@@ -233,7 +233,7 @@ func nobodyIsEvictedForAGangThatCannotStart(t *testing.T, c *gangCluster) {
 	c.waitEvent(t, waiting[0], "Preempting", "by evicting pods of lower priority: default/filler-")
 }
 
-func victimsAreChosenOnceForMembersOfTwoSizes(t *testing.T, c *gangCluster) {
+func victimsAreChosenOnceForMembersOfTwoSizes(t *testing.T, c *liveCluster) {
 	nodes, urgent := c.nodes(t, 3, gpu+"=4"), ofClass(c.priorityClass(t, "urgent", urgentPriority))
 	c.fill(t, 3, nodes...)
 	slow := c.member(t, "slow", gpu+"=1", annotated(harness.NeverStops, "true"), func(p *corev1.Pod) { p.Spec.NodeName = nodes[0] })
@@ -253,7 +253,7 @@ func victimsAreChosenOnceForMembersOfTwoSizes(t *testing.T, c *gangCluster) {
 	b.waitHolds(t)
 }
 
-func gangStaysInOneRack(t *testing.T, c *gangCluster) {
+func gangStaysInOneRack(t *testing.T, c *liveCluster) {
 	for _, name := range []string{"a1", "a2", "a3", "b1", "b2", "c1"} {
 		node := harness.Node(name, gpu+"=2")
 		node.Labels["rack"] = name[:1]
@@ -273,7 +273,7 @@ func gangStaysInOneRack(t *testing.T, c *gangCluster) {
 	c.wantFillers(t, 2)
 }
 
-func faultsAreNamed(t *testing.T, c *gangCluster) {
+func faultsAreNamed(t *testing.T, c *liveCluster) {
 	c.node(t, "n1", gpu+"=8")
 	b := c.preemptingBerth(t)
 	unreadable := c.member(t, "unreadable", gpu+"=1", gangOf("unreadable", 0), labeled("berth.dev/gang-size", "four"))
@@ -294,7 +294,7 @@ func faultsAreNamed(t *testing.T, c *gangCluster) {
 	c.waitGang(t, "elastic", 6, 2)
 }
 
-func failedMemberKeepsItsRoom(t *testing.T, c *gangCluster) {
+func failedMemberKeepsItsRoom(t *testing.T, c *liveCluster) {
 	c.nodes(t, 3, gpu+"=8")
 	b := c.preemptingBerth(t)
 	c.job(t, "running", 2, 2, gpu+"=8")
@@ -308,7 +308,7 @@ func failedMemberKeepsItsRoom(t *testing.T, c *gangCluster) {
 	c.waitGang(t, "next", 0, 2)
 }
 
-func lastPodsOfAJobDoNotWait(t *testing.T, c *gangCluster) {
+func lastPodsOfAJobDoNotWait(t *testing.T, c *liveCluster) {
 	c.nodes(t, 4, gpu+"=8")
 	b := c.preemptingBerth(t)
 	c.job(t, "sweep", 4, 6, gpu+"=8", gangOf("sweep", 4))
@@ -320,7 +320,7 @@ func lastPodsOfAJobDoNotWait(t *testing.T, c *gangCluster) {
 	c.waitGang(t, "sweep", 0, 0)
 }
 
-func deletedJobLeavesNothing(t *testing.T, c *gangCluster) {
+func deletedJobLeavesNothing(t *testing.T, c *liveCluster) {
 	c.nodes(t, 2, gpu+"=1")
 	c.member(t, "slow", gpu+"=1", annotated(harness.NeverStops, "true"), func(p *corev1.Pod) { p.Spec.NodeName = "n000" })
 	b := c.preemptingBerth(t)
@@ -336,7 +336,7 @@ func deletedJobLeavesNothing(t *testing.T, c *gangCluster) {
 }
 
 // berth puts two slots on one node, where the members' host port lets only one run.
-func refusedSlotMoves(t *testing.T, c *gangCluster) {
+func refusedSlotMoves(t *testing.T, c *liveCluster) {
 	c.node(t, "large", gpu+"=4")
 	c.node(t, "small", gpu+"=1")
 	c.node(t, "taken", gpu+"=1")
@@ -347,7 +347,7 @@ func refusedSlotMoves(t *testing.T, c *gangCluster) {
 	b.waitHolds(t)
 }
 
-func partlyBoundGangGivesItsRoomBack(t *testing.T, c *gangCluster) {
+func partlyBoundGangGivesItsRoomBack(t *testing.T, c *liveCluster) {
 	c.node(t, "only", gpu+"=2")
 	b := c.preemptingBerth(t, "--gang-timeout", "4s")
 	c.job(t, "train", 2, 2, gpu+"=1", hostPort)
@@ -357,7 +357,7 @@ func partlyBoundGangGivesItsRoomBack(t *testing.T, c *gangCluster) {
 	b.waitHolds(t)
 }
 
-func gangLeavesARackThatHasLostANode(t *testing.T, c *gangCluster) {
+func gangLeavesARackThatHasLostANode(t *testing.T, c *liveCluster) {
 	for _, name := range []string{"a1", "a2", "b1", "b2", "b3"} {
 		node := harness.Node(name, gpu+"=1")
 		node.Labels["rack"] = name[:1]
@@ -375,7 +375,7 @@ func gangLeavesARackThatHasLostANode(t *testing.T, c *gangCluster) {
 	}
 }
 
-func gangUsesTheSlotsThatItClaims(t *testing.T, c *gangCluster) {
+func gangUsesTheSlotsThatItClaims(t *testing.T, c *liveCluster) {
 	nodes := c.nodes(t, 4, gpu+"=8")
 	b := c.preemptingBerth(t)
 	b.reserve(t, slotsFor("team", 2, gpu+"=8", nodes[2:]...))
@@ -386,7 +386,7 @@ func gangUsesTheSlotsThatItClaims(t *testing.T, c *gangCluster) {
 	b.waitHolds(t, advanceHold("team"))
 }
 
-func podGroupGivesTheSize(t *testing.T, c *gangCluster) {
+func podGroupGivesTheSize(t *testing.T, c *liveCluster) {
 	create := func(path, object string) error {
 		return c.Client.Discovery().RESTClient().Post().AbsPath(path).Body([]byte(object)).SetHeader("Content-Type", "application/json").Do(t.Context()).Error()
 	}
@@ -414,7 +414,7 @@ func podGroupGivesTheSize(t *testing.T, c *gangCluster) {
 	}
 }
 
-func slotsOutsideTheSampleAreReached(t *testing.T, c *gangCluster) {
+func slotsOutsideTheSampleAreReached(t *testing.T, c *liveCluster) {
 	nodes := c.nodes(t, 250, gpu+"=1")
 	b := c.berth(t)
 	b.reserve(t, slotsFor("others", 246, gpu+"=1", nodes[:246]...))
