@@ -71,6 +71,7 @@ func startFleet(t *testing.T) *fleet {
 	for _, m := range f.Members {
 		f.idle <- m
 	}
+	f.InstallReservationKind(t)
 	for name, value := range map[string]int32{"low": 10, "mid": 50, "high": 100} {
 		class := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Value: value, PreemptionPolicy: new(corev1.PreemptLowerPriority)}
 		_, err := f.Client.SchedulingV1().PriorityClasses().Create(t.Context(), class, metav1.CreateOptions{})

@@ -7,6 +7,7 @@ func scenarios() []func(*scenario) {
 		failoverMovesTheCharge,
 		nomineeLeavesATaintedCluster,
 		failedPreemptorEvictsNoSecondSet,
+		deploymentsClaimAReservationAcrossClusters,
 		deniedBindingKeepsNoRoomFromOthers,
 		nobodyIsEvictedBeyondAQuota,
 		nobodyIsEvictedForADeniedBinding,

@@ -35,7 +35,11 @@ type plane struct{ *karmada.Plane }
 // one API server, which is slow to start, and each finds it empty and without webhooks.
 func runScenarios(t *testing.T, scenarios ...func(*testing.T, *plane)) {
 	t.Helper()
-	p := startPlane(t)
+	startPlane(t).runScenarios(t, scenarios...)
+}
+
+func (p *plane) runScenarios(t *testing.T, scenarios ...func(*testing.T, *plane)) {
+	t.Helper()
 	for _, scenario := range scenarios {
 		name := runtime.FuncForPC(reflect.ValueOf(scenario).Pointer()).Name()
 		p.run(t, name[strings.LastIndex(name, ".")+1:], scenario)
