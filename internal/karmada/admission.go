@@ -180,7 +180,7 @@ func (h *Webhook) Place(ctx context.Context, request *admissionv1.AdmissionReque
 	if short, ok := errors.AsType[*noRoomError](err); ok {
 		short.proposal = refusal
 		if h.source != nil && !w.dryRun {
-			h.source.warnOfHolders(h.engine.Latest().Snapshot, w.new, short.Rejected)
+			h.source.warnOfHolders(h.engine.Latest().Snapshot, w, short.Rejected)
 		}
 	}
 	if err == nil {

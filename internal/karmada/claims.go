@@ -60,16 +60,17 @@ func (s *Source) warnOfUnknownClaim(snapshot *fleet.Snapshot, b *binding) {
 	}
 }
 
-// warnOfHolders tells a binding that does not fit who holds what it lacks, on the clusters that no rule keeps it from.
-func (s *Source) warnOfHolders(snapshot *fleet.Snapshot, b *binding, rejected []policy.Rejection) {
-	ask, holders := snapshot.Ask(b.workload, false), sets.New[string]()
+// warnOfHolders tells a binding whose write does not fit who holds what it lacks, on the clusters that no rule keeps it from.
+func (s *Source) warnOfHolders(snapshot *fleet.Snapshot, w *write, rejected []policy.Rejection) {
+	asking := w.request().Workload // The new binding's own would count the proposal as room that it has.
+	ask, holders := snapshot.Ask(asking, false), sets.New[string]()
 	for _, t := range snapshot.Targets() {
 		rulesOut := func(r policy.Rejection) bool { return r.Target == t.Name() && !r.AboutRoom() }
 		if !slices.ContainsFunc(rejected, rulesOut) {
-			holders.Insert(kube.HoldersOn(t, b.workload, ask.Missing(t, b.workload.Replicas))...)
+			holders.Insert(kube.HoldersOn(t, asking, ask.Missing(t, asking.Replicas))...)
 		}
 	}
 	if len(holders) > 0 {
-		s.warn(b, "RoomReserved", "Room that this binding could use is held by "+events.Abridge(sets.List(holders)))
+		s.warn(w.new, "RoomReserved", "Room that this binding could use is held by "+events.Abridge(sets.List(holders)))
 	}
 }
