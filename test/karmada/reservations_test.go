@@ -83,6 +83,12 @@ func selectorPicksClaimants(t *testing.T, p *plane) {
 	own.Labels["team"] = "a"
 	must(t, p.dryRunCreate(t, own.placedOn("c1=1")))
 
+	// Once the selector no longer picks them, they are strangers that run in the slots.
+	p.report(t, picked, "Healthy", "c1=2")
+	p.report(t, relabelled, "Healthy", "c1=1")
+	p.catchUp(t, b)
+	p.summarise(t, "c1", "cpu=3")
+	b.waitHolds(t, "train")
 	p.addCluster(t, "c2", "cpu=4")
 	r.edit(`{"selector": {"matchLabels": {"team": "c"}}}`)
 	r.waitReady("c1=1", "c2=3")
