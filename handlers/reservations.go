@@ -23,7 +23,10 @@ func (s *server) reserve(ctx context.Context, in *openapi.ReserveRequest) (*open
 
 func (s *server) confirm(ctx context.Context, id *openapi.ID) (*openapi.Reservation, error) {
 	confirmed, err := s.engine.Confirm(ctx, id.ToFleet())
-	return openapi.ReservationOf(confirmed), err
+	if err != nil {
+		return nil, err
+	}
+	return s.measuredReservation(s.engine.Latest().Snapshot, confirmed), nil
 }
 
 func (s *server) unreserve(ctx context.Context, in *openapi.UnreserveRequest) (openapi.UnreserveResult, error) {
@@ -35,7 +38,7 @@ func (s *server) unreserve(ctx context.Context, in *openapi.UnreserveRequest) (o
 	if err != nil {
 		return openapi.UnreserveResult{}, err
 	}
-	return openapi.UnreserveResult{Remaining: reservationOf(view.Snapshot, left)}, nil
+	return openapi.UnreserveResult{Remaining: s.measuredReservation(view.Snapshot, left)}, nil
 }
 
 func (s *server) getReservation(r *http.Request) (answer, error) {
@@ -51,7 +54,7 @@ func (s *server) getReservation(r *http.Request) (answer, error) {
 	if found == nil {
 		return answer{}, fmt.Errorf("%w: %s has no reservation", engine.ErrNotFound, id.ToFleet())
 	}
-	return jsonAnswer(http.StatusOK, reservationOf(view.Snapshot, found))
+	return jsonAnswer(http.StatusOK, s.measuredReservation(view.Snapshot, found))
 }
 
 func (s *server) listReservations(r *http.Request) (answer, error) {
@@ -77,21 +80,15 @@ func (s *server) listReservations(r *http.Request) (answer, error) {
 				continue // it is shown within its nomination
 			}
 			last = found.Workload.ID
-			if item := reservationOf(view.Snapshot, found); filter.Matches(item) && !yield(last, item) {
+			item := reservationOf(view.Snapshot, found)
+			if !filter.Matches(item) {
+				continue
+			}
+			// Measuring slots runs the filters, so it is done only for what is listed.
+			item.Slots = s.slotsOf(view.Snapshot, found)
+			if !yield(last, item) {
 				return
 			}
 		}
 	})
-}
-
-// reservationOf translates a reservation. A nomination comes with its victims, and what its workload holds already.
-func reservationOf(snapshot *fleet.Snapshot, r *fleet.Reservation) *openapi.Reservation {
-	item := openapi.ReservationOf(r)
-	if r.State == fleet.Nominated {
-		item.Victims = openapi.VictimsOf(engine.Awaited(snapshot, r))
-		if granted := snapshot.Reservation(r.Workload.ID); granted != nil {
-			item.Granted = openapi.ReservationOf(granted).Assignments
-		}
-	}
-	return item
 }

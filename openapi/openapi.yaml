@@ -236,6 +236,7 @@ paths:
       tags: [decisions]
       x-role: schedule
       summary: Place a workload and reserve the room
+      description: A name that a Reservation object owns is refused with 409.
       requestBody:
         required: true
         content:
@@ -261,7 +262,7 @@ paths:
       tags: [reservations]
       x-role: schedule
       summary: Hold replicas on all the given targets or on none
-      description: The assignments are totals, and replace the workload's standing reservation.
+      description: The assignments are totals, and replace the workload's standing reservation. A name that a Reservation object owns is refused with 409.
       requestBody:
         required: true
         content:
@@ -287,6 +288,7 @@ paths:
       tags: [reservations]
       x-role: schedule
       summary: Make a reservation last until it is released
+      description: A name that a Reservation object owns is refused with 409.
       requestBody:
         required: true
         content:
@@ -1440,8 +1442,13 @@ components:
           description: The eviction violates a disruption budget.
           type: boolean
         cancelled:
-          description: It is a nomination or an advance reservation, which berth ends by itself.
+          description: >-
+            It is a nomination or an advance reservation, whose room berth takes by itself. A nomination ends. An advance
+            reservation loses only the room that is needed, keeps its expiry, and regains room by itself.
           type: boolean
+        room:
+          description: What an advance reservation loses on the target. Without it, the reservation loses all its slots.
+          allOf: [{$ref: "#/components/schemas/Resources"}]
 
     Mark:
       type: object
@@ -1744,7 +1751,10 @@ components:
         uid: {$ref: "#/components/schemas/Name"}
         state: {$ref: "#/components/schemas/State"}
         priority: {type: integer, format: int32}
-        assignments: {type: array, items: {$ref: "#/components/schemas/Holding"}}
+        assignments:
+          description: Empty for an advance reservation whose slots are all missing.
+          type: array
+          items: {$ref: "#/components/schemas/Holding"}
         createdAt: {type: string, format: date-time}
         expiresAt:
           description: Absent when there is nothing left to expire.
@@ -1764,6 +1774,48 @@ components:
           description: What a nominee holds already. Its assignments are totals, and not in addition.
           type: array
           items: {$ref: "#/components/schemas/Holding"}
+        slots: {$ref: "#/components/schemas/Slots"}
+        ownedByObject:
+          description: A Reservation object of this namespace and name has asked for it. Change it through that object.
+          type: boolean
+
+    Slots:
+      type: object
+      description: >-
+        How the slots of a granted advance reservation stand. Claimed, idle, stranded and missing add up to size.
+        It is absent for a gang, and while a watched source is down.
+      additionalProperties: false
+      required: [size, claimed, idle, missing]
+      properties:
+        size:
+          description: How many slots the reservation has when it is whole.
+          type: integer
+          format: int32
+        claimed:
+          description: Those of which claimants use any part.
+          type: integer
+          format: int32
+        idle:
+          description: Those that a claimant could use now.
+          type: integer
+          format: int32
+        missing:
+          description: Those that hold nothing, and wait for room.
+          type: integer
+          format: int32
+        stranded: {type: array, items: {$ref: "#/components/schemas/StrandedSlots"}}
+
+    StrandedSlots:
+      type: object
+      description: Slots on one target that no claimant could use. They move once there is room.
+      additionalProperties: false
+      required: [target, slots, cause]
+      properties:
+        target: {$ref: "#/components/schemas/Name"}
+        slots: {type: integer, format: int32}
+        cause:
+          description: For people to read. Its wording may change.
+          type: string
 
     Holding:
       type: object
@@ -1775,6 +1827,9 @@ components:
         landed:
           description: These replicas were seen running.
           type: boolean
+        lost:
+          description: The part of these slots that preemptors have taken. It is not held.
+          allOf: [{$ref: "#/components/schemas/Resources"}]
 
     ReservationList:
       type: object

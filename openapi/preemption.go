@@ -102,8 +102,11 @@ type Victim struct {
 	Node string `json:"node,omitempty"`
 	// OverBudget says that the eviction violates a disruption budget.
 	OverBudget bool `json:"overBudget,omitzero"`
-	// Cancelled marks a nomination or an advance reservation, which berth ends by itself.
+	// Cancelled marks a nomination or an advance reservation, whose room berth takes by itself.
+	// A nomination ends. An advance reservation stays, and waits for other room.
 	Cancelled bool `json:"cancelled,omitzero"`
+	// Room is what an advance reservation loses on the target. If it is nil, the reservation loses all its slots.
+	Room *fleet.Resources `json:"room,omitzero"`
 }
 
 // VictimsOf translates victims, without those that were leaving anyway.
@@ -120,7 +123,7 @@ func VictimsOf(victims []fleet.Victim) []Victim {
 func victimOf(v *fleet.Victim) Victim {
 	return Victim{
 		ID: ID(v.ID), Target: v.Target, Priority: v.Priority, Replicas: v.Replicas,
-		Remaining: v.Keep, Node: v.Node, OverBudget: v.OverBudget, Cancelled: v.Fate.Cancels(),
+		Remaining: v.Keep, Node: v.Node, OverBudget: v.OverBudget, Cancelled: v.Fate.Cancels(), Room: optionalRoom(v.Room),
 	}
 }
 

@@ -23,6 +23,10 @@ type Reservation struct {
 	Victims []Victim `json:"victims,omitempty"`
 	// Granted is what a nominee holds already. Its Assignments are totals, and not in addition.
 	Granted []Holding `json:"granted,omitempty"`
+	// Slots is set for an advance reservation that has been granted, except for a gang's and while a watched source is down.
+	Slots *Slots `json:"slots,omitzero"`
+	// OwnedByObject says that a Reservation object of this namespace and name has asked for it.
+	OwnedByObject bool `json:"ownedByObject,omitzero"`
 }
 
 // Holding is a reservation's replicas on one target.
@@ -30,17 +34,24 @@ type Holding struct {
 	Target   string `json:"target"`
 	Replicas int32  `json:"replicas"`
 	Landed   bool   `json:"landed"`
+	// Lost is the part of these slots that preemptors have taken, or nil.
+	Lost *fleet.Resources `json:"lost,omitzero"`
 }
 
-// ReservationOf translates a reservation. Nil stays nil.
+func holdingOf(a fleet.Assignment) Holding {
+	return Holding{Target: a.Target, Replicas: a.Replicas, Landed: a.Landed, Lost: optionalRoom(a.Lost)}
+}
+
+// ReservationOf translates a reservation, without what takes the fleet to tell: Victims, Granted and Slots. Nil stays nil.
 func ReservationOf(r *fleet.Reservation) *Reservation {
 	if r == nil {
 		return nil
 	}
 	return &Reservation{
 		ID: ID(r.Workload.ID), State: r.State, Priority: r.Workload.Priority,
-		Assignments: convert(r.Assignments, func(a fleet.Assignment) Holding { return Holding{a.Target, a.Replicas, a.Landed} }),
+		Assignments: convert(r.Assignments, holdingOf),
 		CreatedAt:   r.CreatedAt, ExpiresAt: r.ExpiresAt, Advance: r.Advance, Landed: r.Landed(),
+		OwnedByObject: r.Object != nil,
 	}
 }
 

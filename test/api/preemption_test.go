@@ -185,15 +185,6 @@ func TestClaimantsAreProtectedAtThePriorityOfTheirSlots(t *testing.T) {
 	s.expect("Unschedulable", urgent("outsider", 50, 2))
 }
 
-func TestUnclaimedSlotsAreCancelledAtOnce(t *testing.T) {
-	t.Parallel()
-	s := start(t)
-	s.report("a", 4)
-	s.expect("Scheduled a=1", job("team", 0, 4), `"advance": true`)
-	s.expect("Scheduled a=1 -team@a(cancelled)", urgent("p", 50, 2))
-	s.wantQueue("team")
-}
-
 func TestTwoPreemptorsCannotSpendOneAllowance(t *testing.T) {
 	t.Parallel()
 	s := start(t)
