@@ -30,16 +30,19 @@ func TestGetShowsWhoHoldsAndWhoWaits(t *testing.T) {
 	term := contested(t)
 	for line, want := range map[string][]string{
 		"get reservations -A -o wide": {
-			"NAMESPACE NAME STATE PRIORITY REPLICAS TARGETS EXPIRES AGE KIND ASSIGNMENTS VICTIMS",
-			"batch low Held 0 2 gpu-east SPAN SPAN Workload gpu-east=2 <none>",
-			"ml high Nominated 9 1 gpu-east SPAN SPAN Workload gpu-east=1 batch/low",
+			"NAMESPACE NAME STATE PRIORITY REPLICAS SIZE CLAIMED IDLE TARGETS EXPIRES AGE KIND ASSIGNMENTS VICTIMS UNUSABLE",
+			"batch low Held 0 2 <none> <none> <none> gpu-east SPAN SPAN Workload gpu-east=2 <none> <none>",
+			"ml high Nominated 9 1 <none> <none> <none> gpu-east SPAN SPAN Workload gpu-east=1 batch/low <none>",
 		},
-		"get -n ml reservation": {"NAME STATE PRIORITY REPLICAS TARGETS EXPIRES AGE", "high Nominated 9 1 gpu-east SPAN SPAN"},
-		"get queue -n batch":    {"NAME POSITION PRIORITY PREEMPTED-BY AGE", "low 1 0 ml/high SPAN", "later 2 -1 <none> SPAN"},
-		"get queue later -A":    {"NAMESPACE NAME POSITION PRIORITY PREEMPTED-BY AGE", "batch later 2 -1 <none> SPAN"},
-		"get victims -n batch":  {"NAME TARGET PRIORITY LEAVING REMAINING PREEMPTOR", "low gpu-east 0 2 0 ml/high"},
-		"get queue -n ml":       nil,
-		"get reservations":      nil,
+		"get -n ml reservation": {
+			"NAME STATE PRIORITY REPLICAS SIZE CLAIMED IDLE TARGETS EXPIRES AGE",
+			"high Nominated 9 1 <none> <none> <none> gpu-east SPAN SPAN",
+		},
+		"get queue -n batch":   {"NAME POSITION PRIORITY PREEMPTED-BY AGE", "low 1 0 ml/high SPAN", "later 2 -1 <none> SPAN"},
+		"get queue later -A":   {"NAMESPACE NAME POSITION PRIORITY PREEMPTED-BY AGE", "batch later 2 -1 <none> SPAN"},
+		"get victims -n batch": {"NAME TARGET PRIORITY LEAVING REMAINING PREEMPTOR", "low gpu-east 0 2 0 ml/high"},
+		"get queue -n ml":      nil,
+		"get reservations":     nil,
 		"get target cpu-west -o wide": {
 			"NAME RESOURCE ALLOCATABLE USED RESERVED NOMINATED FREE HEADROOM REGION LABELS NOTICE",
 			"cpu-west cpu 200 120 0 0 80 0 us-west tier=general <none>",

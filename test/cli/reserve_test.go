@@ -40,6 +40,7 @@ func TestReserveHoldsRoomForItsTTL(t *testing.T) {
 	wantSame(t, held, openapi.Reservation{
 		ID: openapi.ID{Kind: "Workload", Namespace: "ml", Name: "train"}, State: "Held", Priority: 7, Advance: true,
 		Assignments: []openapi.Holding{{Target: "gpu-east", Replicas: 2}}, CreatedAt: held.CreatedAt, ExpiresAt: held.ExpiresAt,
+		Slots: &openapi.Slots{Size: 2, Idle: 2},
 	})
 	wantMention(t, term.berth(0, line+" --ttl 2h").stdout, "not renewed")
 	term.berth(0, line+" --ttl 720h")
@@ -85,7 +86,7 @@ func TestANominationIsNotYetAReservation(t *testing.T) {
 	term := openTerminal(t)
 	term.post("/v1/schedule", `{"workload": {"name": "low", "replicas": 2, "requests": {"nvidia.com/gpu": 8}}}`)
 	line := "reserve -f " + savedFile(t, "{name: high, priority: 9, preemptionPolicy: PreemptLowerPriority, requests: {nvidia.com/gpu: 8}}")
-	wantMention(t, term.berth(3, line).stderr, "default/low", "nominated")
+	wantMention(t, term.berth(3, line).stderr, "default/low", "nominated", "grants it by itself", "reports are pushed, repeat the command")
 	term.berth(0, "release low")
 	wantMention(t, term.berth(0, line).stdout, "reserved: 1 on gpu-east")
 }

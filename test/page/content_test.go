@@ -69,7 +69,8 @@ func TestShowsWhoHoldsTheRoomAndExplains(t *testing.T) {
 	if want := []string{"used 12", "held 4", "nominated 16"}; !slices.Equal(drawn, want) {
 		t.Errorf("the bar of east's GPUs is drawn as %q, want %q", drawn, want)
 	}
-	p.see("#reservations", "ml/serve Held 2000 4 on east", "ml/nightly Held in advance 2000 2 on north 2h ", "ml/train Nominated waits for 1 victim")
+	p.see("#reservations", "ml/serve Held 2000 4 on east", "ml/nightly Held in advance 2000 2 on north 2 slots: 0 claimed · 2 idle 2h ",
+		"ml/train Nominated waits for 1 victim")
 	p.see("#queue tbody", "1 research/sweep 5")
 	p.see("#preemptions tbody", "ml/train priority 1000", "batch/render: 2 on east (priority 10)")
 	p.screenshot("light")

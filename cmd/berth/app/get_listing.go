@@ -27,7 +27,7 @@ type listing[T any] struct {
 	// global says that the items have no namespace. namesRepeat says that several can have one
 	// name, as when a workload is a victim on two targets.
 	global, namesRepeat bool
-	// rows gives the cells of the columns, and then those of the wide columns.
+	// rows gives the cells of the columns, and then those of the wide columns. Where items have kinds, the first of these is KIND.
 	columns, wideColumns []string
 	rows                 func(T) [][]string
 }
@@ -99,9 +99,13 @@ func (l listing[T]) show(cmd *cobra.Command, o *getOptions, name string) error {
 
 func (l listing[T]) print(w io.Writer, items []T, wide, withNamespace bool) error {
 	var table [][]string
+	narrowWidth := len(l.columns)
+	if l.kindsShareAName(items) {
+		narrowWidth++
+	}
 	add := func(namespace string, cells []string) {
 		if !wide {
-			cells = cells[:len(l.columns)]
+			cells = cells[:narrowWidth]
 		}
 		if withNamespace {
 			cells = append([]string{namespace}, cells...)
@@ -115,4 +119,18 @@ func (l listing[T]) print(w io.Writer, items []T, wide, withNamespace bool) erro
 		}
 	}
 	return printRows(w, table)
+}
+
+// kindsShareAName reports whether it takes the kind to tell two rows apart, as with a Gang and a Pod that are both named train.
+func (l listing[T]) kindsShareAName(items []T) bool {
+	kinds := map[string]string{}
+	for _, item := range items {
+		id := l.id(item)
+		name := namespacedName(id)
+		if kind, seen := kinds[name]; seen && kind != id.Kind {
+			return true
+		}
+		kinds[name] = id.Kind
+	}
+	return false
 }

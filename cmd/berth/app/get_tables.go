@@ -55,8 +55,8 @@ var reservationListing = listing[openapi.Reservation]{
 		return c.Reservations(ctx, openapi.ReservationFilter{Namespace: namespace}, page)
 	},
 	id:          func(r openapi.Reservation) openapi.ID { return r.ID },
-	columns:     []string{"NAME", "STATE", "PRIORITY", "REPLICAS", "TARGETS", "EXPIRES", "AGE"},
-	wideColumns: []string{"KIND", "ASSIGNMENTS", "VICTIMS"},
+	columns:     []string{"NAME", "STATE", "PRIORITY", "REPLICAS", "SIZE", "CLAIMED", "IDLE", "TARGETS", "EXPIRES", "AGE"},
+	wideColumns: []string{"KIND", "ASSIGNMENTS", "VICTIMS", "UNUSABLE"},
 	rows:        reservationRows,
 }
 
@@ -64,6 +64,9 @@ func reservationRows(r openapi.Reservation) [][]string {
 	state, expires := string(r.State), "never"
 	if r.Advance {
 		state += ",Advance"
+	}
+	if r.OwnedByObject {
+		state += ",Object"
 	}
 	if r.Landed {
 		state += ",Landed"
@@ -79,12 +82,31 @@ func reservationRows(r openapi.Reservation) [][]string {
 	if more := len(targets) - maxShownTargets; more > 0 {
 		targets = append(targets[:maxShownTargets], fmt.Sprintf("+%d", more))
 	}
+	var size, claimed, idle, unusable string
+	if s := r.Slots; s != nil {
+		size, claimed, idle, unusable = fmt.Sprint(s.Size), fmt.Sprint(s.Claimed), fmt.Sprint(s.Idle), unusableSlots(s)
+	}
 	return [][]string{{
-		r.Name, state, fmt.Sprint(r.Priority), fmt.Sprint(replicas), strings.Join(targets, ","), expires, age(r.CreatedAt),
+		r.Name, state, fmt.Sprint(r.Priority), fmt.Sprint(replicas), size, claimed, idle, strings.Join(targets, ","), expires, age(r.CreatedAt),
 		r.Kind,
 		strings.Join(mapped(r.Assignments, func(h openapi.Holding) string { return fmt.Sprintf("%s=%d", h.Target, h.Replicas) }), ","),
-		victimNames(r.Victims, ","),
+		victimNames(r.Victims, ","), unusable,
 	}}
+}
+
+// unusableSlots accounts for the slots that are neither claimed nor idle.
+func unusableSlots(slots *openapi.Slots) string {
+	var parts []string
+	if slots.Missing > 0 {
+		parts = append(parts, fmt.Sprintf("%d missing", slots.Missing))
+	}
+	for _, s := range slots.Stranded[:min(len(slots.Stranded), maxShownTargets)] {
+		parts = append(parts, fmt.Sprintf("%d on %s: %s", s.Slots, s.Target, s.Cause))
+	}
+	if more := len(slots.Stranded) - maxShownTargets; more > 0 {
+		parts = append(parts, fmt.Sprintf("+%d", more))
+	}
+	return strings.Join(parts, "; ")
 }
 
 var queueListing = listing[openapi.QueueEntry]{

@@ -75,11 +75,11 @@ func (o *releaseOptions) run(cmd *cobra.Command, args []string) error {
 
 // release ends the reservation or the wait, and returns a phrase for what it did. It looks first, since the API also succeeds for a mistyped name.
 func release(ctx context.Context, client *openapi.Client, id openapi.ID) (done string, err error) {
-	reserved, err := findKinds(ctx, client, id)
+	found, err := findKinds(ctx, client, id)
 	if err != nil {
 		return "", err
 	}
-	kinds := slices.Sorted(maps.Keys(reserved))
+	kinds := slices.Sorted(maps.Keys(found))
 	switch {
 	case len(kinds) == 0:
 		return "", fmt.Errorf("reservation %q %w in namespace %q", id.Name, errNotFound, id.Namespace)
@@ -87,7 +87,8 @@ func release(ctx context.Context, client *openapi.Client, id openapi.ID) (done s
 		return "", usageError{fmt.Errorf("%s is the name of several kinds; give --kind, one of %s", namespacedName(id), strings.Join(kinds, ", "))}
 	}
 	id.Kind = kinds[0]
-	if !reserved[id.Kind] {
+	reserved := found[id.Kind]
+	if reserved == nil {
 		// An entry that is gone has been granted meanwhile.
 		if err := client.Withdraw(ctx, id); !answeredNotFound(err) {
 			return "withdrawn from the queue", err
@@ -97,24 +98,27 @@ func release(ctx context.Context, client *openapi.Client, id openapi.ID) (done s
 	if err == nil && result.Remaining != nil {
 		return "will be released once its write to the API server is settled", nil
 	}
+	if reserved != nil && reserved.OwnedByObject {
+		return "released, but its Reservation object will ask again; delete that with kubectl", err
+	}
 	return "released", err
 }
 
-// findKinds returns the kinds that match id, and for each whether it has a reservation or only waits.
-func findKinds(ctx context.Context, client *openapi.Client, id openapi.ID) (map[string]bool, error) {
+// findKinds returns the kinds that match id, each with its reservation, or with nil if it only waits.
+func findKinds(ctx context.Context, client *openapi.Client, id openapi.ID) (map[string]*openapi.Reservation, error) {
 	// The queue is read first, so that an entry which is granted in between is not missed.
 	entries, err := queueListing.find(ctx, client, id.Namespace, id.Name)
 	if err != nil {
 		return nil, err
 	}
 	reservations, err := reservationListing.find(ctx, client, id.Namespace, id.Name)
-	reserved := map[string]bool{}
+	reserved := map[string]*openapi.Reservation{}
 	for _, e := range entries {
-		reserved[e.Kind] = false
+		reserved[e.Kind] = nil
 	}
 	for _, r := range reservations {
-		reserved[r.Kind] = true
+		reserved[r.Kind] = &r
 	}
-	maps.DeleteFunc(reserved, func(kind string, _ bool) bool { return id.Kind != "" && kind != id.Kind })
+	maps.DeleteFunc(reserved, func(kind string, _ *openapi.Reservation) bool { return id.Kind != "" && kind != id.Kind })
 	return reserved, err
 }

@@ -198,7 +198,8 @@ func (o *reserveOptions) refusal(id openapi.ID, d *openapi.Decision) error {
 	case d.Outcome == openapi.Preempting:
 		reason = "there is room once these have left: " + cmp.Or(victimNames(d.Victims, ", "), "pods that are terminating")
 		if !o.dryRun {
-			reason += "\nIt is nominated for that room. Repeat the command then, or release it."
+			reason += "\nIt is nominated for that room, which berth release gives up. A server that watches a cluster grants it by itself." +
+				"\nWhere reports are pushed, repeat the command once they have left."
 		}
 	default:
 		for _, r := range d.Rejected[:min(len(d.Rejected), maxShownTargets)] {

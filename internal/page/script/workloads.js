@@ -2,10 +2,27 @@
 
 const replicasOn = (assignment) => [`${numbers.format(assignment.replicas)} on `, isolated(assignment.target)];
 
+const roomText = (room) => Object.keys(room).map((name) => `${name}=${amountText(name, amountOf(room, name))}`).join(", ");
+
 function victimLine(victim) {
-  const notes = [`priority ${victim.priority}`, victim.cancelled && "cancelled", victim.overBudget && "over its budget"];
-  return [workloadName(victim), ": ", ...replicasOn(victim), el("span", "quiet", ` (${notes.filter(Boolean).join(", ")})`)];
+  // An advance reservation that loses some room is not cancelled: it keeps the rest.
+  const notes = [`priority ${victim.priority}`, victim.cancelled && !victim.room && "cancelled", victim.overBudget && "over its budget"];
+  const loss = victim.room ? ["lost ", isolated(roomText(victim.room)), " on ", isolated(victim.target)] : replicasOn(victim);
+  return [workloadName(victim), ": ", ...loss, el("span", "quiet", ` (${notes.filter(Boolean).join(", ")})`)];
 }
+
+const strandedLine = (stranded) => [`${numbers.format(stranded.slots)} stranded on `, isolated(stranded.target), ": ", isolated(stranded.cause)];
+
+function slotsCell(slots) {
+  const uses = ["claimed", "idle"].map((use) => `${numbers.format(slots[use])} ${use}`);
+  return [
+    `${plural(slots.size, "slot")}: ${uses.join(" · ")}`,
+    slots.missing > 0 && el("small", "bad", `${numbers.format(slots.missing)} missing`),
+    slots.stranded && el("small", "bad", firstOf(slots.stranded, 3, strandedLine)),
+  ];
+}
+
+const slotWords = (slots) => [slots?.missing > 0 ? "missing" : "", slots?.stranded ? "stranded" : ""];
 
 const stateOf = (reservation) => (reservation.landed && reservation.state !== "Nominated" ? "Landed" : reservation.state);
 const expiryOf = (reservation) => (reservation.expiresAt ? Date.parse(reservation.expiresAt) : Number.MAX_SAFE_INTEGER);
@@ -14,16 +31,17 @@ const reservationList = new Listing($("#reservations"), {
   pageSize: 10,
   empty: "Nothing is reserved.",
   key: keyOf,
-  words: (r) => [pathOf(r), r.kind, stateOf(r), r.advance ? "advance" : "", ...r.assignments.map((a) => a.target)],
+  words: (r) => [pathOf(r), r.kind, stateOf(r), r.advance ? "advance" : "", ...slotWords(r.slots), ...r.assignments.map((a) => a.target)],
   cells: (r) => [
-    workloadName(r),
+    [workloadName(r), r.ownedByObject && el("small", "", "Reservation object")],
     [
       el("span", `state ${stateOf(r).toLowerCase()}`, stateOf(r)),
       r.advance && el("span", "quiet", " in advance"),
       r.victims?.length > 0 && el("span", "quiet", ` waits for ${plural(r.victims.length, "victim")}`),
     ],
     r.priority,
-    firstOf(r.assignments, 3, replicasOn),
+    r.assignments.length ? firstOf(r.assignments, 3, replicasOn) : el("span", "quiet", "none"),
+    r.slots && slotsCell(r.slots),
     r.expiresAt ? clock("until", r.expiresAt) : el("span", "quiet", "no expiry"),
   ],
   orders: {
