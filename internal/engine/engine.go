@@ -108,6 +108,9 @@ func New(config Config) *Engine {
 	if e.now == nil {
 		e.now = func() time.Time { return time.Now().UTC() }
 	}
+	if config.Metrics != nil {
+		config.Metrics.MustRegister(newSlotCollector(e))
+	}
 	return e
 }
 

@@ -60,25 +60,35 @@ func TestEveryAlertIsSeenToFireAndIsInTheManual(t *testing.T) {
 	}
 }
 
-func TestTheDashboardsQueriesParse(t *testing.T) {
-	t.Parallel()
-	var dashboard struct {
-		Panels []struct {
-			Title   string
-			Targets []struct{ Expr string }
-		}
-	}
+type panel struct {
+	Title   string
+	Targets []struct{ Expr string }
+}
+
+// withoutVariables fills in a query as Grafana would for the last two hours.
+func withoutVariables(query string) string {
+	return strings.NewReplacer("$__rate_interval", "1m", "$__range", "2h", "$job", "berth").Replace(query)
+}
+
+func dashboardPanels(t *testing.T) []panel {
+	t.Helper()
+	var dashboard struct{ Panels []panel }
 	must(t, json.Unmarshal([]byte(readShipped(t, dashboardFile)), &dashboard))
 	if len(dashboard.Panels) == 0 {
 		t.Fatal("the dashboard has no panels")
 	}
+	return dashboard.Panels
+}
+
+func TestTheDashboardsQueriesParse(t *testing.T) {
+	t.Parallel()
 	rules := "groups:\n- name: dashboard\n  rules:\n"
-	for i, panel := range dashboard.Panels {
+	for i, panel := range dashboardPanels(t) {
 		if len(panel.Targets) == 0 {
 			t.Errorf("%q has no query", panel.Title)
 		}
 		for j, query := range panel.Targets {
-			rules += fmt.Sprintf("  - {record: panel%d_%d, expr: %q}\n", i, j, strings.ReplaceAll(query.Expr, "$__rate_interval", "1m"))
+			rules += fmt.Sprintf("  - {record: panel%d_%d, expr: %q}\n", i, j, withoutVariables(query.Expr))
 		}
 	}
 	promtool(t, "", "check", "rules", writeFile(t, "rules.yaml", rules))
@@ -103,6 +113,7 @@ func scrapeEverySource(t *testing.T) []string {
 	pushed, karmada := launch(t), launch(t, "--source", "karmada", "--kubeconfig", kubeconfig, "--member", "east="+kubeconfig)
 	pushed.WaitReady()
 	pushed.call(t, "alice", "PUT /v1/targets/east", `{"allocatable": {"cpu": 10}}`, http.StatusCreated)
+	pushed.schedule(t, "alice", `{"advance": true, "workload": {"name": "slots", "requests": {"cpu": 1}}}`, "Scheduled")
 	pushed.samplePlugins(t)
 	return []string{pushed.scrape(t), karmada.scrape(t)}
 }
