@@ -49,7 +49,7 @@ func grantNotice(r *fleet.Reservation) Notice {
 func preemptionNotice(nomination *fleet.Reservation) Notice {
 	names := make([]string, len(nomination.Victims))
 	for i, v := range nomination.Victims {
-		names[i] = v.ID.String()
+		names[i] = v.String()
 	}
 	return Notice{Reason: "Preempting", Message: fmt.Sprintf("Will hold %s once these have left: %s", describeSlots(nomination.Assignments), abridge(names, ", "))}
 }
