@@ -17,6 +17,8 @@ type slotRepair struct {
 	*Engine
 	standing *fleet.Reservation
 	history  *slotHistory
+	// closed is worked out at the start of each try. A waiter has only one try at a time.
+	closed closedTargets
 }
 
 // slotEvictions counts how often in a row a reservation has evicted work that sat in its slots. A
@@ -49,14 +51,22 @@ func (r *slotRepair) entry() *reservation.Entry {
 	return entry
 }
 
-// request asks for a total of slots.
+// request asks for a total of slots, less those that are kept on closed targets.
 func (r *slotRepair) request(snapshot *fleet.Snapshot, slots int32) Request {
 	req := requestOf(snapshot, r.entry())
 	req.repairs = true
 	if req.Workload.Placement.Division() != fleet.Duplicated { // There the replicas are those of each target.
-		req.Workload.Replicas = slots
+		req.Workload.Replicas = slots - replicasOf(r.closed.kept)
+	}
+	if len(r.closed.names) > 0 {
+		req.Targets = r.closed.openTargets(snapshot, r.standing, req.Targets)
 	}
 	return req
+}
+
+// gains reports whether the assignments of a plan would give the reservation more usable slots.
+func (r *slotRepair) gains(assignments []fleet.Assignment, status SlotStatus) bool {
+	return replicasOf(assignments)+replicasOf(r.closed.kept) > status.Usable()
 }
 
 // try takes free room for as many slots as it can. Only if there is none does it look for victims: for all the slots, or else for one.
@@ -66,6 +76,7 @@ func (r *slotRepair) try(ctx context.Context, attempt waiting.Attempt) (waiting.
 		return waiting.Result{}, waiting.ErrStale
 	}
 	status, nomination := r.SlotStatus(snapshot, r.standing), snapshot.Nomination(id)
+	r.closed = r.closedTargetsOf(snapshot, r.standing, status)
 	blocked, totals := waiting.Result{State: waiting.Blocked}, []int32{status.Size}
 	if r.standing.Workload.Gang == "" {
 		totals = slices.Compact(append(totals, status.Usable()+1))
@@ -74,7 +85,7 @@ func (r *slotRepair) try(ctx context.Context, attempt waiting.Attempt) (waiting.
 	case status.Usable() == status.Size:
 		totals = nil
 	case nomination != nil:
-		totals = slices.Insert(totals, 0, nomination.Workload.Replicas)
+		totals = slices.Insert(totals, 0, min(status.Size, nomination.Workload.Replicas+replicasOf(r.closed.kept)))
 	default:
 		plan, err := r.planOnFreeRoom(ctx, snapshot, status)
 		if plan != nil || err != nil {
@@ -86,7 +97,7 @@ func (r *slotRepair) try(ctx context.Context, attempt waiting.Attempt) (waiting.
 	}
 	for _, total := range slices.Compact(totals) {
 		plan, err := r.Plan(ctx, snapshot, r.request(snapshot, total))
-		if err != nil || replicasOf(plan.assignments()) > status.Usable() {
+		if err != nil || r.gains(plan.assignments(), status) {
 			return r.commit(ctx, plan, status, err)
 		}
 		blocked.RetryAt = waiting.Earliest(blocked.RetryAt, plan.proposal.RetryAt)
@@ -106,7 +117,7 @@ func (r *slotRepair) planOnFreeRoom(ctx context.Context, snapshot *fleet.Snapsho
 	plans, w := []*Plan{whole}, &r.standing.Workload
 	var others []Request
 	// If its rack has no room and nothing runs in it yet, all the slots can go to another.
-	if !whole.places() && w.Topology.Required != "" && status.Claimed == 0 {
+	if !whole.places() && w.Topology.Required != "" && status.Claimed == 0 && len(r.closed.kept) == 0 {
 		elsewhere := r.request(snapshot, status.Size)
 		elsewhere.relocates = true
 		others = append(others, elsewhere)
@@ -121,7 +132,7 @@ func (r *slotRepair) planOnFreeRoom(ctx context.Context, snapshot *fleet.Snapsho
 		}
 		plans = append(plans, plan)
 	}
-	if i := slices.IndexFunc(plans, func(p *Plan) bool { return p.places() && replicasOf(p.placement.Assignments) > status.Usable() }); i >= 0 {
+	if i := slices.IndexFunc(plans, func(p *Plan) bool { return p.places() && r.gains(p.placement.Assignments, status) }); i >= 0 {
 		return plans[i], nil
 	}
 	return nil, nil //nolint:nilnil // There is no free room.
@@ -178,6 +189,9 @@ func (r *slotRepair) store(ctx context.Context, tx *reservation.Tx, plan *Plan) 
 func (r *slotRepair) repaired(snapshot *fleet.Snapshot, plan *Plan) *fleet.Reservation {
 	placed := r.standing.Clone()
 	placed.Assignments = plan.cycle.Ask.Reserve(plan.placement.Assignments, placed.CreatedAt, placed.ExpiresAt).Assignments
+	for _, a := range r.closed.kept {
+		placed = withAssignment(placed, a)
+	}
 	placed.Missing = max(0, r.standing.SlotCount()-replicasOf(placed.Assignments))
 	placed.Workload.Term = plan.placement.Term
 	if plan.usable == nil {
