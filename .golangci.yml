@@ -152,6 +152,7 @@ linters:
             - github.com/berth/berth/internal/feed
             - github.com/berth/berth/internal/karmada
             - github.com/berth/berth/internal/kube
+            - github.com/berth/berth/internal/quota
             - github.com/berth/berth/openapi
           deny: *other-layers
         handlers:
