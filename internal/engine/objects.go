@@ -44,7 +44,18 @@ func setExpiry(r *fleet.Reservation, at time.Time) {
 
 // Ensure grants or nominates the request of an object that waits. If it does not fit, the object keeps what it has.
 func (e *Engine) Ensure(ctx context.Context, snapshot *fleet.Snapshot, req Request) (Decision, error) {
-	return e.tryRequest(ctx, snapshot, req, checkReplaceable)
+	return e.tryRequest(ctx, snapshot, req, checkLatestSpec)
+}
+
+// checkLatestSpec keeps a replica whose watch lags, as a new leader's can, from undoing an edit that another has granted.
+func checkLatestSpec(view *reservation.View, req Request) error {
+	id, asked := req.Workload.ID, req.Object
+	for _, r := range []*fleet.Reservation{view.Reservation(id), view.Nomination(id)} {
+		if r != nil && r.Object != nil && r.Object.UID == asked.UID && r.Object.Generation > asked.Generation {
+			return waiting.ErrStale
+		}
+	}
+	return checkReplaceable(view, req)
 }
 
 // CheckName returns an [ErrConflict] if a request's name belongs to a reservation that it may not replace.
