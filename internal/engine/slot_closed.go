@@ -26,8 +26,9 @@ func (e *Engine) closedTargetsOf(snapshot *fleet.Snapshot, r *fleet.Reservation,
 		closed.names = append(closed.names, name)
 	}
 	for _, a := range usable.Assignments {
-		if slices.Contains(closed.names, a.Target) {
-			closed.kept = append(closed.kept, a)
+		// A claimed slot that has lost a part stays too. A placement would look for a whole one in its place.
+		if slices.Contains(closed.names, a.Target) || !a.Lost.IsZero() {
+			closed.names, closed.kept = append(closed.names, a.Target), append(closed.kept, a)
 		}
 	}
 	return closed

@@ -11,6 +11,10 @@ import (
 	"github.com/berth/berth/reservation"
 )
 
+// uselessPlacementRetry is how soon a repair looks again if its placement was of no use. There may be room
+// elsewhere that the placement passed over, and no change to the fleet would announce that.
+const uselessPlacementRetry = 2 * time.Second
+
 // slotRepair finds room for the stranded and the missing slots of one advance reservation. It asks for
 // a placement of the whole reservation, in which the usable slots stay, so all its rules keep holding.
 type slotRepair struct {
@@ -64,9 +68,14 @@ func (r *slotRepair) request(snapshot *fleet.Snapshot, slots int32) Request {
 	return req
 }
 
-// gains reports whether the assignments of a plan would give the reservation more usable slots.
-func (r *slotRepair) gains(assignments []fleet.Assignment, status SlotStatus) bool {
-	return replicasOf(assignments)+replicasOf(r.closed.kept) > status.Usable()
+// gains reports whether a plan would give the reservation more usable slots. A placement is measured as it would be
+// stored, since it can count on the room of a terminating claimant on a node that is overfull without it.
+func (r *slotRepair) gains(snapshot *fleet.Snapshot, plan *Plan, status SlotStatus) bool {
+	if !plan.places() {
+		return replicasOf(plan.assignments())+replicasOf(r.closed.kept) > status.Usable()
+	}
+	next := r.repaired(snapshot, plan)
+	return r.SlotStatus(snapshotWith(snapshot, next), next).Usable() > status.Usable()
 }
 
 // try takes free room for as many slots as it can. Only if there is none does it look for victims: for all the slots, or else for one.
@@ -97,10 +106,13 @@ func (r *slotRepair) try(ctx context.Context, attempt waiting.Attempt) (waiting.
 	}
 	for _, total := range slices.Compact(totals) {
 		plan, err := r.Plan(ctx, snapshot, r.request(snapshot, total))
-		if err != nil || r.gains(plan.assignments(), status) {
+		if err != nil || r.gains(snapshot, plan, status) {
 			return r.commit(ctx, plan, status, err)
 		}
 		blocked.RetryAt = waiting.Earliest(blocked.RetryAt, plan.proposal.RetryAt)
+		if plan.places() {
+			blocked.RetryAt = waiting.Earliest(blocked.RetryAt, attempt.Now.Add(uselessPlacementRetry))
+		}
 	}
 	if nomination != nil {
 		return blocked, r.EndNomination(ctx, nomination, "the nomination is no longer of use")
@@ -132,7 +144,7 @@ func (r *slotRepair) planOnFreeRoom(ctx context.Context, snapshot *fleet.Snapsho
 		}
 		plans = append(plans, plan)
 	}
-	if i := slices.IndexFunc(plans, func(p *Plan) bool { return p.places() && r.gains(p.placement.Assignments, status) }); i >= 0 {
+	if i := slices.IndexFunc(plans, func(p *Plan) bool { return p.places() && r.gains(snapshot, p, status) }); i >= 0 {
 		return plans[i], nil
 	}
 	return nil, nil //nolint:nilnil // There is no free room.
@@ -185,7 +197,8 @@ func (r *slotRepair) store(ctx context.Context, tx *reservation.Tx, plan *Plan) 
 	})
 }
 
-// repaired returns the reservation with a plan's slots. The stranded ones that the plan does not replace keep what they have.
+// repaired returns the reservation with a plan's slots. The stranded ones that the plan does not replace keep what they have,
+// unless the others have gone to another domain of a required topology.
 func (r *slotRepair) repaired(snapshot *fleet.Snapshot, plan *Plan) *fleet.Reservation {
 	placed := r.standing.Clone()
 	placed.Assignments = plan.cycle.Ask.Reserve(plan.placement.Assignments, placed.CreatedAt, placed.ExpiresAt).Assignments
@@ -208,7 +221,7 @@ func (r *slotRepair) repaired(snapshot *fleet.Snapshot, plan *Plan) *fleet.Reser
 		}
 		kept.Replicas, kept.Order = kept.Replicas+staying, old.Order
 		kept.Lost = old.Lost.Min(kept.Lost.Add(r.standing.SlotCost().Times(int64(staying))))
-		if snapshot.Target(kept.Target) != nil && fits(snapshot, placed, kept) {
+		if t := snapshot.Target(kept.Target); t != nil && mayMoveTo(snapshot, placed, t) && fits(snapshot, placed, kept) {
 			placed = withAssignment(placed, kept)
 			placed.Missing -= staying
 		}

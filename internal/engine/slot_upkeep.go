@@ -23,6 +23,9 @@ func (e *Engine) newSlotUpkeep() func(context.Context, *reservation.View) (time.
 			if keepsItselfWhole(r) && changed(r) && !r.Expired(e.now()) {
 				failed = cmp.Or(failed, e.keepUp(ctx, view.Snapshot, r, steps))
 			}
+			if r.Repairs && view.Reservation(r.Workload.ID) == nil {
+				failed = cmp.Or(failed, e.EndNomination(ctx, r, "the reservation has ended"))
+			}
 		}
 		if failed != nil {
 			changes = SlotChanges{}

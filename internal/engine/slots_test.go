@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -31,6 +32,8 @@ type slotNode struct {
 	// cordoned taints the node, and tainted the target, as on a Karmada cluster.
 	cordoned, tainted bool
 	pods              []*fleet.Running
+	// mayBeOverfull is set once a pod has bypassed berth here, or the node has come back with another size.
+	mayBeOverfull bool
 }
 
 // newSlotCluster makes the nodes a, b, c and so on, with so many CPUs. Two neighbours share a rack.
@@ -327,6 +330,37 @@ func TestTheRulesOfSlots(t *testing.T) {
 			c.hold(10, "a")
 			c.run("a", bystander("p", 0, 1))
 		}, "a:1", 1},
+		"a stranded slot does not stay behind when the others change their rack": {[]int{2, 2, 2}, func(c *slotCluster) {
+			req := slotsRequest("r", 0, 2, 2)
+			req.Workload.Topology.Required = "rack"
+			c.expect("Scheduled a b", req)
+			c.cordon("a")
+			c.cordon("b")
+		}, "c:1 missing:1", 0},
+		"nobody is evicted for a slot that no claimant could use": {[]int{6}, func(c *slotCluster) {
+			c.hold(10, "a", "a")
+			c.run("a", claimant("c", 2), bystander("p", 0, 4))
+			c.change("a", func(n *slotNode) { n.tainted = true })
+		}, "a:2", 0},
+		"a slot evicts elsewhere while a claimed one stays on a cordoned node": {[]int{4, 4}, func(c *slotCluster) {
+			c.hold(10, "a", "a")
+			c.run("a", claimant("c", 2))
+			c.run("b", bystander("p1", 0, 2), bystander("p2", 0, 2))
+			c.cordon("a")
+		}, "a:1 b:1", 1},
+		"a missing slot comes back beside a claimed one that has lost a part": {[]int{2, 2, 2}, func(c *slotCluster) {
+			c.hold(0, "a", "b")
+			c.run("a", claimant("c", 1))
+			c.submit(job("urgent", 10, 1, "a"))
+			c.settle()
+			c.deleteNode("b")
+		}, "a:1-1 c:1", 0},
+		"a slot does not count on a leaving claimant's room on an overfull node": {[]int{2, 4}, func(c *slotCluster) {
+			c.hold(0, "a")
+			c.run("b", claimant("c", 2), bystander("p", 0, 3))
+			c.terminate("b", "c")
+			c.deleteNode("a")
+		}, "missing:1", 0},
 		"a lost slot expires with the others": {[]int{2, 2}, func(c *slotCluster) {
 			c.hold(0, "a", "b")
 			c.deleteNode("a")
@@ -346,8 +380,39 @@ func TestTheRulesOfSlots(t *testing.T) {
 	}
 }
 
+func TestAnEarlierSpecOfAnObjectDoesNotReplaceALaterOne(t *testing.T) {
+	c := newSlotCluster(t, 8)
+	ensure := func(generation int64, replicas int32) error {
+		req := slotsRequest("r", 0, replicas, 2)
+		req.Object = &ObjectRequest{ObjectVersion: fleet.ObjectVersion{UID: "uid", Generation: generation}}
+		_, err := c.Ensure(t.Context(), c.Latest().Snapshot, req)
+		return err
+	}
+	must(t, ensure(2, 4))
+	// This is a new leader whose watch has not shown the edit yet.
+	if err := ensure(1, 1); !errors.Is(err, waiting.ErrStale) {
+		t.Errorf("the earlier spec ended with %v", err)
+	}
+	c.expectSlots("a:4")
+}
+
+func TestARepairEndsWithItsReservation(t *testing.T) {
+	c := newSlotCluster(t, 2, 2, 2)
+	c.hold(10, "a", "b")
+	c.run("a", claimant("c", 2))
+	c.run("c", bystander("p", 0, 2))
+	c.cordon("a")
+	c.deleteNode("b")
+	c.rest()
+	_, err := c.Unreserve(t.Context(), jobID("r"), []string{"a"})
+	must(t, err)
+	if evicted := c.settle(); len(evicted) > 0 {
+		t.Errorf("%v were evicted for a reservation that has ended", evicted)
+	}
+}
+
 func TestSlotsSettleAfterRandomEvents(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range uint64(20) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(seed, 0))
@@ -392,7 +457,7 @@ func (c *slotCluster) actAtRandom(random *rand.Rand, podName string) {
 	switch n, action := c.nodes[name], random.IntN(12); {
 	case n == nil:
 		note("add", name)
-		c.nodes[name] = &slotNode{cpu: 4, rack: fmt.Sprint("rack", (name[0]-'a')/2)}
+		c.nodes[name] = &slotNode{cpu: 4, mayBeOverfull: true, rack: fmt.Sprint("rack", (name[0]-'a')/2)}
 		c.publish(name)
 	case action == 0:
 		note("delete", name)
@@ -409,6 +474,7 @@ func (c *slotCluster) actAtRandom(random *rand.Rand, podName string) {
 		c.terminate(name, leaving)
 	case action == 5 && c.mayBypass(name, cpu):
 		note("bypass berth with", podName, "of", cpu, "on", name)
+		n.mayBeOverfull = true
 		c.run(name, bystander(podName, 0, cpu))
 	case action <= 8:
 		note("submit", podName, "of", cpu, "claiming", claim)
@@ -435,11 +501,9 @@ func (c *slotCluster) unusedCPU(node string) int64 {
 func (c *slotCluster) checkSettled(granted []*fleet.Reservation) {
 	c.t.Helper()
 	snapshot := c.Latest().Snapshot
-	hasBypassed := func(step string) bool { return strings.HasPrefix(step, "bypass") || strings.HasPrefix(step, "add") }
 	for _, t := range snapshot.Targets() {
-		// A pod that bypasses berth can sit in a slot, and so can one on a node that has come back smaller.
 		unused := c.unusedCPU(t.Name())
-		if !slices.ContainsFunc(c.steps, hasBypassed) && (unused < 0 || t.Outstanding().Get(fleet.CPU) > unused) {
+		if !c.nodes[t.Name()].mayBeOverfull && (unused < 0 || t.Outstanding().Get(fleet.CPU) > unused) {
 			c.fail(t.Name() + " is over-committed")
 		}
 	}
@@ -447,6 +511,10 @@ func (c *slotCluster) checkSettled(granted []*fleet.Reservation) {
 		r := snapshot.Reservation(first.Workload.ID)
 		if r == nil || !r.ExpiresAt.Equal(first.ExpiresAt) || r.SlotCount() != first.SlotCount() {
 			c.fail(first.Workload.Name + " has changed its expiry or its size")
+		}
+		inOtherRack := func(a fleet.Assignment) bool { return c.nodes[a.Target].rack != c.nodes[r.Assignments[0].Target].rack }
+		if r.Workload.Topology.Required != "" && slices.ContainsFunc(r.Assignments, inOtherRack) {
+			c.fail(r.Workload.Name + " is in several racks")
 		}
 		if status := c.SlotStatus(snapshot, r); status.Usable() < status.Size {
 			c.checkNoRoomFor(r)
