@@ -15,8 +15,12 @@ type Ask struct {
 	standing   compiledReservation
 	claimed    compiledReservation
 	nomination *Reservation
-	marks      []Mark
-	assigned   []Assignment
+	// future is its own booking, and the room that is gathered for it.
+	future []*Reservation
+	// borrowing is zero unless promised room counts. See [Ask.Borrowing].
+	borrowing borrowing
+	marks     []Mark
+	assigned  []Assignment
 	// trustAssigned is set if the workload has no reservation and no report names it, so that only
 	// [Workload.Assigned] says where it is.
 	trustAssigned bool
@@ -38,18 +42,19 @@ func (s *Snapshot) Ask(w *Workload, advance bool) *Ask {
 		assigned:   byTarget(w.Assigned),
 	}
 	a.proposed.Workload.Assigned, a.nameHash = nil, hashOf(w.Name)
-	a.isNew = a.standing.reservation == nil && a.nomination == nil && a.marks == nil && len(w.Assigned) == 0 && w.Claim == "" && !advance
+	a.future, a.standing = s.ownFuture(w.ID, a.standing.reservation), a.standing.unlessFuture()
+	a.isNew = a.standing.reservation == nil && a.future == nil && a.nomination == nil && a.marks == nil && len(w.Assigned) == 0 && w.Claim == "" && !advance
 	if standing := a.standing.reservation; standing != nil {
-		a.proposed.Namesake = standing.Namesake
+		a.proposed.Namesake, a.proposed.Lend = standing.Namesake, standing.Lend
 		if w.UID == "" {
 			a.proposed.Workload.UID = standing.Workload.UID
 		}
 	} else {
-		a.proposed.Namesake = s.Reservation(ID{Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}) != nil
+		a.proposed.Namesake = a.future == nil && s.Reservation(ID{Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}) != nil
 		a.trustAssigned = len(w.Assigned) > 0 && !slices.ContainsFunc(s.targets, a.runsOn)
 	}
 	if w.Claim != "" && !advance {
-		a.claimed = compileReservation(s.Advance(w.Namespace, w.Claim))
+		a.claimed = compileReservation(s.Advance(w.Namespace, w.Claim)).unlessFuture()
 	}
 	return a
 }

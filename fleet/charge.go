@@ -126,6 +126,7 @@ func outstandingPods(h *hold, c charge) []podBatch {
 
 // charge adds a hold's charge to the totals and quotas of a target that is still being built.
 func (t *Target) charge(h *hold) {
+	t.hasBorrowers = t.hasBorrowers || h.OnLoan
 	if h.Landed {
 		return
 	}

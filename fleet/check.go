@@ -44,35 +44,57 @@ func (e *MisfitError) Reason() string {
 // Check returns a [*MisfitError] unless a reservation fits on all its targets,
 // in place of the workload's standing one. Only growth needs room.
 func (s *Snapshot) Check(r *Reservation) error {
+	if r.State == Booked {
+		return s.checkBooking(r)
+	}
 	standing, spec := compileReservation(s.Reservation(r.Workload.ID)), specOf(&r.Workload)
+	future, standing := s.ownFuture(r.Workload.ID, standing.reservation), standing.unlessFuture()
+	var claimed *Reservation
+	if r.Workload.Claim != "" && !r.Advance {
+		claimed = compileReservation(s.Advance(r.Workload.Namespace, r.Workload.Claim)).unlessFuture().reservation
+	}
 	nomination, marks := s.Nomination(r.Workload.ID), s.MarksOn(r.Workload.ID)
 	for i := range r.Assignments {
 		h := &hold{Assignment: &r.Assignments[i], reservation: r, spec: spec}
-		old := standing.holdOn(h.Target)
-		if old.contains(h) {
+		old, t := standing.holdOn(h.Target), s.Target(h.Target)
+		// On a target with bookings, to stay for longer is growth too.
+		if old.contains(h) && (t == nil || t.state.calendar == nil || !r.outlasts(old.reservation)) {
 			continue
 		}
-		t := s.Target(h.Target)
 		if t == nil {
 			return &MisfitError{Target: h.Target, Limit: LimitNoTarget}
 		}
 		if h.Replicas > replicasAllowedBy(marks, h.Target) && !t.runsAllOf(h) {
 			return &MisfitError{Target: h.Target, Limit: LimitPreempted}
 		}
-		t = t.forNominee(nomination)
-		after := t.without(standing.reservation).with(h)
-		if err := cmp.Or(t.capacityMisfit(after, spec), t.quotaMisfit(after, &r.Workload)); err != nil {
+		t = t.withoutOwn(future).forNominee(nomination)
+		after, grounds := t.without(standing.reservation).with(h), borrowingOf(r, r.CreatedAt, h.OnLoan)
+		if err := t.openTo(&grounds).misfit(after.openTo(&grounds), h, claimed); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// outlasts reports whether the reservation keeps its room for longer than the one that it replaces.
+func (r *Reservation) outlasts(old *Reservation) bool {
+	oldEnd := old.endFrom(old.CreatedAt)
+	return !oldEnd.IsZero() && !endsBy(r.endFrom(r.CreatedAt), oldEnd)
+}
+
+// misfit compares a target with what a hold would make of it. claimed is the reservation that the hold claims, or nil.
+func (t *Target) misfit(after *Target, h *hold, claimed *Reservation) error {
+	if err := cmp.Or(t.capacityMisfit(after, h.spec, claimed), t.quotaMisfit(after, h.workload())); err != nil {
+		return err
+	}
+	return nil
+}
+
 // capacityMisfit compares a target with what it would become. Whatever rises must stay
 // within the report; what was already over may stay so.
-func (t *Target) capacityMisfit(after *Target, spec *replicaSpec) *MisfitError {
+func (t *Target) capacityMisfit(after *Target, spec *replicaSpec, claimed *Reservation) *MisfitError {
 	growth := after.outstanding.Sub(t.outstanding).nonZero()
-	if missing := growth.Sub(t.room).nonZero(); !missing.IsZero() {
+	if missing := growth.Sub(t.room).Max(t.useShortfall(after, claimed)).nonZero(); !missing.IsZero() {
 		return &MisfitError{t.name, LimitCapacity, missing}
 	}
 	if t.state.modelled && spec.ignoresLowerBounds {

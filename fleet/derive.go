@@ -17,6 +17,7 @@ func deriveTarget(name string, s *reportState, holds []*hold) *Target {
 	for _, h := range holds {
 		t.charge(h)
 	}
+	t.chargePromises()
 	t.deriveRoom()
 	if s.spansNodes() {
 		t.layHolds(holds)
@@ -57,6 +58,9 @@ func (t *Target) with(added ...*hold) *Target {
 // movedBy reports whether adding sorted holds changes what the others cost, or where they lie.
 func (t *Target) movedBy(added []*hold) bool {
 	if len(added) > 0 && t.holds != nil && compareHolds(t.holds.hold, added[0]) > 0 {
+		return true
+	}
+	if len(added) > 0 && t.promises != nil || slices.ContainsFunc(added, func(h *hold) bool { return h.reservation.lends() }) {
 		return true
 	}
 	return t.sharesSlots(added...)
@@ -105,7 +109,7 @@ func (t *Target) withoutReservations(dropped map[*Reservation]bool) *Target {
 			newer = append(newer, h)
 		}
 	}
-	if t.state.spansNodes() || t.outstanding.saturated() || slices.ContainsFunc(gone, (*hold).involvesSlots) {
+	if t.state.spansNodes() || t.promises != nil || t.hasBorrowers || t.outstanding.saturated() || slices.ContainsFunc(gone, (*hold).involvesSlots) {
 		return deriveTarget(t.name, t.state, t.holdsExcept(func(h *hold) bool { return dropped[h.reservation] }))
 	}
 	next := *t

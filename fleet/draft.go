@@ -19,9 +19,12 @@ type Draft struct {
 
 // targetChange is what has happened to one target since it was last derived.
 type targetChange struct {
-	state   *reportState // nil when the report stays
-	added   []*hold
-	dropped map[*Reservation]bool
+	state *reportState // nil when the report stays
+	added []*hold
+	// booked and unbooked are the changes to its calendar.
+	booked   map[*Reservation]*hold
+	unbooked map[*Reservation]bool
+	dropped  map[*Reservation]bool
 	// voidBefore has, for a reservation that was dropped after holds were added, how many had
 	// been added by then. Its holds among those are void; a later one means that it was put back.
 	voidBefore map[*Reservation]int
@@ -29,6 +32,8 @@ type targetChange struct {
 
 // noReport is the state of a target that has holds but no report.
 var noReport = newReportState(&Report{})
+
+func (t *Target) isReported() bool { return t.state.report != noReport.report }
 
 // Edit starts a draft. The snapshot itself does not change.
 func (s *Snapshot) Edit() *Draft {
@@ -45,6 +50,8 @@ func (s *Snapshot) Edit() *Draft {
 			advances:     s.advances.Copy(),
 			marks:        s.marks.Copy(),
 			budgets:      s.budgets,
+			gatherings:   s.gatherings,
+			promiseCount: s.promiseCount,
 			copying:      &sync.Mutex{},
 			nextOrder:    s.nextOrder,
 		},
@@ -88,11 +95,16 @@ func (d *Draft) Put(r *Reservation) (old *Reservation) {
 			d.next.marks.Set(Mark{&r.Victims[i], r})
 		}
 	}
+	if r.lends() || r.IsFuture() {
+		d.next.promiseCount++
+	}
+	if r.State == Gathering {
+		d.next.gatherings = append(slices.Clip(d.next.gatherings), r)
+	}
 	spec := specOf(&r.Workload)
 	for i := range r.Assignments {
 		a := &r.Assignments[i]
-		c := d.changeOf(a.Target)
-		c.added = append(c.added, &hold{Assignment: a, reservation: r, spec: spec})
+		d.changeOf(a.Target).noteAdded(&hold{Assignment: a, reservation: r, spec: spec})
 		d.next.nextOrder = max(d.next.nextOrder, a.Order+1)
 	}
 	return old
@@ -114,6 +126,12 @@ func (d *Draft) delete(key *Reservation) (old *Reservation) {
 
 func (d *Draft) drop(r *Reservation) {
 	d.next.grouped.Delete(r)
+	if r.lends() || r.IsFuture() {
+		d.next.promiseCount--
+	}
+	if r.State == Gathering {
+		d.next.gatherings = slices.DeleteFunc(slices.Clone(d.next.gatherings), func(o *Reservation) bool { return o == r })
+	}
 	if r.Advance {
 		d.next.advances.Delete(r)
 	}
@@ -130,7 +148,38 @@ func (d *Draft) drop(r *Reservation) {
 	}
 }
 
+func (c *targetChange) noteAdded(h *hold) {
+	if !h.reservation.IsFuture() {
+		c.added = append(c.added, h)
+		return
+	}
+	if c.booked == nil {
+		c.booked = map[*Reservation]*hold{}
+	}
+	c.booked[h.reservation] = h
+}
+
+func (c *targetChange) noteUnbooked(r *Reservation) {
+	if c.unbooked == nil {
+		c.unbooked = map[*Reservation]bool{}
+	}
+	c.unbooked[r] = true
+	delete(c.booked, r)
+}
+
+// calendarAfter returns a target's calendar with the change.
+func (c *targetChange) calendarAfter(old *calendar) *calendar {
+	if c.booked == nil && c.unbooked == nil {
+		return old
+	}
+	return newCalendar(slices.AppendSeq(old.entriesExcept(func(r *Reservation) bool { return c.unbooked[r] }), maps.Values(c.booked)))
+}
+
 func (c *targetChange) noteDropped(r *Reservation) {
+	if r.IsFuture() {
+		c.noteUnbooked(r)
+		return
+	}
 	if c.dropped == nil {
 		c.dropped = map[*Reservation]bool{}
 	}
@@ -185,14 +234,14 @@ func (d *Draft) Snapshot() *Snapshot {
 		d.trackUnreported(t)
 		if listed {
 			s.targets[i] = t
-			departed = departed || t.state == noReport
-		} else if t.state != noReport {
+			departed = departed || !t.isReported()
+		} else if t.isReported() {
 			arrived = append(arrived, t)
 		}
 	}
 	clear(d.pending)
 	if departed || len(arrived) > 0 {
-		s.targets = mergeTargets(slices.DeleteFunc(s.targets, func(t *Target) bool { return t.state == noReport }), arrived)
+		s.targets = mergeTargets(slices.DeleteFunc(s.targets, func(t *Target) bool { return !t.isReported() }), arrived)
 		s.index = &nameIndex{}
 	}
 	return s
@@ -200,7 +249,7 @@ func (d *Draft) Snapshot() *Snapshot {
 
 // trackUnreported keeps a target that has holds and no report, and forgets any other.
 func (d *Draft) trackUnreported(t *Target) {
-	if t.state != noReport || t.holds == nil {
+	if t.isReported() || t.holds == nil && t.state.calendar == nil {
 		delete(d.next.unreported, t.name)
 		return
 	}
@@ -216,7 +265,8 @@ func (c *targetChange) apply(name string, t *Target) *Target {
 		t = &Target{name: name, state: noReport}
 	}
 	c.removeVoid()
-	if c.state == nil && (c.dropped == nil || !t.state.spansNodes()) {
+	calendar := c.calendarAfter(t.state.calendar)
+	if c.state == nil && calendar == t.state.calendar && (c.dropped == nil || !t.state.spansNodes()) {
 		if c.dropped != nil {
 			t = t.withoutReservations(c.dropped)
 		}
@@ -230,7 +280,7 @@ func (c *targetChange) apply(name string, t *Target) *Target {
 		c.state = t.state
 	}
 	kept := t.holdsExcept(func(h *hold) bool { return c.dropped[h.reservation] })
-	return deriveTarget(name, c.state, append(kept, c.added...))
+	return deriveTarget(name, c.state.withCalendar(calendar), append(kept, c.added...))
 }
 
 // mergeTargets joins two sorted lists.

@@ -57,6 +57,14 @@ func compileReservation(r *Reservation) compiledReservation {
 	return compiledReservation{r, specOf(&r.Workload)}
 }
 
+// unlessFuture returns the zero value for a booking, which holds nothing yet.
+func (c compiledReservation) unlessFuture() compiledReservation {
+	if c.reservation != nil && c.reservation.IsFuture() {
+		return compiledReservation{}
+	}
+	return c
+}
+
 // holdOn returns the reservation's hold on a target, or nil.
 func (c compiledReservation) holdOn(target string) *hold {
 	if a := c.reservation.On(target); a != nil {

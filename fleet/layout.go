@@ -69,6 +69,9 @@ func moveClaimantsToSlots(holds []*hold) []*hold {
 // podsToLay returns what a hold needs on the nodes: a nomination's seats, or else its outstanding pods.
 func (t *Target) podsToLay(h *hold) []*podBatch {
 	var batches []*podBatch
+	if t.hasBorrowers && h.reservation.lends() && t.state.spansNodes() {
+		return nil // Borrowers sit on the nodes that its idle slots would have, so those are kept by totals alone.
+	}
 	if h.Seats != nil && t.state.spansNodes() {
 		for _, seat := range h.Seats {
 			if i := t.state.nodeNamed(seat.Node); i != noNode {

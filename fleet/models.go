@@ -27,7 +27,7 @@ func (s *reportState) withoutModels() *reportState {
 	}
 	report := *s.report
 	report.Models = nil
-	return newReportState(&report)
+	return newReportState(&report).withCalendar(s.calendar)
 }
 
 // modelMisfit returns an error only if the models prove that a workload's new pods find no nodes.

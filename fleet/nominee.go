@@ -150,4 +150,4 @@ func (s *reportState) withSeatsTaken(seats []Seat) *reportState {
 }
 
 // totalCharged is all that is charged, even beyond the capacity.
-func (t *Target) totalCharged() Resources { return t.state.occupied.Add(t.outstanding) }
+func (t *Target) totalCharged() Resources { return t.state.occupied.Add(t.inUse()) }

@@ -74,6 +74,7 @@ type Running struct {
 	GraceEndsAt time.Time `json:"graceEndsAt,omitzero"`
 	Groups      Groups    `json:"groups,omitzero"`
 	Protection
+	Runtime
 }
 
 // CostOf returns what running entries take together, their pod slots included.

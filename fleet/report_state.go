@@ -30,6 +30,8 @@ type reportState struct {
 	runningSum Resources
 	// quotaRunningSums add up what is running under each quota.
 	quotaRunningSums []Resources
+	// calendar is no part of the report. It is here so that every version of the target has it.
+	calendar *calendar
 	// modelled says that the nodes stand in for resource models.
 	modelled bool
 	// withoutHeadroom is the same state without the headroom, if there is any.

@@ -18,6 +18,10 @@ const (
 	// Nominated is not granted: it keeps room for a preemptor until its victims have
 	// left. A workload can have a nomination beside its granted reservation.
 	Nominated State = "Nominated"
+	// Booked is an advance reservation before its start. It holds nothing yet, and its room is promised.
+	Booked State = "Booked"
+	// Gathering is the room that is promised to a waiter, which gets it once all of it has come free.
+	Gathering State = "Gathering"
 )
 
 // Reservation is one workload's promised replicas per target. It holds totals,
@@ -32,6 +36,12 @@ type Reservation struct {
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
 	// Advance makes the replicas slots for the workloads that claim them by name.
 	Advance bool `json:"advance,omitzero"`
+	// Lend lets others use the idle slots.
+	Lend bool `json:"lend,omitzero"`
+	// StartsAt is the start of a booking, and stays once it has begun. For a gathering it is the estimated start, or zero.
+	StartsAt time.Time `json:"startsAt,omitzero"`
+	// For names the workloads that a gathering is for: a waiter, or the parts of a gang.
+	For []ID `json:"for,omitempty"`
 	// Missing counts the slots that an advance reservation has lost, and is to get back.
 	Missing int32 `json:"missing,omitzero"`
 	// Repairs says that a nomination is for such slots, and not for a new request.
@@ -72,6 +82,10 @@ type Terms struct {
 	TTLSeconds int32    `json:"ttlSeconds,omitzero"`
 	// Fingerprint sums up what the decision depended on, and its result.
 	Fingerprint string `json:"fingerprint,omitempty"`
+	// StartsAt, Lend and Gather are as the request gave them.
+	StartsAt time.Time `json:"startsAt,omitzero"`
+	Lend     bool      `json:"lend,omitzero"`
+	Gather   bool      `json:"gather,omitzero"`
 	// Preemptions counts how often the workload was a victim, which sets its backoff.
 	Preemptions int32 `json:"preemptions,omitzero"`
 }
@@ -87,6 +101,8 @@ type Assignment struct {
 	Order int64 `json:"order,omitzero"`
 	// Landed is set once all of it was seen running. It then costs nothing.
 	Landed bool `json:"landed,omitzero"`
+	// OnLoan is set where the workload is a borrower: it was placed on promised room, and can be evicted for its owner.
+	OnLoan bool `json:"onLoan,omitzero"`
 	// Lost is the part of an advance reservation's slots that preemptors have taken. It is not held.
 	Lost Resources `json:"lost,omitzero"`
 	// Seats are the nodes that a nomination keeps, where the target has several.

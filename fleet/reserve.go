@@ -20,6 +20,9 @@ func (a *Ask) Reserve(assignments []Assignment, now, expiry time.Time) *Reservat
 	for i, wanted := range r.Assignments {
 		r.Assignments[i] = *a.holdOn(wanted.Target, wanted.Replicas).Assignment
 	}
+	if a.snapshot.HasPromises() && !r.KeepsSlots() {
+		a.Borrowing(now, expiry).markLoans(&r)
+	}
 	return &r
 }
 
@@ -39,7 +42,13 @@ func (a *Ask) Nominate(assignments []Assignment, victims []Victim, now, expiry t
 		if t == nil {
 			continue
 		}
-		own := t.without(a.nomination).Without(victims).forNominee(r)
+		vacated := t.without(a.nomination).Without(victims)
+		if t.promises != nil && a.borrowing.recallable {
+			unlent := *a
+			unlent.borrowing.recallable = false
+			assignment.OnLoan = unlent.Room(vacated).Total() < assignment.Replicas
+		}
+		own := vacated.withoutOwn(a.future).forNominee(r).openTo(&a.borrowing)
 		assignment.Borrowed = t.state.chargeOf(h, t.holds).outstanding.Sub(own.room).nonZero()
 		if t.state.spansNodes() && !t.state.modelled {
 			assignment.Seats = a.seatsOn(t, h)
@@ -86,7 +95,7 @@ func (a *Ask) holdOn(target string, replicas int32) *hold {
 	h := &hold{Assignment: &Assignment{Target: target, Replicas: replicas, Order: a.snapshot.nextOrder}, reservation: &a.proposed, spec: a.spec}
 	old := a.standing.holdOn(target)
 	if old != nil {
-		h.Lost = old.Lost
+		h.Lost, h.OnLoan = old.Lost, old.OnLoan
 	}
 	if old.contains(h) {
 		h.Order = old.Order

@@ -43,7 +43,7 @@ func (a *Ask) Room(t *Target) Room {
 	if room, answered := a.fastRoom(t); answered {
 		return room
 	}
-	t = t.forNominee(a.nomination)
+	t = a.ownViewOf(t)
 	room := a.measure(t)
 	variants := t.variantsOrNone()
 	if variants.withoutHeadroom != nil {
@@ -58,8 +58,12 @@ func (a *Ask) Room(t *Target) Room {
 	return room
 }
 
+// ownViewOf returns a target without the room that is kept for the workload itself.
+func (a *Ask) ownViewOf(t *Target) *Target { return t.withoutOwn(a.future).forNominee(a.nomination) }
+
 // measure is Room, apart from headroom and marks.
 func (a *Ask) measure(t *Target) Room {
+	t = t.openTo(&a.borrowing)
 	var room Room
 	room.Has, room.Present = a.currentOn(t)
 	old, slots := a.standing.holdOn(t.name), a.claimedSlotsOn(t)
@@ -69,7 +73,8 @@ func (a *Ask) measure(t *Target) Room {
 		freeSlots = t.state.chargeOf(slots, t.holds).outstanding
 		room.Slots = clampReplicas(freeSlots.Get(Pods) / max(1, a.spec.cost.Get(Pods)))
 	}
-	simpleClaim := old == nil && !t.state.spansNodes() && len(t.state.quotaLeft) == 0 && a.Admitted(t)
+	simpleClaim := old == nil && !t.state.spansNodes() && len(t.state.quotaLeft) == 0 && a.Admitted(t) &&
+		(slots == nil || t.promises == nil && !t.mayBeInSlotsOf(slots.reservation))
 	claimedAlready := a.proposed.Advance && t.state.spansNodes() && t.sharesSlots(a.holdOn(t.name, 0))
 	if slots != nil && !simpleClaim || old != nil && old.involvesSlots() || claimedAlready {
 		// A claimant's hold changes what its slots are charged, so the count is found by trying.
@@ -146,7 +151,9 @@ func (a *Ask) capacity(t *Target, own Resources) int32 {
 }
 
 func (a *Ask) searchCapacity(t *Target, limit int32) int32 {
-	return a.mostReplicas(t, limit, func(after *Target) bool { return t.capacityMisfit(after, a.spec) == nil })
+	return a.mostReplicas(t, limit, func(after *Target) bool {
+		return t.capacityMisfit(after.openTo(&a.borrowing), a.spec, a.claimed.reservation) == nil
+	})
 }
 
 // mostReplicas finds the most replicas, up to limit, that leave the target acceptable.
@@ -195,6 +202,7 @@ func (a *Ask) FitsEmpty(t *Target) bool {
 // It prefers a name that the workload asked by to one that is only implied.
 func (a *Ask) Lacks(t *Target) string {
 	var implied string
+	t = t.openTo(&a.borrowing)
 	for _, need := range a.spec.cost.amounts {
 		if need.value <= t.room.get(need.key) {
 			continue
@@ -229,7 +237,11 @@ func (a *Ask) fastRoom(t *Target) (room Room, answered bool) {
 		return room, false
 	}
 	room.Quota = Unlimited
-	if a.Admitted(t) {
+	switch {
+	case !a.Admitted(t):
+	case a.borrowing.outranksWaiters && t.promises != nil: // Every workload that may use promised room has that.
+		room.Capacity = clampReplicas(t.promises.roomFor(&a.borrowing).fitCount(a.spec.cost))
+	default:
 		room.Capacity = clampReplicas(t.room.fitCount(a.spec.cost))
 	}
 	return room, true

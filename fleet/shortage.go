@@ -40,13 +40,14 @@ func shortfall(need, free, over Resources) Resources {
 
 // Shortage measures what stands between the workload and a total of replicas on a target.
 func (a *Ask) Shortage(t *Target, replicas int32) Shortage {
-	t = t.forNominee(a.nomination)
+	t = a.ownViewOf(t)
 	rest := t.without(a.standing.reservation)
 	h := a.holdOn(t.name, replicas)
-	after := rest.with(h)
+	t, after := t.openTo(&a.borrowing), rest.with(h).openTo(&a.borrowing)
 
 	growth := after.outstanding.Sub(t.outstanding)
 	s := Shortage{Total: shortfall(growth, t.room, t.outstanding.Sub(t.state.free).Add(t.state.overCapacity))}
+	s.Total = s.Total.Max(t.useShortfall(after, a.claimed.reservation))
 	for i, left := range t.state.quotaLeft {
 		var growth Resources
 		before := t.quotaCharge[i]
@@ -77,7 +78,7 @@ func (a *Ask) Shortage(t *Target, replicas int32) Shortage {
 // Lacking is a cheap lower bound on [Shortage.Total]. It is empty where the target has holds, or the
 // workload has pods there.
 func (a *Ask) Lacking(t *Target, replicas int32) Resources {
-	if t.holds != nil || len(a.assigned) > 0 || a.proposed.Advance || a.runsOn(t) {
+	if t.holds != nil || t.promises != nil || len(a.assigned) > 0 || a.proposed.Advance || a.runsOn(t) {
 		return Resources{}
 	}
 	return a.spec.cost.Times(int64(replicas)).Sub(t.room).nonZero()
@@ -94,7 +95,7 @@ func (a *Ask) Missing(t *Target, replicas int32) Resources {
 	if !t.state.spansNodes() || t.state.modelled || a.Room(t).Capacity > 0 {
 		return missing
 	}
-	t = t.forNominee(a.nomination)
+	t = a.ownViewOf(t)
 	for i := range a.spec.components {
 		var lacks []Resources
 		for j := range t.state.nodes {

@@ -20,6 +20,9 @@ type SlotUse struct {
 	Claimed int32
 	// Short are unclaimed slots that could not take a claimant: room is missing, or no node accepts them.
 	Short int32
+	// Lent are unclaimed slots of which borrowers use any part, and LentRoom is that part.
+	Lent     int32
+	LentRoom Resources
 	// Claimants is the room that its claimants take here, within the slots or beyond.
 	Claimants Resources
 }
@@ -53,7 +56,16 @@ func (t *Target) measureSlots() []SlotUse {
 	slices.SortFunc(advances, func(a, b *hold) int {
 		return cmp.Or(cmp.Compare(a.workload().Priority, b.workload().Priority), compareHolds(b, a))
 	})
-	excess, withoutNode := t.outstanding.Sub(t.state.free), t.slotsWithoutNode(advances)
+	// Borrowers do not make idle slots short, since a claimant gets those back.
+	lent, excess := map[*Reservation]Resources{}, Resources{}
+	for _, h := range t.holdsExcept(nil) {
+		excess = excess.Add(t.state.chargeOf(h, t.holds).outstanding)
+	}
+	excess = excess.Sub(t.state.free)
+	for _, loan := range t.Loans() {
+		lent[loan.Lender], excess = lent[loan.Lender].Add(loan.Room), excess.Sub(loan.Room)
+	}
+	withoutNode := t.slotsWithoutNode(advances)
 	for _, h := range advances {
 		w, cost := h.workload(), h.spec.cost
 		name := ID{Namespace: w.Namespace, Name: w.Name}
@@ -62,9 +74,11 @@ func (t *Target) measureSlots() []SlotUse {
 		use.Claimed = min(use.Held, slotsTouchedBy(use.Claimants.Without(isPodsUnlessAlone(cost)), cost))
 
 		unclaimed := cost.Times(int64(use.Held)).Sub(use.Claimants)
-		taken := excess.Min(unclaimed.Sub(h.Lost))
+		taken := excess.Min(unclaimed.Sub(h.Lost).Sub(lent[h.reservation]))
 		excess = excess.Sub(taken)
 		use.Short = min(use.Held-use.Claimed, max(slotsTouchedBy(h.Lost.Add(taken), cost), withoutNode[h]))
+		use.LentRoom = lent[h.reservation]
+		use.Lent = min(use.Held-use.Claimed-use.Short, slotsTouchedBy(use.LentRoom.Without(isPodsUnlessAlone(cost)), cost))
 		uses = append(uses, use)
 	}
 	for name, room := range claimants {
@@ -74,7 +88,7 @@ func (t *Target) measureSlots() []SlotUse {
 	return uses
 }
 
-// withSlotsOnly returns the target without the pods that are leaving, and with no holds but slots and their claimants'.
+// withSlotsOnly returns the target without the pods that are leaving, and with no holds but slots, their claimants' and borrowers'.
 // The others were granted beside the slots, and a report may count them a second time for a moment.
 func (t *Target) withSlotsOnly() *Target {
 	var leaving []Victim
@@ -88,7 +102,7 @@ func (t *Target) withSlotsOnly() *Target {
 	}
 	vacated := t.Without(leaving)
 	return deriveTarget(t.name, vacated.state, vacated.holdsExcept(func(h *hold) bool {
-		return h.reservation.State == Nominated || !h.involvesSlots()
+		return h.reservation.State == Nominated || !h.involvesSlots() && !h.OnLoan
 	}))
 }
 

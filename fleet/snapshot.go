@@ -23,6 +23,9 @@ type Snapshot struct {
 	advances     *btree.BTreeG[*Reservation] // those that are advance reservations, or their nominations
 	marks        *btree.BTreeG[Mark]
 	budgets      *budgets
+	// gatherings is never changed in place. promiseCount counts them, the bookings and the reservations that lend.
+	gatherings   []*Reservation
+	promiseCount int
 	// copying serializes Edit, since copying a B-tree writes to the original. Readers never touch what it writes.
 	copying   *sync.Mutex
 	nextOrder int64
@@ -201,7 +204,7 @@ func (s *Snapshot) find(id ID, nominated bool) *Reservation {
 	return found
 }
 
-// Advance returns the advance reservation of that name, or nil.
+// Advance returns the advance reservation of that name, or nil. It may be a booking that has not started.
 func (s *Snapshot) Advance(namespace, name string) *Reservation {
 	for r := range s.Named(namespace, name) {
 		if r.Advance && r.State != Nominated {

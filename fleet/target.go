@@ -28,6 +28,9 @@ type Target struct {
 	lastUnplaced *podBatch       // the last pods that found no node, if unplaced has any
 	reordered    bool            // set if first-fit in commit order crowded a hold out
 	hasSlots     bool            // set if a hold is an advance reservation's or a claimant's
+	hasBorrowers bool            // set if a hold is on loan
+	// promises is nil unless some room is promised. outstanding then includes the largest gap, in place of idle slots that are lent.
+	promises *promises
 	// slots works out [Target.Slots] on first use. It is nil where there are neither slots nor claimants.
 	slots func() []SlotUse
 }
@@ -62,7 +65,8 @@ func (t *Target) Allocatable() Resources { return t.allocatable }
 func (t *Target) Occupied() Resources { return t.state.occupied.restrictTo(t.state.allocatable) }
 
 // Outstanding returns what is reserved and not yet in the report.
-func (t *Target) Outstanding() Resources { return t.outstanding.restrictTo(t.state.allocatable) }
+// It leaves out what is only promised.
+func (t *Target) Outstanding() Resources { return t.inUse().restrictTo(t.state.allocatable) }
 
 // Nominated returns the part of [Target.Outstanding] that is promised to nominees.
 func (t *Target) Nominated() (nominated Resources) {

@@ -18,8 +18,13 @@ type Tenant struct {
 	Protection
 	Claim string
 	// StartTime is when its youngest pod started, or zero if none has.
-	StartTime   time.Time
-	Terminating bool
+	StartTime time.Time
+	// EndsAt is when all of it is gone, by what it has declared, or zero.
+	EndsAt       time.Time
+	GraceSeconds int32
+	Terminating  bool
+	// Borrows says that it was placed on promised room. InSlots says that it is a claimant, within its reservation's slots.
+	Borrows, InSlots bool
 	// Reservation is the hold behind the tenant, if one is outstanding.
 	Reservation *Reservation
 	Pods        int64
@@ -61,10 +66,22 @@ func (t *Target) Tenants() []Tenant {
 	if t.holds == nil {
 		return tenants
 	}
-	return t.addHeldTenants(tenants)
+	tenants = t.addHeldTenants(tenants)
+	if t.hasSlots || len(t.state.claimants) > 0 {
+		t.noteClaimantsInSlots(tenants)
+	}
+	return tenants
 }
 
 func (n *Tenant) addRunning(r *Running) {
+	end := r.endFrom(r.StartTime)
+	if r.Terminating {
+		end = r.GraceEndsAt
+	}
+	if n.Pods == 0 || !n.EndsAt.IsZero() && !endsBy(end, n.EndsAt) {
+		n.EndsAt = end
+	}
+	n.GraceSeconds = max(n.GraceSeconds, r.GraceSeconds)
 	n.Pods += int64(r.Replicas)
 	n.Stakes = append(n.Stakes, Stake{r.Node, int64(r.Replicas), podCost(r.Requests), r.StartTime})
 	if r.StartTime.After(n.StartTime) {
@@ -109,11 +126,23 @@ func (t *Target) addHeldTenants(tenants []Tenant) []Tenant {
 		}
 		tenants[i].Claim = cmp.Or(tenants[i].Claim, w.Claim)
 		tenants[i].mergeProtection(w.Priority, w.Protection)
+		tenants[i].mergeEnd(h)
 		if !h.Landed {
 			tenants[i].addHold(h, stakes[h])
 		}
 	}
 	return tenants
+}
+
+// mergeEnd takes in what a hold says about the workload's end. A report need not repeat a runtime that was declared to berth.
+func (n *Tenant) mergeEnd(h *hold) {
+	r := h.reservation
+	n.Borrows, n.GraceSeconds = h.OnLoan, max(n.GraceSeconds, r.Workload.GraceSeconds)
+	switch {
+	case r.State == Nominated: // It is not known when it will start.
+	case n.EndsAt.IsZero() || r.State == Confirmed:
+		n.EndsAt = r.endFrom(cmp.Or(n.StartTime, r.CreatedAt))
+	}
 }
 
 func indexOfTenant(sorted []Tenant, r *Reservation) int {

@@ -191,7 +191,7 @@ func (rm *removal) result() *reportState {
 	report := *rm.state.report
 	report.Models = nil // resource models cannot say on which node room comes free
 	s := &reportState{
-		report: &report, nodes: slices.Clone(rm.state.nodes[:len(report.Nodes)]),
+		report: &report, calendar: rm.state.calendar, nodes: slices.Clone(rm.state.nodes[:len(report.Nodes)]),
 		runningSum: rm.state.runningSum, quotaRunningSums: slices.Clone(rm.state.quotaRunningSums),
 	}
 	report.Nodes, report.Quotas = make([]Node, len(s.nodes)), slices.Clone(report.Quotas)

@@ -21,6 +21,9 @@ const kindPod = "Pod"
 // KindGang is the kind of the reservations that berth makes for the pods of a gang.
 const KindGang = "Gang"
 
+// KindGathering is the kind of the reservations that keep room for a waiter as it comes free.
+const KindGathering = "Gathering"
+
 // ID names a workload. Workloads of different kinds never collide.
 type ID struct {
 	Kind      string `json:"kind"`
@@ -71,6 +74,7 @@ type Workload struct {
 	// Term names the one of its ordered affinities that it was last placed by.
 	Term string `json:"term,omitempty"`
 	Protection
+	Runtime
 	// OnPreemption says what becomes of the workload once it is a victim.
 	OnPreemption Aftermath `json:"onPreemption,omitempty"`
 	// Version is the resourceVersion at which a watched source saw the workload.
@@ -88,6 +92,26 @@ type Workload struct {
 // HasNoReplicas reports whether the workload is a resource such as a ConfigMap,
 // which is placed on targets and takes no room.
 func (w *Workload) HasNoReplicas() bool { return len(w.Components) == 0 }
+
+func (w *Workload) preempts() bool { return w.PreemptionPolicy == corev1.PreemptLowerPriority }
+
+// Runtime is what a workload declares about its end.
+type Runtime struct {
+	// MaxRuntimeSeconds is how long it runs at most, or 0 if it does not say.
+	MaxRuntimeSeconds int32 `json:"maxRuntimeSeconds,omitzero"`
+	// GraceSeconds is how long it may take to stop, after that or after an eviction.
+	GraceSeconds int32 `json:"graceSeconds,omitzero"`
+}
+
+// endFrom returns when a workload that starts at some time is gone, or zero if either is not known.
+func (r Runtime) endFrom(start time.Time) time.Time {
+	if r.MaxRuntimeSeconds == 0 || start.IsZero() {
+		return time.Time{}
+	}
+	return start.Add(seconds(r.MaxRuntimeSeconds) + seconds(r.GraceSeconds))
+}
+
+func seconds(n int32) time.Duration { return time.Duration(n) * time.Second }
 
 // Resource is the object that a workload stands for.
 type Resource struct {
