@@ -99,15 +99,17 @@ func (a *Ask) LentSlots() (targets []string) {
 	}
 	for _, assignment := range claimed.Assignments {
 		t := a.snapshot.Target(assignment.Target)
-		if t != nil && t.mayBeInSlotsOf(claimed) && a.Admitted(t) && a.isOwedASlotOn(t) {
+		if t != nil && t.MayHaveOthersInSlotsOf(claimed) && a.Admitted(t) && a.isOwedASlotOn(t) {
 			targets = append(targets, t.name)
 		}
 	}
 	return targets
 }
 
-// mayBeInSlotsOf reports whether berth itself may have let other work into a reservation's slots.
-func (t *Target) mayBeInSlotsOf(r *Reservation) bool { return t.hasBorrowers || !r.StartsAt.IsZero() }
+// MayHaveOthersInSlotsOf reports whether berth itself may have let other work into a reservation's slots.
+func (t *Target) MayHaveOthersInSlotsOf(r *Reservation) bool {
+	return t.hasBorrowers || !r.StartsAt.IsZero()
+}
 
 // isOwedASlotOn leaves to the claimants that are nominated already the slots that they are taking back.
 func (a *Ask) isOwedASlotOn(t *Target) bool {
@@ -128,7 +130,7 @@ func (a *Ask) isOwedASlotOn(t *Target) bool {
 // does not show it. Say that 8 idle slots are lent to 8 borrowers. A claimant makes the target no fuller on
 // paper, and still cannot run until one of them has left. claimed is the reservation that it claims, or nil.
 func (t *Target) useShortfall(after *Target, claimed *Reservation) Resources {
-	isContested := claimed.On(t.name) != nil && t.mayBeInSlotsOf(claimed)
+	isContested := claimed.On(t.name) != nil && t.MayHaveOthersInSlotsOf(claimed)
 	if t.promises == nil && after.promises == nil && !isContested {
 		return Resources{}
 	}

@@ -74,7 +74,7 @@ func (a *Ask) measure(t *Target) Room {
 		room.Slots = clampReplicas(freeSlots.Get(Pods) / max(1, a.spec.cost.Get(Pods)))
 	}
 	simpleClaim := old == nil && !t.state.spansNodes() && len(t.state.quotaLeft) == 0 && a.Admitted(t) &&
-		(slots == nil || t.promises == nil && !t.mayBeInSlotsOf(slots.reservation))
+		(slots == nil || t.promises == nil && !t.MayHaveOthersInSlotsOf(slots.reservation))
 	claimedAlready := a.proposed.Advance && t.state.spansNodes() && t.sharesSlots(a.holdOn(t.name, 0))
 	if slots != nil && !simpleClaim || old != nil && old.involvesSlots() || claimedAlready {
 		// A claimant's hold changes what its slots are charged, so the count is found by trying.

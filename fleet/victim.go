@@ -61,6 +61,8 @@ type Victim struct {
 	Room Resources `json:"room,omitzero"`
 	// OverBudget says that the eviction violates one of them.
 	OverBudget bool `json:"overBudget,omitzero"`
+	// Recalled says that it is a borrower, and is evicted because the owner of its room needs it.
+	Recalled bool `json:"recalled,omitzero"`
 	// Requeue is set until the victim has been put back in the queue.
 	Requeue bool `json:"requeue,omitzero"`
 }

@@ -28,6 +28,8 @@ type Cycle struct {
 	profile        *Profile
 	advance        bool
 	unsteered      bool
+	borrows        bool
+	expiresAt      time.Time
 	preferRoom     bool
 	sharedVerdicts []*pluginVerdict
 	feasible       []*Candidate
@@ -75,6 +77,10 @@ type Input struct {
 	WithinTerm bool
 	// Unsteered lets a workload that claims an advance reservation go where that has no free slot.
 	Unsteered bool
+	// Borrows counts the room that is lent, booked or gathered, as far as the workload may use it.
+	Borrows bool
+	// ExpiresAt is when the slots that Advance asks for would end, or zero.
+	ExpiresAt time.Time
 	// Timer may be nil.
 	Timer Timer
 	// Checkpoint is what [Cycle.Checkpoint] calls. It may be nil.
@@ -95,6 +101,11 @@ func NewCycle(in Input) *Cycle {
 		checkpoint: in.Checkpoint,
 		advance:    in.Advance,
 		unsteered:  in.Unsteered,
+		borrows:    in.Borrows,
+		expiresAt:  in.ExpiresAt,
+	}
+	if in.Borrows {
+		c.Ask = c.Ask.Borrowing(in.Now, in.ExpiresAt)
 	}
 	if c.timer == nil {
 		c.timer = noTimer{}

@@ -47,7 +47,7 @@ func (c *Cycle) FilterOn(snapshot *fleet.Snapshot, targets []string) (*Cycle, er
 	}
 	in := Input{
 		Snapshot: snapshot, Workload: c.Workload, Advance: c.advance, Now: c.Now,
-		Eviction: c.Eviction, WithinTerm: c.WithinTerm, Checkpoint: c.Checkpoint,
+		Eviction: c.Eviction, WithinTerm: c.WithinTerm, Checkpoint: c.Checkpoint, Borrows: c.borrows, ExpiresAt: c.expiresAt,
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(targets))) {
 		if t := snapshot.Target(name); t != nil {

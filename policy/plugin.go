@@ -134,4 +134,16 @@ type Eviction struct {
 	Required map[string][]fleet.ID
 	// Critical says that opt-outs, workloads' own minimum runtimes and gangs give way if nothing else helps.
 	Critical bool
+	// Recall is set where borrowers may sit in room that is the workload's own.
+	Recall *Recall
+}
+
+// Recall lets a workload take its room back, whatever its preemptionPolicy. It is tried before any other preemption.
+type Recall struct {
+	// Targets are where the room is, sorted.
+	Targets []string
+	// Priority is the lender's. Borrowers up to and including it can be evicted.
+	Priority int32
+	// Overruns makes a borrower of the work that runs beyond its declared runtime.
+	Overruns bool
 }

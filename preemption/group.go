@@ -73,7 +73,7 @@ func (s *search) tenantsOn(t *fleet.Target) []locatedTenant {
 	for _, tenant := range tenants {
 		m := locatedTenant{Tenant: tenant, target: t, fate: fleet.Evict}
 		s.protectAsClaimant(&m)
-		if s.overridesOptOuts {
+		if s.overridesOptOuts || s.recall != nil { // A borrower cannot opt out afterwards.
 			m.NeverEvict = false
 		}
 		if s.splitsGangs {
@@ -88,14 +88,15 @@ func (s *search) tenantsOn(t *fleet.Target) []locatedTenant {
 				m.fate, m.Budgets, m.MinReplicas = fleet.CancelAdvance, nil, nil
 			}
 		}
-		if m.hasIndependentSlots() {
-			m.countUnclaimedSlots()
-			if m.Pods == 0 {
-				continue
-			}
-		}
 		members = append(members, m)
 	}
+	s.pairBorrowersWithSlots(t, members)
+	for i := range members {
+		if m := &members[i]; m.hasIndependentSlots() {
+			m.countUnclaimedSlots()
+		}
+	}
+	members = slices.DeleteFunc(members, func(m locatedTenant) bool { return m.hasIndependentSlots() && m.Pods == 0 })
 	s.tenants[t] = members
 	s.effort += int64(len(members))
 	return members
@@ -118,7 +119,7 @@ func (s *search) groupsOn(p *plan, t *fleet.Target) []*evictionGroup {
 			seen[g.key] = true
 			g = s.findGroup(p, g.key)
 		}
-		if g != nil && !s.neededByFilter[g.key] && !slices.ContainsFunc(g.members, s.protected) {
+		if g != nil && s.mayEvict(g) {
 			g.aboveMin, g.minPods = elasticityOf(p, g)
 			groups = append(groups, g)
 		}

@@ -44,7 +44,7 @@ func (e *evictables) noteName(id *fleet.ID) {
 func (s *search) runningAmong(running []*fleet.Running, scratch evictables) evictables {
 	e := evictables{list: slices.Grow(scratch.list[:0], len(running))}
 	for _, r := range running {
-		if r.Priority >= s.cycle.Workload.Priority || r.Replicas == 0 {
+		if !s.outranks(r.Priority) || r.Replicas == 0 {
 			continue
 		}
 		e.noteName(&r.ID)

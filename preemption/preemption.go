@@ -1,8 +1,8 @@
 // Package preemption finds the fewest victims that let a workload run. It is
 // pure: it proposes, and the caller stores the nomination and evicts.
 //
-// A victim has a strictly lower priority than the preemptor. Of two sets of
-// victims, the better one has:
+// A victim has a strictly lower priority than the preemptor, unless it is a borrower
+// (recall.go). Of two sets of victims, the better one has:
 //
 //  1. fewer disruptions beyond a budget, where those are allowed at all;
 //  2. fewer replicas at the highest priority, then at the next, and so on down;
@@ -65,7 +65,23 @@ type plugin struct{ Options }
 func (plugin) Name() string { return "preemption" }
 
 func (p plugin) PostFilter(c *policy.Cycle) (*policy.Proposal, error) {
-	if c.Workload.PreemptionPolicy != corev1.PreemptLowerPriority {
+	preempts := c.Workload.PreemptionPolicy == corev1.PreemptLowerPriority
+	if c.Eviction.Recall == nil {
+		return p.preempt(c, preempts)
+	}
+	recalled, err := p.recall(c)
+	if err != nil || len(recalled.Assignments) > 0 || !preempts {
+		return recalled, err
+	}
+	proposal, err := p.preempt(c, preempts)
+	if err == nil && proposal.RetryAt.IsZero() {
+		proposal.RetryAt = recalled.RetryAt
+	}
+	return proposal, err
+}
+
+func (p plugin) preempt(c *policy.Cycle, preempts bool) (*policy.Proposal, error) {
+	if !preempts {
 		return &policy.Proposal{Refusal: "its preemptionPolicy is Never", Optimal: true}, nil
 	}
 	proposal, err := p.propose(c, searchMode{})

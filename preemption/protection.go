@@ -20,7 +20,7 @@ const (
 func (s *search) protected(m *locatedTenant) bool {
 	w := s.cycle.Workload
 	switch {
-	case m.Priority >= w.Priority, m.Matches(w.ID), m.Terminating:
+	case !s.outranks(m.Priority), m.Matches(w.ID), m.Terminating:
 		return true
 	case m.Namespace == fleet.ClusterScope && !m.fate.Cancels(), m.Pods == 0 && !m.fate.Cancels(), m.Static:
 		return true
@@ -62,6 +62,9 @@ func (s *search) refusal() string {
 		if s.obstacles&(1<<bit) != 0 {
 			kept = append(kept, text)
 		}
+	}
+	if s.recall != nil {
+		return strings.Join(append([]string{"evicting borrowers would not be enough"}, kept...), "; some ")
 	}
 	if len(kept) == 0 {
 		return "evicting workloads of lower priority would not be enough"

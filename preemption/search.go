@@ -56,6 +56,8 @@ type searchMode struct {
 	rechecks bool
 	// These are set, one after the other, for a critical workload that has found no victims without them.
 	overridesOptOuts, splitsGangs bool
+	// recall is set while only borrowers are victims.
+	recall *policy.Recall
 }
 
 func newSearch(c *policy.Cycle, options Options, mode searchMode) *search {

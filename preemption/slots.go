@@ -15,11 +15,11 @@ import (
 
 // protectAsClaimant gives a claimant the protection of its advance reservation, where that is stronger.
 func (s *search) protectAsClaimant(m *locatedTenant) {
-	if m.Claim == "" || m.Reservation != nil && (m.Reservation.Advance || m.Reservation.State == fleet.Nominated) {
+	if m.Claim == "" || m.Borrows || m.Reservation != nil && (m.Reservation.Advance || m.Reservation.State == fleet.Nominated) {
 		return
 	}
 	claimed := s.cycle.Snapshot.Advance(m.Namespace, m.Claim)
-	if claimed == nil {
+	if claimed == nil || claimed.IsFuture() {
 		return
 	}
 	m.Priority = max(m.Priority, claimed.Workload.Priority)

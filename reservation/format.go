@@ -24,7 +24,7 @@ import (
 const (
 	// format1 is what a new store starts with.
 	format1 = 1
-	// format2 adds reports that are split into parts, and workloads with a topology.
+	// format2 adds reports that are split into parts, workloads with a topology, and room that is lent, booked or gathered.
 	format2 = 2
 	// latestFormat is the highest that this build can read.
 	latestFormat = format2

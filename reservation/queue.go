@@ -78,6 +78,9 @@ func (r entryRecord) minFormat() int {
 	if r.value == nil {
 		return format1
 	}
+	if !r.value.Terms.StartsAt.IsZero() {
+		return format2
+	}
 	return formatOf(&r.value.Workload)
 }
 

@@ -32,6 +32,9 @@ func (r reservationRecord) minFormat() int {
 	if r.value == nil {
 		return format1
 	}
+	if r.value.Lend || r.value.IsFuture() {
+		return format2 // A build that took the room for held would give it to claimants while others are in it.
+	}
 	return formatOf(&r.value.Workload)
 }
 

@@ -22,7 +22,10 @@ const (
 // all. Safety never depends on there being only one, since every write is conditional.
 func (e *Engine) Run(ctx context.Context) {
 	own := []waiting.Job{e.job("serving what waits", e.newWaitingPass(tryPatience))}
-	elected := []waiting.Job{e.job("expiry", e.expire), e.job("keeping slots", e.newSlotUpkeep())}
+	elected := []waiting.Job{
+		e.job("expiry", e.expire), e.job("keeping slots", e.newSlotUpkeep()),
+		e.job("keeping bookings", (&bookingUpkeep{Engine: e}).pass), e.job("gathering room", (&gatherUpkeep{Engine: e}).pass),
+	}
 	if e.source != nil {
 		settling := e.job("settling writes", e.settleWrites)
 		// A source may not be healthy until it has settled, so this job cannot wait for that.
@@ -91,6 +94,8 @@ func (e *Engine) newWaitingPass(patience time.Duration) waiting.Pass {
 		if e.controller != nil {
 			e.controller.FollowWaiters(&loop.List, view, leading, now)
 		}
-		return waiting.Earliest(loop.Pass(ctx, view.Snapshot), now.Add(followEvery)), nil
+		next := loop.Pass(ctx, view.Snapshot)
+		e.publishGatherers(&loop.List, leading)
+		return waiting.Earliest(next, now.Add(followEvery)), nil
 	}
 }

@@ -141,7 +141,8 @@ func (e *Engine) commit(ctx context.Context, op *operation) (decision Decision, 
 // currentPlan returns a plan that holds on the transaction's view, or [waiting.ErrStale] if it has none. It tries a
 // placement even if it has victims to hand, since room may have come free during their search.
 func (e *Engine) currentPlan(view *reservation.View, op *operation) (*Plan, error) {
-	if !op.slow {
+	// A booking is placed on a view of the whole fleet at its time, which takes too long to make here.
+	if !op.slow && !op.books(e.now()) {
 		plan, err := e.placeWithin(placementBudget, view, op.Request)
 		op.slow = errors.Is(err, searchpool.ErrOverBudget)
 		if !op.slow && (err != nil || plan.places()) {

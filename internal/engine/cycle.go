@@ -48,10 +48,14 @@ func (e *Engine) newCycle(snapshot *fleet.Snapshot, req Request, targets []*flee
 			return !e.source.CanEvict(t) || req.Eviction.Exempt != nil && req.Eviction.Exempt(t)
 		}
 	}
-	return policy.NewCycle(policy.Input{
-		Snapshot: snapshot, Workload: e.Counted(req.Workload), Targets: targets, Advance: req.Advance, Now: e.now(), Eviction: eviction,
+	now := cmp.Or(req.at, e.now())
+	cycle := policy.NewCycle(policy.Input{
+		Snapshot: snapshot, Workload: e.Counted(req.Workload), Targets: targets, Advance: req.Advance, Now: now, Eviction: eviction,
 		WithinTerm: req.WithinTerm, Unsteered: req.Unsteered, Timer: e.metrics.cycleTimer(), Checkpoint: req.checkpoint,
+		Borrows: snapshot.HasPromises() && !req.freeOnly, ExpiresAt: req.expiry(now),
 	})
+	cycle.Eviction.Recall = cmp.Or(eviction.Recall, recallFor(cycle.Ask))
+	return cycle
 }
 
 // Filter runs the filters on the mirror.
@@ -60,17 +64,21 @@ func (e *Engine) Filter(ctx context.Context, req Request) (*policy.Cycle, error)
 	if err != nil {
 		return nil, err
 	}
-	profile, cycle, err := e.begin(view.Snapshot, req, "targets[%d]")
-	if err != nil {
-		return nil, err
-	}
-	return cycle, profile.Filter(cycle)
+	return filterFreeRoomFirst(view.Snapshot, req, func(req Request) (*policy.Cycle, error) {
+		profile, cycle, err := e.begin(view.Snapshot, req, "targets[%d]")
+		if err != nil {
+			return nil, err
+		}
+		return cycle, profile.Filter(cycle)
+	})
 }
 
 // FilterAmong runs the default profile's filters on some targets of a snapshot. They must be sorted by name.
 func (e *Engine) FilterAmong(snapshot *fleet.Snapshot, req Request, targets []*fleet.Target) (*policy.Cycle, error) {
-	cycle := e.newCycle(snapshot, req, targets)
-	return cycle, e.profiles[DefaultProfile].Filter(cycle)
+	return filterFreeRoomFirst(snapshot, req, func(req Request) (*policy.Cycle, error) {
+		cycle := e.newCycle(snapshot, req, targets)
+		return cycle, e.profiles[DefaultProfile].Filter(cycle)
+	})
 }
 
 // Score scores a cycle that a profile has filtered.

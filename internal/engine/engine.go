@@ -3,7 +3,8 @@
 // sources only translate to and from it.
 //
 // Start with plan.go, which decides on a snapshot, and commit.go, which rechecks a plan
-// and has it stored. slots.go is about advance reservations, and background.go lists the work that goes on between requests.
+// and has it stored. slots.go is about advance reservations, and borrow.go, book.go and gather.go are about
+// promised room. background.go lists the work that goes on between requests.
 package engine
 
 import (
@@ -52,6 +53,8 @@ type Config struct {
 	// ProtectionCeiling is the priority from which the protections that workloads declare give way
 	// to a preemptor. It defaults to [DefaultProtectionCeiling].
 	ProtectionCeiling *int32
+	// GatherTimeout is how long room is gathered without progress. It defaults to [DefaultGatherTimeout].
+	GatherTimeout time.Duration
 	// Ignored are left out of every request.
 	Ignored IgnoredResources
 	// Counter may be nil. A source that is one takes its place.
@@ -78,6 +81,9 @@ type Engine struct {
 	replanning chan struct{}
 	// queueOrder belongs to the committer.
 	queueOrder queueList
+	// gatherers are those of the waiting loop. It is nil until that has made a pass as the leader.
+	gatherers     atomic.Pointer[[]*waiting.Waiter]
+	gatherTimeout time.Duration
 	// leading is set while this replica does the work that one does for all.
 	leading atomic.Bool
 	// addedJobs come from [Engine.AddElectedJob].
@@ -100,6 +106,7 @@ func New(config Config) *Engine {
 		recordLimit:       cmp.Or(config.RecordLimit, DefaultRecordLimit),
 		queueLimit:        cmp.Or(config.QueueLimit, DefaultQueueLimit),
 		protectionCeiling: *cmp.Or(config.ProtectionCeiling, new(int32(DefaultProtectionCeiling))),
+		gatherTimeout:     cmp.Or(config.GatherTimeout, DefaultGatherTimeout),
 		ignored:           config.Ignored,
 		counter:           config.Counter,
 		searches:          searches,
@@ -128,6 +135,12 @@ type Request struct {
 	TTL time.Duration
 	// Advance reserves slots for the workloads that will claim them.
 	Advance bool
+	// StartsAt makes the slots a booking, if it has not come yet. TTL counts from it.
+	StartsAt time.Time
+	// Lend lets others use the slots while they are idle.
+	Lend bool
+	// Gather keeps room for a queued workload as it comes free.
+	Gather bool
 	// Wait queues a workload that cannot be granted now.
 	Wait     bool
 	Eviction policy.Eviction
@@ -140,11 +153,28 @@ type Request struct {
 
 	// repairs says that it asks for slots that its reservation has lost, and relocates that it keeps none of those that it has.
 	repairs, relocates bool
+	// expiresAt is set where the slots have an expiry already, which is then zero if they have none.
+	expiresAt *time.Time
+	// freeOnly leaves out the room that is promised to others.
+	freeOnly bool
+	// at takes the place of the present time, on a view of the future.
+	at time.Time
 	// checkpoint can stop or pause the request's cycle. It may be nil.
 	checkpoint func() error
 }
 
 func (r Request) lifetime() time.Duration { return cmp.Or(r.TTL, DefaultTTL) }
+
+// expiry returns when what is granted at some time would end, or zero.
+func (r Request) expiry(now time.Time) time.Time {
+	switch {
+	case r.expiresAt != nil:
+		return *r.expiresAt
+	case r.Object != nil:
+		return r.Object.ExpiresAt
+	}
+	return cmp.Or(r.StartsAt, now).Add(r.lifetime())
+}
 
 func lifetimeOf(terms *fleet.Terms) time.Duration {
 	if terms == nil {

@@ -25,7 +25,7 @@ func (e *Engine) expire(ctx context.Context, view *reservation.View) (next time.
 		}
 	}
 
-	var due []*fleet.Reservation
+	var due, borrowers []*fleet.Reservation
 	for r := range view.Reservations(fleet.ID{}) {
 		if e.awaitsWrite(r) {
 			continue
@@ -40,7 +40,21 @@ func (e *Engine) expire(ctx context.Context, view *reservation.View) (next time.
 		if isDue(at) || view.Unsettled(r) {
 			due = append(due, r)
 		}
+		if hasLoanThatIsOver(view.Snapshot, r) {
+			borrowers = append(borrowers, r)
+		}
 		lookAgainAt(at)
+	}
+	var missed []*reservation.Entry
+	for _, entry := range view.Queue() {
+		if entry.Terms.StartsAt.IsZero() {
+			continue
+		}
+		end := storedRequest(entry).expiry(now)
+		if isDue(end) {
+			missed = append(missed, entry)
+		}
+		lookAgainAt(end)
 	}
 	var budgets []fleet.BudgetID
 	for id, spending := range view.Spendings() {
@@ -59,6 +73,12 @@ func (e *Engine) expire(ctx context.Context, view *reservation.View) (next time.
 
 	return next, errors.Join(err,
 		e.expireOrSettle(ctx, due),
+		e.endLoans(ctx, borrowers),
+		inChunks(ctx, e, missed, func(tx *reservation.Tx, entry *reservation.Entry) {
+			if tx.Records().Entry(entry.Workload.ID) == entry {
+				tx.Dequeue(entry.Workload.ID)
+			}
+		}),
 		inChunks(ctx, e, budgets, func(tx *reservation.Tx, id fleet.BudgetID) {
 			if isDue(tx.Records().Spendings()[id].ExpiresAt) {
 				tx.PutSpending(id, nil)

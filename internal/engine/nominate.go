@@ -54,7 +54,7 @@ func (e *Engine) nominate(ctx context.Context, tx *reservation.Tx, plan *Plan) (
 	e.logPreemption(ctx, tx, plan)
 
 	// Its seats are chosen before any reservation is cancelled, since that moves the others onto the nodes that were cleared.
-	r := tx.View().Ask(req.Workload, req.Advance).Nominate(decision.Assignments, plan.proposal.Victims, now, now.Add(req.lifetime()))
+	r := tx.View().Ask(req.Workload, req.Advance).Borrowing(now, req.expiry(now)).Nominate(decision.Assignments, plan.proposal.Victims, now, now.Add(req.lifetime()))
 	if err := e.vetoOverQuota(tx.Records().Snapshot, r); err != nil {
 		return Decision{}, err
 	}
@@ -70,6 +70,7 @@ func (e *Engine) nominate(ctx context.Context, tx *reservation.Tx, plan *Plan) (
 		tx.Delete(old)
 	}
 	tx.Put(r)
+	endGathering(tx, r.Workload.ID)
 	if len(r.Victims) > 0 {
 		e.tell(tx, r, preemptionNotice(r))
 	}

@@ -36,9 +36,13 @@ func (o *ObjectRequest) applyTo(r *fleet.Reservation) {
 }
 
 func setExpiry(r *fleet.Reservation, at time.Time) {
-	r.ExpiresAt, r.State = at, fleet.Held
-	if at.IsZero() {
+	r.ExpiresAt = at
+	switch {
+	case r.IsFuture():
+	case at.IsZero():
 		r.State = fleet.Confirmed
+	default:
+		r.State = fleet.Held
 	}
 }
 
@@ -98,7 +102,10 @@ func (e *Engine) amend(ctx context.Context, seen *fleet.Reservation, change func
 		if tx.Records().Reservation(seen.Workload.ID) == seen {
 			r := seen.Clone()
 			change(r)
-			tx.Put(r)
+			// A later expiry can run into a booking.
+			if r.ExpiresAt.Equal(seen.ExpiresAt) || tx.View().Check(r) == nil {
+				tx.Put(r)
+			}
 		}
 		return nil
 	})

@@ -37,6 +37,8 @@ type Decision struct {
 	OverQuota bool
 	// RetryAt is when time alone may change that, or zero.
 	RetryAt time.Time
+	// EstimatedStart is set for a queued workload that gathers, where declared runtimes and expiries determine it.
+	EstimatedStart time.Time
 	// Reservation is the grant or the nomination, if one is stored.
 	Reservation *fleet.Reservation
 }
@@ -60,6 +62,8 @@ type Plan struct {
 	unchanged bool
 	// overQuota says that a quota of the whole namespace refuses the request, wherever it would go.
 	overQuota bool
+	// books says that the plan is for a start that has not come. Its cycle is on a view of that time.
+	books bool
 	// usable is what the cycle saw of the standing advance reservation, if that has slots which are to be replaced.
 	usable *fleet.Reservation
 }
@@ -74,7 +78,7 @@ func (e *Engine) Plan(ctx context.Context, snapshot *fleet.Snapshot, req Request
 	if err == nil && !plan.unchanged {
 		e.metrics.cycles.Inc()
 	}
-	if err != nil || plan.places() || plan.overQuota {
+	if err != nil || plan.places() || plan.overQuota || plan.books {
 		return plan, err
 	}
 	plan, err = e.searchVictims(plan, req)
@@ -115,6 +119,19 @@ func (e *Engine) Place(ctx context.Context, req Request) (Decision, error) {
 // place is [Engine.Plan] without the search for victims.
 func (e *Engine) place(snapshot *fleet.Snapshot, req Request) (*Plan, error) {
 	req.Workload = e.Counted(req.Workload)
+	if err := checkWindow(req, e.now()); err != nil {
+		return nil, err
+	}
+	switch {
+	case req.books(e.now()):
+		return e.book(snapshot, req)
+	case snapshot.HasPromises():
+		return e.placeFreeRoomFirst(snapshot, req)
+	}
+	return e.placeOnce(snapshot, req)
+}
+
+func (e *Engine) placeOnce(snapshot *fleet.Snapshot, req Request) (*Plan, error) {
 	planned, usable := snapshot, e.usableSlots(snapshot, req)
 	if usable != nil {
 		planned = snapshotWith(snapshot, usable)
@@ -126,9 +143,9 @@ func (e *Engine) place(snapshot *fleet.Snapshot, req Request) (*Plan, error) {
 	if err := profile.Filter(cycle); err != nil {
 		return nil, err
 	}
-	req.checkpoint = nil
+	req.checkpoint, req.freeOnly = nil, false
 	plan := &Plan{request: req, profile: profile, basis: snapshot, cycle: cycle, usable: usable}
-	if exceeded := e.CheckQuotas(snapshot, req.Workload, req.Advance, req.Workload.Replicas); exceeded != nil {
+	if exceeded := e.CheckRequestQuotas(snapshot, req); exceeded != nil {
 		plan.refuseOverQuota(exceeded)
 		return plan, nil
 	}

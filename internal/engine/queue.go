@@ -52,7 +52,8 @@ func sameRequest(a, b *reservation.Entry) bool {
 }
 
 func sameTerms(a, b *fleet.Terms) bool {
-	return a.Profile == b.Profile && a.TTLSeconds == b.TTLSeconds && (a.Targets == nil) == (b.Targets == nil) && slices.Equal(a.Targets, b.Targets)
+	return a.Profile == b.Profile && a.TTLSeconds == b.TTLSeconds && a.StartsAt.Equal(b.StartsAt) && a.Lend == b.Lend && a.Gather == b.Gather &&
+		(a.Targets == nil) == (b.Targets == nil) && slices.Equal(a.Targets, b.Targets)
 }
 
 // storedRequest returns an entry's request as it was made.
@@ -62,6 +63,7 @@ func storedRequest(entry *reservation.Entry) Request {
 	return Request{
 		Workload: &w, Targets: entry.Terms.Targets, Profile: entry.Terms.Profile,
 		TTL: time.Duration(entry.Terms.TTLSeconds) * time.Second, Advance: entry.Advance,
+		StartsAt: entry.Terms.StartsAt, Lend: entry.Terms.Lend, Gather: entry.Terms.Gather,
 	}
 }
 
@@ -120,7 +122,8 @@ func standingOf(view *reservation.View, id fleet.ID) (Decision, error) {
 		}, nil
 	}
 	if entry != nil {
-		return Decision{Outcome: Queued, Reason: fmt.Sprintf("it is number %d in the queue", view.Position(entry)+1)}, nil
+		reason := fmt.Sprintf("it is number %d in the queue", view.Position(entry)+1)
+		return Decision{Outcome: Queued, Reason: reason, EstimatedStart: EstimatedStart(view.Snapshot, id)}, nil
 	}
 	if r := view.Reservation(id); r != nil {
 		return Decision{Outcome: Scheduled, Assignments: r.Assignments, Optimal: true, Reservation: r}, nil

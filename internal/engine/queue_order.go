@@ -110,7 +110,7 @@ func (e *Engine) serveAhead(ctx context.Context, tx *reservation.Tx, req Request
 func (e *Engine) grantQueued(ctx context.Context, tx *reservation.Tx, entry *reservation.Entry) (granted bool) {
 	view := tx.View()
 	req := requestOf(view.Snapshot, entry)
-	if checkReplaceable(view, req) != nil {
+	if checkReplaceable(view, req) != nil || req.books(e.now()) {
 		return false
 	}
 	plan, err := e.placeWithin(queuedPlacementBudget, view, req)

@@ -31,6 +31,43 @@ func (e *Engine) CheckQuotas(snapshot *fleet.Snapshot, w *fleet.Workload, advanc
 	return nil
 }
 
+// CheckRequestQuotas is [Engine.CheckQuotas] for a request. A booking only has to fit beside the reservations of its time.
+func (e *Engine) CheckRequestQuotas(snapshot *fleet.Snapshot, req Request) error {
+	now := e.now()
+	r := &fleet.Reservation{Workload: *req.Workload, Advance: req.Advance, StartsAt: req.StartsAt, ExpiresAt: req.expiry(now), Missing: req.Workload.Replicas}
+	if req.books(now) {
+		r.State = fleet.Booked
+	}
+	return e.checkQuotasOf(snapshot, r)
+}
+
+func (e *Engine) checkQuotasOf(snapshot *fleet.Snapshot, r *fleet.Reservation) error {
+	w := &r.Workload
+	if r.State != fleet.Booked {
+		if err := e.CheckQuotas(snapshot, w, r.Advance, r.SlotCount()); err != nil {
+			return err
+		}
+	}
+	reader, hasQuotas := e.source.(QuotaReader)
+	if !hasQuotas || !r.KeepsSlots() || r.State != fleet.Booked && !growsBesideBookings(snapshot, r) {
+		return nil
+	}
+	return reader.QuotasOf(w.Namespace).CheckWindow(snapshot, w, r.SlotCount(), fleet.WindowOf(r))
+}
+
+// growsBesideBookings reports whether slots that start now are more than before, in a namespace that has a booking.
+func growsBesideBookings(snapshot *fleet.Snapshot, r *fleet.Reservation) bool {
+	if old := snapshot.Reservation(r.Workload.ID); old != nil && !old.IsFuture() && old.SlotCount() >= r.SlotCount() {
+		return false
+	}
+	for other := range snapshot.Advances(r.Workload.Namespace) {
+		if other.IsFuture() {
+			return true
+		}
+	}
+	return false
+}
+
 const kindPod = "Pod"
 
 func hasAdvances(snapshot *fleet.Snapshot, namespace string) bool {
@@ -42,7 +79,7 @@ func hasAdvances(snapshot *fleet.Snapshot, namespace string) bool {
 
 // vetoOverQuota is [Engine.CheckQuotas] for a reservation or a nomination that is about to be stored.
 func (e *Engine) vetoOverQuota(snapshot *fleet.Snapshot, r *fleet.Reservation) error {
-	if err := e.CheckQuotas(snapshot, &r.Workload, r.Advance, r.SlotCount()); err != nil {
+	if err := e.checkQuotasOf(snapshot, r); err != nil {
 		return &refusalError{policy.Rejection{Plugin: quotaPlugin, Verdict: policy.Verdict{Reason: err.Error()}}}
 	}
 	return nil

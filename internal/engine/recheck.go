@@ -21,6 +21,8 @@ func (e *Engine) stillHolds(plan *Plan, now *fleet.Snapshot) bool {
 	switch {
 	case then.Reservation(id) != now.Reservation(id), !recheck.SameNomination(then.Nomination(id), now.Nomination(id)):
 		return false
+	case plan.books:
+		return !plan.places() || now.Check(plan.booking(e.now())) == nil
 	case plan.places():
 		return e.roomRemains(plan, now, now, plan.placement.Assignments)
 	case !plan.preempts() || plan.proposal.Stands:
@@ -42,7 +44,10 @@ func (e *Engine) withFewerVictims(plan *Plan, victims []fleet.Victim, now *fleet
 }
 
 func (p *Plan) preemption() recheck.Preemption {
-	return recheck.Preemption{Proposal: p.proposal, Then: p.basis, Workload: p.request.Workload, Advance: p.request.Advance, Required: p.request.Eviction.Required}
+	return recheck.Preemption{
+		Proposal: p.proposal, Then: p.basis, Workload: p.request.Workload, Advance: p.request.Advance, Required: p.request.Eviction.Required,
+		Now: p.cycle.Now, ExpiresAt: p.request.expiry(p.cycle.Now),
+	}
 }
 
 // repair returns a stale plan with new victims in the place of those that have changed, or nil if that fails.

@@ -135,6 +135,7 @@ func (e *Engine) grant(
 	if err := tx.Grant(r); err != nil {
 		return nil, asRefusal(err)
 	}
+	endGathering(tx, r.Workload.ID)
 	e.logGrant(ctx, tx, r)
 	return tx.Settle(r), nil
 }
@@ -167,9 +168,9 @@ func asRefusal(err error) error {
 func (e *Engine) Confirm(ctx context.Context, id fleet.ID) (*fleet.Reservation, error) {
 	var confirmed *fleet.Reservation
 	err := e.update(ctx, func(tx *reservation.Tx) (err error) {
-		r := tx.View().Reservation(id)
+		r, nomination := tx.View().Reservation(id), tx.View().Nomination(id)
 		switch {
-		case tx.View().Nomination(id) != nil:
+		case nomination != nil && !nomination.Repairs:
 			return fmt.Errorf("%w: %s is only nominated; schedule or reserve it once its victims have left", ErrConflict, id)
 		case r == nil:
 			return fmt.Errorf("%w: %s has no reservation", ErrNotFound, id)
@@ -177,6 +178,8 @@ func (e *Engine) Confirm(ctx context.Context, id fleet.ID) (*fleet.Reservation, 
 			return errWritePending(r)
 		case r.Object != nil:
 			return errBelongsToObject(r)
+		case r.IsFuture():
+			return fmt.Errorf("%w: %s has not started; confirm it once it has", ErrConflict, id)
 		}
 		confirmed, err = tx.Confirm(r)
 		return asRefusal(err)

@@ -31,6 +31,7 @@ func (e *Engine) storeScheduled(ctx context.Context, tx *reservation.Tx, plan *P
 	case decision.Outcome == Unschedulable:
 		decision.Outcome = Queued
 	}
+	decision.EstimatedStart = EstimatedStart(tx.Records().Snapshot, plan.request.Workload.ID)
 	return decision, e.enqueue(tx, plan.request)
 }
 
@@ -88,6 +89,9 @@ func unlessVetoed(tx *reservation.Tx, plan *Plan, store func() (Decision, error)
 }
 
 func (e *Engine) grantPlacement(ctx context.Context, tx *reservation.Tx, plan *Plan) (decision Decision, err error) {
+	if plan.books {
+		return e.grantBooking(ctx, tx, plan)
+	}
 	req, view := plan.request, tx.View()
 	decision = plan.decision(Scheduled, plan.placement.Assignments)
 	if plan.unchanged {
@@ -105,8 +109,8 @@ func (e *Engine) grantPlacement(ctx context.Context, tx *reservation.Tx, plan *P
 			return Decision{}, err
 		}
 	}
-	r := cycle.Ask.Reserve(decision.Assignments, cycle.Now, cycle.Now.Add(req.lifetime()))
-	r.Workload.Term, r.Terms = plan.placement.Term, req.terms(view)
+	r := cycle.Ask.Reserve(decision.Assignments, cycle.Now, req.expiry(cycle.Now))
+	r.Workload.Term, r.Terms, r.StartsAt, r.Lend = plan.placement.Term, req.terms(view), req.StartsAt, req.Lend
 	r.Terms.Fingerprint = plan.fingerprint(r.Assignments)
 	if req.Object != nil {
 		req.Object.applyTo(r)
@@ -121,9 +125,13 @@ func (e *Engine) grantPlacement(ctx context.Context, tx *reservation.Tx, plan *P
 
 // terms returns what it takes to repeat the request.
 func (r Request) terms(view *reservation.View) *fleet.Terms {
-	terms := &fleet.Terms{Targets: r.Targets, Profile: r.Profile, TTLSeconds: int32(r.TTL / time.Second)}
+	terms := r.statedTerms()
 	if standing := standingTerms(view, r.Workload.ID); standing != nil {
 		terms.Preemptions = standing.Preemptions
 	}
 	return terms
+}
+
+func (r Request) statedTerms() *fleet.Terms {
+	return &fleet.Terms{Targets: r.Targets, Profile: r.Profile, TTLSeconds: int32(r.TTL / time.Second), StartsAt: r.StartsAt, Lend: r.Lend, Gather: r.Gather}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/waiting"
+	"github.com/berth/berth/policy"
 	"github.com/berth/berth/reservation"
 )
 
@@ -23,6 +24,8 @@ type slotRepair struct {
 	history  *slotHistory
 	// closed is worked out at the start of each try. A waiter has only one try at a time.
 	closed closedTargets
+	// recall is worked out likewise. It is nil unless berth may have let other work into stranded slots.
+	recall *policy.Recall
 }
 
 // slotEvictions counts how often in a row a reservation has evicted work that sat in its slots. A
@@ -58,7 +61,7 @@ func (r *slotRepair) entry() *reservation.Entry {
 // request asks for a total of slots, less those that are kept on closed targets.
 func (r *slotRepair) request(snapshot *fleet.Snapshot, slots int32) Request {
 	req := requestOf(snapshot, r.entry())
-	req.repairs = true
+	req.repairs, req.expiresAt, req.Eviction.Recall = true, &r.standing.ExpiresAt, r.recall
 	if req.Workload.Placement.Division() != fleet.Duplicated { // There the replicas are those of each target.
 		req.Workload.Replicas = slots - replicasOf(r.closed.kept)
 	}
@@ -78,6 +81,19 @@ func (r *slotRepair) gains(snapshot *fleet.Snapshot, plan *Plan, status SlotStat
 	return r.SlotStatus(snapshotWith(snapshot, next), next).Usable() > status.Usable()
 }
 
+func recallOfStranded(snapshot *fleet.Snapshot, r *fleet.Reservation, status SlotStatus) *policy.Recall {
+	var targets []string
+	for _, stranded := range status.Stranded {
+		if t := snapshot.Target(stranded.Target); t != nil && t.MayHaveOthersInSlotsOf(r) {
+			targets = append(targets, stranded.Target)
+		}
+	}
+	if len(targets) == 0 {
+		return nil
+	}
+	return recallOf(r, targets)
+}
+
 // try takes free room for as many slots as it can. Only if there is none does it look for victims: for all the slots, or else for one.
 func (r *slotRepair) try(ctx context.Context, attempt waiting.Attempt) (waiting.Result, error) {
 	snapshot, id := attempt.Snapshot, r.standing.Workload.ID
@@ -85,7 +101,7 @@ func (r *slotRepair) try(ctx context.Context, attempt waiting.Attempt) (waiting.
 		return waiting.Result{}, waiting.ErrStale
 	}
 	status, nomination := r.SlotStatus(snapshot, r.standing), snapshot.Nomination(id)
-	r.closed = r.closedTargetsOf(snapshot, r.standing, status)
+	r.closed, r.recall = r.closedTargetsOf(snapshot, r.standing, status), recallOfStranded(snapshot, r.standing, status)
 	blocked, totals := waiting.Result{State: waiting.Blocked}, []int32{status.Size}
 	if r.standing.Workload.Gang == "" {
 		totals = slices.Compact(append(totals, status.Usable()+1))

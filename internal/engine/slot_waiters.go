@@ -5,8 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/waiting"
 	"github.com/berth/berth/reservation"
@@ -88,6 +86,7 @@ func (e *Engine) nominatedSlotsWaiter(nomination *fleet.Reservation) *waiting.Wa
 		}
 		return checkReplaceable(view, req)
 	}
+	entry.Terms.Gather = false
 	w := e.Waiter(storedRequest(entry), nomination.CreatedAt)
 	w.Try = func(ctx context.Context, attempt waiting.Attempt) (waiting.Result, error) {
 		decision, err := e.tryRequest(ctx, attempt.Snapshot, requestOf(attempt.Snapshot, entry), stillNominated)
@@ -105,7 +104,8 @@ func (e *Engine) repairWaiter(key slotWaiterKey, history *slotHistory) *waiting.
 	// Any one slot is progress. Under another kind, the waiting loop's bound does not count the slots that it has as room for it.
 	req := storedRequest(repair.entry())
 	req.Workload.Replicas = 1
-	mayEvictInItsSlots := req.Workload.PreemptionPolicy == corev1.PreemptLowerPriority && key.usable < replicasOf(key.standing.Assignments)
+	// Stranded slots can come back without free room: by a recall or a preemption, or because whoever sat in them has left.
+	mayEvictInItsSlots := key.usable < replicasOf(key.standing.Assignments)
 	if key.nomination == nil && !mayEvictInItsSlots && req.Workload.Topology.Required == "" {
 		req.Workload.Kind = "Slot"
 	}

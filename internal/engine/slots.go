@@ -29,6 +29,9 @@ type Stranded struct {
 type SlotStatus struct {
 	// Size is how many slots it has when it is whole. The rest, beyond Claimed and Idle, are stranded or missing.
 	Size, Claimed, Idle int32
+	// Lent are those of the idle slots that borrowers use, and LentRoom is what they use.
+	Lent     int32
+	LentRoom fleet.Resources
 	// Room is all that it holds, and ClaimedRoom the part of it that claimants use.
 	Room, ClaimedRoom fleet.Resources
 	Stranded          []Stranded
@@ -59,10 +62,13 @@ func (e *Engine) SlotStatus(snapshot *fleet.Snapshot, r *fleet.Reservation) Slot
 			stranded.Slots, stranded.Cause = a.Replicas-use.Claimed, objections[a.Target]
 		} else if !a.Lost.IsZero() {
 			stranded.Cause = "preemption has taken " + a.Lost.String()
+		} else if use.Short > 0 && !r.StartsAt.IsZero() {
+			stranded.Cause = "their room is still used by " + cmp.Or(DescribeObstacles(obstaclesOn(t, r.SlotCost().Without(isPodCount), r)), "other work")
 		}
 		if stranded.Slots > 0 {
 			status.Stranded = append(status.Stranded, stranded)
 		}
+		status.Lent, status.LentRoom = status.Lent+min(use.Lent, a.Replicas-use.Claimed-stranded.Slots), status.LentRoom.Add(use.LentRoom)
 		status.Claimed += use.Claimed
 		status.Idle += a.Replicas - use.Claimed - stranded.Slots
 		status.Room, status.ClaimedRoom = status.Room.Add(room), status.ClaimedRoom.Add(room.Min(use.Claimants))
@@ -111,11 +117,13 @@ func (e *Engine) objectionsTo(snapshot *fleet.Snapshot, w *fleet.Workload, profi
 	return objections
 }
 
+func isPodCount(resource string) bool { return resource == fleet.Pods }
+
 func profileOf(r *fleet.Reservation) string { return cmp.Or(r.Terms, &fleet.Terms{}).Profile }
 
 // keepsItselfWhole reports whether a reservation is a granted advance reservation. A gang's slots are kept whole by its waiter.
 func keepsItselfWhole(r *fleet.Reservation) bool {
-	return r != nil && r.Advance && r.State != fleet.Nominated && r.Workload.Kind != fleet.KindGang
+	return r != nil && r.KeepsSlots() && r.State != fleet.Nominated && !r.IsFuture()
 }
 
 func withoutSlots(r *fleet.Reservation, slots []Stranded) *fleet.Reservation {

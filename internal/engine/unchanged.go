@@ -24,6 +24,9 @@ func (p *Plan) fingerprint(assignments []fleet.Assignment) string {
 // It leaves out how much room there is.
 func (p *Plan) digest(usable []string, assignments []fleet.Assignment) string {
 	text := fmt.Appendf(nil, "%s %q %d %t\x00", p.request.Workload.Fingerprint(), cmp.Or(p.request.Profile, DefaultProfile), p.request.lifetime(), p.request.Advance)
+	if p.request.Lend || !p.request.StartsAt.IsZero() {
+		text = fmt.Appendf(text, "%t %d\x00", p.request.Lend, p.request.StartsAt.Unix())
+	}
 	for _, name := range usable {
 		text = append(append(text, name...), 0)
 	}

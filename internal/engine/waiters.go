@@ -28,6 +28,14 @@ func (e *Engine) Waiter(req Request, since time.Time) *waiting.Waiter {
 		w.Targets = slices.Clone(req.Targets)
 		slices.Sort(w.Targets)
 	}
+	switch {
+	case req.books(e.now()):
+		// It is tried by the clock. With no replicas the bound does not rule it out, and with no targets no change wakes it.
+		w.Workload, w.Targets = new(*req.Workload), []string{}
+		w.Workload.Replicas = 0
+	case req.Gather:
+		e.Gathering(w, req)
+	}
 	return w
 }
 
@@ -104,6 +112,9 @@ func (e *Engine) tryRequest(ctx context.Context, snapshot *fleet.Snapshot, req R
 	plan, err := e.Plan(ctx, snapshot, req)
 	if err != nil {
 		return Decision{}, err
+	}
+	if !req.StartsAt.IsZero() && plan.proposal.RetryAt.IsZero() {
+		plan.proposal.RetryAt = e.now().Add(BookingRecheck) // Its waiter may be from before its start, and no change wakes such a one.
 	}
 	if !plan.places() && !plan.ChangesNomination() {
 		return plan.Decision(), nil

@@ -92,12 +92,14 @@ func (e *Engine) holdWrite(ctx context.Context, tx *reservation.Tx, w Write) err
 	}
 	// If the pod has a hold, an earlier write has taken the slot already.
 	if w.TakesSlotOf != nil && view.Reservation(w.Workload.ID) == nil {
+		slot := view.Reservation(*w.TakesSlotOf).On(w.After[0].Target)
+		onLoan := slot != nil && slot.OnLoan
 		covered, err := takeSlot(tx, w)
 		if err != nil {
 			return err
 		}
 		if covered {
-			kept = w.After
+			kept = []fleet.Assignment{{Target: w.After[0].Target, Replicas: w.After[0].Replicas, OnLoan: onLoan}}
 		}
 	}
 	added := slices.DeleteFunc(slices.Clone(w.After), func(wanted fleet.Assignment) bool {
@@ -167,7 +169,8 @@ func (e *Engine) holdUnchecked(tx *reservation.Tx, w *fleet.Workload, assignment
 	r := ask.Reserve(assignments, e.now(), expiry)
 	r.State, r.ExpiresAt, r.Write = fleet.Held, expiry, write
 	for _, a := range assignments {
-		r.On(a.Target).Base = a.Base
+		was := ask.Standing().On(a.Target)
+		r.On(a.Target).Base, r.On(a.Target).OnLoan = a.Base, a.OnLoan || was != nil && was.OnLoan
 	}
 	if standing := ask.Standing(); standing != nil && standing.Workload.ID != r.Workload.ID {
 		tx.Delete(standing)
@@ -184,7 +187,7 @@ func (e *Engine) WriteFailed(ctx context.Context, id fleet.ID, resourceVersion u
 		case !refused:
 			e.expireNow(tx, r)
 		case r.Write.Attempts <= 1:
-			e.end(ctx, tx, r, "write refused")
+			e.endWrite(ctx, tx, r, "write refused", false)
 			returnSlot(tx, r)
 		default:
 			open := r.Clone()
@@ -235,7 +238,7 @@ func (e *Engine) settleWrites(ctx context.Context, view *reservation.View) (time
 			tx.Delete(nomination)
 		}
 		if c.Workload == nil {
-			e.end(ctx, tx, c.Replaces, c.Cause)
+			e.endWrite(ctx, tx, c.Replaces, c.Cause, c.EndsNomination)
 			if !c.EndsNomination {
 				returnSlot(tx, c.Replaces)
 			}

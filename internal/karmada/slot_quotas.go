@@ -75,7 +75,7 @@ func (q *quotas) usedBy(namespace string, users quotaUsers) quota.Namespace {
 		// Karmada does not count pods, and its quotas have no scopes.
 		limits := q.byNamespace[namespace][name].limits.Without(func(resource string) bool { return resource == fleet.Pods })
 		counted.Quotas = append(counted.Quotas, quota.Quota{
-			Name: "FederatedResourceQuota " + name, Left: limits.Sub(used), Applies: func(string) bool { return true },
+			Name: "FederatedResourceQuota " + name, Hard: limits, Left: limits.Sub(used), Applies: func(string) bool { return true },
 		})
 	}
 	return counted

@@ -56,6 +56,12 @@ func resourceQuotaOf(q *corev1.ResourceQuota) resourceQuota {
 	return kept
 }
 
+// limits returns what the quota allows when nothing is used.
+func (q resourceQuota) limits() fleet.Resources {
+	unused := fleet.Quota{Hard: q.Hard}
+	return unused.Left(fleet.Resources{})
+}
+
 // covers reports whether the scopes take in a slot of a priority class. A slot counts as a pod that has requests and no deadline.
 func (q resourceQuota) covers(priorityClassName string) bool {
 	return !slices.ContainsFunc(q.scopes, func(scope corev1.ScopedResourceSelectorRequirement) bool {
@@ -187,7 +193,7 @@ func (s *Source) QuotasOf(name string) quota.Namespace {
 				seen = seen.Add(cost)
 			}
 		}
-		namespace.Quotas = append(namespace.Quotas, quota.Quota{Name: "ResourceQuota " + quotaName, Left: kept.Left(seen), Applies: kept.covers})
+		namespace.Quotas = append(namespace.Quotas, quota.Quota{Name: "ResourceQuota " + quotaName, Hard: kept.limits(), Left: kept.Left(seen), Applies: kept.covers})
 	}
 	for _, p := range usage.users {
 		r := p.running

@@ -23,6 +23,8 @@ type Namespace struct {
 type Quota struct {
 	// Name includes the kind, as in "ResourceQuota gpus".
 	Name string
+	// Hard is the limit.
+	Hard fleet.Resources
 	// Left is the limit less the usage, for the resources that have a limit.
 	Left fleet.Resources
 	// Applies reports whether a priority class is within the quota's scope.
@@ -110,11 +112,11 @@ func (n Namespace) claimed(q Quota, counts func(User) bool) map[string]fleet.Res
 }
 
 // unclaimed returns what each reservation adds to a quota's usage. Missing slots count, so that they can come back.
-// A gang's do not, since its pods exist.
+// A gang's do not, since its pods exist, and nor do a booking's.
 func (n Namespace) unclaimed(snapshot *fleet.Snapshot, q Quota, claimed map[string]fleet.Resources) map[string]fleet.Resources {
 	unclaimed := map[string]fleet.Resources{}
 	for r := range snapshot.Advances(n.Name) {
-		if w := &r.Workload; w.Kind != fleet.KindGang && q.Applies(w.PriorityClassName) {
+		if w := &r.Workload; w.Kind != fleet.KindGang && !r.IsFuture() && q.Applies(w.PriorityClassName) {
 			// A nomination has the totals that its reservation is to have.
 			unclaimed[w.Name] = unclaimed[w.Name].Max(costOf(w, r.SlotCount()).Sub(claimed[w.Name]))
 		}

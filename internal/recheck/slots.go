@@ -22,7 +22,7 @@ func (p Preemption) LeastSlotRoom(now *fleet.Snapshot) []fleet.Victim {
 	// A preemptor takes room out of the slots even if it claims them, or another claimant could get there first.
 	outsider := *p.Workload
 	outsider.Claim = ""
-	ask := withSlotsKept.Ask(&outsider, p.Advance)
+	ask := withSlotsKept.Ask(&outsider, p.Advance).Borrowing(p.Now, p.ExpiresAt)
 	for _, a := range p.Assignments {
 		offered := slices.DeleteFunc(slices.Clone(p.Victims), func(v fleet.Victim) bool { return !losesRoom(v) || v.Target != a.Target })
 		t := withSlotsKept.Target(a.Target)

@@ -3,6 +3,7 @@ package recheck
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -20,6 +21,8 @@ type Preemption struct {
 	Then     *fleet.Snapshot
 	Workload *fleet.Workload
 	Advance  bool
+	// Now and ExpiresAt decide which promised room the preemptor may use.
+	Now, ExpiresAt time.Time
 	// Required is that of [policy.Eviction].
 	Required map[string][]fleet.ID
 }
@@ -76,7 +79,7 @@ func (p Preemption) spare(now *fleet.Snapshot, candidates []fleet.Victim) []flee
 	}
 	s := sparing{Preemption: p, victims: slices.Clone(p.Victims), onTarget: map[string][]int{}, wanted: map[string]int32{}}
 	s.base = Future(now, p.Workload.ID, policy.Proposal{Assignments: p.Assignments})
-	s.ask = s.base.Ask(p.Workload, p.Advance)
+	s.ask = s.base.Ask(p.Workload, p.Advance).Borrowing(p.Now, p.ExpiresAt)
 	for _, a := range p.Assignments {
 		s.wanted[a.Target] = a.Replicas
 	}

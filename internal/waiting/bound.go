@@ -136,7 +136,7 @@ func (b *bound) couldFit(snapshot *fleet.Snapshot, d *demand, replicas int32) bo
 func (b *bound) roomOf(t *fleet.Target) *reclaimable {
 	known := b.targets[t.Name()]
 	if known == nil || known.target != t {
-		known = &reclaimable{target: t, free: t.Free().Add(t.Report().Headroom), optOutCeiling: b.optOutCeiling}
+		known = &reclaimable{target: t, free: t.Free().Add(t.Promised()).Add(t.Report().Headroom), optOutCeiling: b.optOutCeiling}
 		_, known.limitsPods = t.Allocatable().Lookup(fleet.Pods)
 		b.targets[t.Name()] = known
 	}

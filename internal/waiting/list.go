@@ -106,6 +106,16 @@ func (l *List) Ahead(place *Waiter) iter.Seq[*Waiter] {
 	}
 }
 
+// Gatherers returns, in order, the waiters that gather and have been found to have neither room nor victims.
+func (l *List) Gatherers() (gatherers []*Waiter) {
+	for _, s := range l.inOrder {
+		if s.Gathers != nil && s.lacksRoom {
+			gatherers = append(gatherers, s.Waiter)
+		}
+	}
+	return gatherers
+}
+
 // TryNow calls try for a Ready waiter, unless it is paused or the bound rules it out, and blocks
 // it if it does not fit. One that fits stays Ready, in case its grant is not stored.
 func (l *List) TryNow(w *Waiter, snapshot *fleet.Snapshot, try func() (fits bool)) {

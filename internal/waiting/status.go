@@ -42,6 +42,8 @@ type history struct {
 	// wakes counts the wakes since it last had no room, and refusals those that its scheduler answered by sending it back.
 	wakes, refusals int
 	unanswered      bool
+	// lacksRoom says that its last try left it Blocked.
+	lacksRoom bool
 	// failures counts the tries in a row that ended in an error, and logged says that one of them is in the log.
 	failures int
 	logged   bool
@@ -106,6 +108,7 @@ func (s *status) beginTry(cancel context.CancelFunc) {
 func (s *status) endTry(result Result, now time.Time) {
 	if result.State == Woken {
 		s.enter(Woken, now.Add(s.WakeTimeout))
+		s.lacksRoom = false
 		if s.wakes < maxWakesWithRoom {
 			s.setAside = result.Room
 		}
@@ -115,7 +118,7 @@ func (s *status) endTry(result Result, now time.Time) {
 	s.enter(result.State, result.RetryAt)
 	// It has no room now, so the wakes so far say nothing of the room that comes next, and the back-off
 	// starts over. Once it is nominated it must also be woken again, although it ignored the last wake.
-	s.history = history{unanswered: s.unanswered && result.State == Blocked}
+	s.history = history{unanswered: s.unanswered && result.State == Blocked, lacksRoom: result.State == Blocked}
 	if outdated {
 		s.reconsider(nil)
 	}

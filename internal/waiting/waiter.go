@@ -68,12 +68,27 @@ type Waiter struct {
 	// WakeTimeout is how long its scheduler has to act on a wake.
 	WakeTimeout time.Duration
 
+	// Gathers is what room is to be kept for as it comes free. It is nil for a waiter that only takes what is there.
+	Gathers []Part
+
 	// Allows reports whether its rules, such as selectors and tolerations, accept any of the targets.
 	Allows func(*fleet.Snapshot, []*fleet.Target) bool
 	// Paused reports whether it must not be tried yet, whatever room there is. It may be nil.
 	Paused func(*fleet.Snapshot) bool
 	// Try looks for room or victims, and stores what it finds.
 	Try func(context.Context, Attempt) (Result, error)
+}
+
+// Part is what a waiter asks for, or one size of a gang's pods.
+type Part struct {
+	Workload *fleet.Workload
+	Advance  bool
+	// Targets narrows the candidates. Nil means all.
+	Targets []string
+	Profile string
+	// Lasts is how long its slots would last, or zero. ExpiresAt takes its place where that does not depend on their start.
+	Lasts     time.Duration
+	ExpiresAt time.Time
 }
 
 // compare is the one order of all that waits: highest priority first, then oldest.

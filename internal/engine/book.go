@@ -1,0 +1,187 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/policy"
+	"github.com/berth/berth/reservation"
+)
+
+// BookingHorizon is how far ahead a booking may start.
+const BookingHorizon = 365 * 24 * time.Hour
+
+// BookingRecheck is how often a booking that does not fit is tried again. What comes and goes now says nothing about its time.
+const BookingRecheck = 2 * time.Second
+
+// books reports whether the request is for slots whose start has not come.
+func (r Request) books(now time.Time) bool { return r.Advance && r.StartsAt.After(now) }
+
+// checkWindow refuses a start that is too far ahead, and a window that is over.
+func checkWindow(req Request, now time.Time) error {
+	if req.StartsAt.IsZero() {
+		return nil
+	}
+	start, end := req.StartsAt.UTC().Format(time.RFC3339), req.expiry(now)
+	switch {
+	case req.StartsAt.After(now.Add(BookingHorizon)):
+		return &InvalidError{"startTime", start + " is more than 365 days ahead"}
+	case !end.IsZero() && !end.After(now):
+		return &InvalidError{"startTime", fmt.Sprintf("the window from %s has ended already, at %s", start, end.UTC().Format(time.RFC3339))}
+	}
+	return nil
+}
+
+// CheckWindow returns an [*InvalidError] if a request's start cannot be booked.
+func (e *Engine) CheckWindow(req Request) error { return checkWindow(req, e.now()) }
+
+// book places a booking. It fits if it does on the emptied fleet, beside the other reservations of its time.
+// Of that room it takes first what will be free by then, and then that of the targets where least is in the way.
+func (e *Engine) book(snapshot *fleet.Snapshot, req Request) (*Plan, error) {
+	window := fleet.Window{From: req.StartsAt, Until: req.expiry(req.StartsAt), Owner: req.Workload.ID}
+	onView := req
+	onView.at, onView.freeOnly = req.StartsAt, true
+	profile, cycle, err := e.begin(snapshot.Emptied(window), onView, "targets[%d]")
+	if err != nil {
+		return nil, err
+	}
+	plan := &Plan{request: req, profile: profile, basis: snapshot, cycle: cycle, books: true}
+	plan.request.checkpoint = nil
+	plan.placement, err = profile.Place(cycle)
+	if exceeded := e.CheckRequestQuotas(snapshot, req); exceeded != nil && err == nil {
+		plan.placement.Assignments = nil
+		plan.refuseOverQuota(exceeded)
+		return plan, nil
+	}
+	if err != nil || !plan.places() {
+		plan.proposal = policy.Proposal{Refusal: "a booking has to fit beside the reservations that overlap it in time", Optimal: true, RetryAt: e.now().Add(BookingRecheck)}
+		return plan, err
+	}
+	if plan.repeatsItsBooking() {
+		plan.placement.Assignments, plan.unchanged = snapshot.Reservation(req.Workload.ID).Assignments, true
+		return plan, nil
+	}
+	type outlook struct {
+		room    int32
+		missing fleet.Resources
+	}
+	outlooks := map[*policy.Candidate]outlook{}
+	for _, c := range cycle.Feasible() {
+		t := foreseenFor(snapshot.Target(c.Target.Name()), req.Workload, window)
+		outlooks[c] = outlook{cycle.Ask.Room(t).Total(), cycle.Ask.Missing(t, min(req.Workload.Replicas, c.Room.Total()))}
+	}
+	plan.placement = placeOnLeast(cycle, func(c *policy.Candidate) int32 { return outlooks[c].room }, func(a, b *policy.Candidate) int {
+		return cycle.Ask.CompareMissing(outlooks[a].missing, outlooks[b].missing)
+	})
+	return plan, cycle.Checkpoint()
+}
+
+// foreseenFor returns a target as a booking expects to find it: without what will have ended, or can be recalled.
+func foreseenFor(t *fleet.Target, booking *fleet.Workload, window fleet.Window) *fleet.Target {
+	return t.Foreseen(window, func(n *fleet.Tenant) bool { return makesWayFor(n, booking) })
+}
+
+func makesWayFor(n *fleet.Tenant, booking *fleet.Workload) bool {
+	return n.Terminating || n.Borrows && n.Priority <= booking.Priority
+}
+
+// repeatsItsBooking reports whether a REST request asks for just what is booked.
+func (p *Plan) repeatsItsBooking() bool {
+	req, standing := p.request, p.basis.Reservation(p.request.Workload.ID)
+	return req.Object == nil && !req.repairs && standing != nil && standing.State == fleet.Booked && standing.Missing == 0 &&
+		standing.Workload.Fingerprint() == req.Workload.Fingerprint() && sameTerms(standing.Terms, req.statedTerms())
+}
+
+// booking returns the record of a plan that books.
+func (p *Plan) booking(now time.Time) *fleet.Reservation {
+	req := p.request
+	r := p.cycle.Ask.Reserve(p.placement.Assignments, now, req.expiry(now))
+	r.State, r.StartsAt, r.Lend, r.Terms, r.Workload.Term = fleet.Booked, req.StartsAt, req.Lend, req.statedTerms(), p.placement.Term
+	if standing := p.basis.Reservation(req.Workload.ID); standing != nil {
+		r.CreatedAt, r.NamespaceObject = standing.CreatedAt, standing.NamespaceObject
+	}
+	if req.Object != nil {
+		r.Object = &req.Object.ObjectVersion
+	}
+	return r
+}
+
+func (e *Engine) grantBooking(ctx context.Context, tx *reservation.Tx, plan *Plan) (decision Decision, err error) {
+	decision = plan.decision(Scheduled, plan.placement.Assignments)
+	tx.Dequeue(plan.request.Workload.ID)
+	if plan.unchanged {
+		decision.Outcome, decision.Reservation = Unchanged, tx.Records().Reservation(plan.request.Workload.ID)
+		return decision, nil
+	}
+	r := plan.booking(e.now())
+	e.tell(tx, r, Notice{Reason: "Booked", Message: fmt.Sprintf("Will hold %s, from %s", describeSlots(r.Assignments), r.StartsAt.UTC().Format(time.RFC3339))})
+	decision.Reservation, err = e.grant(ctx, tx, plan.profile, plan.cycle, r)
+	return decision, err
+}
+
+// BookingStatus is what a booking can expect at its start.
+type BookingStatus struct {
+	// Size is how many slots it has when it is whole. Booked are those whose targets can still take them,
+	// and Clear those of them for which nothing is in the way.
+	Size, Booked, Clear int32
+	Stranded            []Stranded
+	// InTheWay are the workloads that have not said that they end in time, and cannot be recalled.
+	InTheWay []Obstacle
+}
+
+// Obstacle is a workload in the way of slots.
+type Obstacle struct {
+	fleet.ID
+	Target string
+}
+
+// BookingStatus looks at a booking that has not started.
+func (e *Engine) BookingStatus(snapshot *fleet.Snapshot, r *fleet.Reservation) BookingStatus {
+	status, window := BookingStatus{Size: r.SlotCount()}, fleet.WindowOf(r)
+	targets, _ := snapshot.Select(targetsOf(r.Assignments))
+	stranger := r.Workload
+	stranger.Kind, stranger.Groups = "Slot", fleet.Groups{}
+	objections, ask := e.objectionsTo(snapshot, &stranger, profileOf(r), targets), fleet.NewSnapshot().Ask(&r.Workload, true)
+	for _, a := range r.Assignments {
+		alone := *r
+		alone.Assignments = []fleet.Assignment{a}
+		cause := objections[a.Target]
+		if misfit, refused := Rejection(asRefusal(snapshot.Check(&alone))); refused {
+			cause = cmp.Or(cause, misfit.Reason)
+		}
+		if cause != "" {
+			status.Stranded = append(status.Stranded, Stranded{a.Target, a.Replicas, cause})
+			continue
+		}
+		t := foreseenFor(snapshot.Target(a.Target), &r.Workload, window)
+		status.Booked += a.Replicas
+		status.Clear += min(a.Replicas, ask.Room(t).Total())
+		status.InTheWay = append(status.InTheWay, obstaclesOn(t, ask.Missing(t, a.Replicas), r)...)
+	}
+	return status
+}
+
+// obstaclesOn returns the workloads on a target that have some of what a reservation is missing there.
+func obstaclesOn(t *fleet.Target, missing fleet.Resources, r *fleet.Reservation) (obstacles []Obstacle) {
+	for _, n := range t.Tenants() {
+		isOwn := n.Matches(r.Workload.ID) || n.Namespace == r.Workload.Namespace && n.Claim == r.Workload.Name
+		isReserved := n.InSlots || n.Pinned || n.Reservation != nil && n.Reservation.KeepsSlots()
+		if !isOwn && !isReserved && !missing.Sub(n.Room()).Equal(missing) {
+			obstacles = append(obstacles, Obstacle{n.ID, t.Name()})
+		}
+	}
+	return obstacles
+}
+
+// DescribeObstacles gives a text such as "Pod a/b on n1, Pod a/c on n2".
+func DescribeObstacles(obstacles []Obstacle) string {
+	parts := make([]string, len(obstacles))
+	for i, o := range obstacles {
+		parts[i] = o.ID.String() + " on " + o.Target
+	}
+	return abridge(slices.Compact(parts), ", ")
+}
