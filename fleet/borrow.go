@@ -26,7 +26,7 @@ func borrowingOf(r *Reservation, begins time.Time, onLoan bool) borrowing {
 		return b
 	}
 	b.outranksBookings = w.preempts()
-	b.recallable = onLoan && !w.NeverEvict && !w.Static && len(w.Budgets) == 0 && w.Namespace != ClusterScope
+	b.recallable = onLoan && !w.NeverBorrows && !w.NeverEvict && !w.Static && len(w.Budgets) == 0 && w.Namespace != ClusterScope
 	b.hasMinRuntime = w.MinRuntimeSeconds > 0
 	b.recalledBy = begins.Add(seconds(w.MinRuntimeSeconds) + seconds(w.GraceSeconds) + RecallMargin)
 	return b

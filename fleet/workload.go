@@ -84,6 +84,8 @@ type Workload struct {
 	// Assigned is where the caller says that the workload is now. Only Target,
 	// Replicas and, where the requests were different, Base are read.
 	Assigned []Assignment `json:"-"`
+	// NeverBorrows is for a workload that will be protected once it runs, as a pod is that a disruption budget selects.
+	NeverBorrows bool `json:"-"`
 	// ImpliedResources are those among the requests that the workload did not ask for. They are
 	// other names of what it did ask for, as a device can have.
 	ImpliedResources []string `json:"-"`

@@ -55,7 +55,7 @@ func (c *Controller) cleanUpAfter(ctx context.Context, r *fleet.Reservation, now
 		return goneAt, nil
 	case o.hasExpired(now):
 		return due, c.Engine.EndSlots(ctx, id, "expired")
-	case isGranted && o.fault == nil && !r.ExpiresAt.Equal(o.expiresAt):
+	case isGranted && o.fault == nil && r.StartsAt.Equal(o.startsAt) && !r.ExpiresAt.Equal(o.expiresAt):
 		// A new duration counts even if the rest of the edit does not fit.
 		return due, c.Engine.SetExpiry(ctx, r, o.expiresAt)
 	}

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -22,8 +23,10 @@ type object struct {
 	// id is that of its reservation in the ledger.
 	id      fleet.ID
 	version fleet.ObjectVersion
-	// createdAt is also when its duration starts, so expiresAt follows from the object alone. That is zero if it has no duration.
-	createdAt, expiresAt time.Time
+	// Its duration counts from startsAt or, if that is zero, from createdAt. So expiresAt follows from the object alone.
+	// That is zero if it has no duration.
+	createdAt, startsAt, expiresAt time.Time
+	lend                           bool
 	// deleting is set while somebody else's finalizer keeps it.
 	deleting bool
 	// workload has no priority yet. It is nil if the spec is invalid, and fault then says why.
@@ -58,8 +61,12 @@ func (o *object) readSpec(u *unstructured.Unstructured) error {
 	if err != nil {
 		return err
 	}
+	o.lend = r.Spec.Lend
+	if r.Spec.StartTime != nil {
+		o.startsAt = r.Spec.StartTime.UTC()
+	}
 	if r.Spec.Duration != nil {
-		o.expiresAt = o.createdAt.Add(r.Spec.Duration.Duration)
+		o.expiresAt = cmp.Or(o.startsAt, o.createdAt).Add(r.Spec.Duration.Duration)
 	}
 	o.workload, err = r.Workload()
 	if err == nil && r.Spec.Selector != nil {
@@ -100,7 +107,13 @@ func (c *Controller) requestOf(view *reservation.View, o *object) (engine.Reques
 	}
 	w := *o.workload
 	w.PriorityClassName, w.Priority, w.PreemptionPolicy = class.name, class.value, class.policy
-	req := engine.Request{Workload: c.Engine.Counted(&w), Advance: true, Object: o.asRequest()}
+	req := engine.Request{Workload: c.Engine.Counted(&w), Advance: true, Object: o.asRequest(), StartsAt: o.startsAt, Lend: o.lend, Gather: true}
+	if err := c.Engine.CheckWindow(req); err != nil {
+		return req, &obstacle{"Invalid", "spec." + err.Error()}
+	}
+	if earlier := view.Advance(o.id.Namespace, o.id.Name); earlier != nil && earlier.Object != nil && earlier.Object.UID != o.id.UID {
+		return req, &obstacle{reasonBeingGranted, "The slots of an earlier Reservation of this name are being released"}
+	}
 	if err := engine.CheckName(view, req); err != nil {
 		return req, &obstacle{"NameTaken", err.Error()}
 	}

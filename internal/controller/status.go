@@ -21,6 +21,7 @@ import (
 // The reasons of the Ready condition, besides the obstacles of [Controller.requestOf].
 const (
 	reasonGranted           = "Granted"
+	reasonBooked            = "Booked"
 	reasonExpired           = "Expired"
 	reasonSlotsMissing      = "SlotsMissing"
 	reasonQuotaExceeded     = "QuotaExceeded"
@@ -37,12 +38,25 @@ func (c *Controller) statusOf(ctx context.Context, view *reservation.View, o *ob
 		status.ExpiresAt = new(metav1.NewTime(o.expiresAt).Rfc3339Copy())
 	}
 	var slots engine.SlotStatus
+	var booking engine.BookingStatus
+	start := engine.EstimatedStart(view.Snapshot, o.id)
 	if r := o.standing(view); r != nil && !o.hasExpired(now) {
-		slots = c.Engine.SlotStatus(view.Snapshot, r)
-		status.Phase, status.Slots, status.Claimed, status.Idle = v1alpha1.PhaseActive, slots.Usable(), slots.Claimed, slots.Idle
+		if r.IsFuture() {
+			status.Phase, booking = v1alpha1.PhaseBooked, c.Engine.BookingStatus(view.Snapshot, r)
+		} else {
+			slots = c.Engine.SlotStatus(view.Snapshot, r)
+			status.Phase, status.Slots, status.Claimed, status.Idle, status.Lent = v1alpha1.PhaseActive, slots.Usable(), slots.Claimed, slots.Idle, slots.Lent
+		}
+		if r.IsFuture() && booking.Clear == booking.Size {
+			start = r.StartsAt
+		}
 		for _, a := range r.Assignments {
 			status.Assignments = append(status.Assignments, v1alpha1.Assignment{Target: a.Target, Replicas: a.Replicas})
 		}
+	}
+
+	if !start.IsZero() {
+		status.EstimatedStart = new(metav1.NewTime(start).Rfc3339Copy())
 	}
 
 	ready := metav1.Condition{
@@ -51,15 +65,20 @@ func (c *Controller) statusOf(ctx context.Context, view *reservation.View, o *ob
 	switch {
 	case o.hasExpired(now):
 		status.Phase, ready.Reason, ready.Message = v1alpha1.PhaseExpired, reasonExpired, "Its duration ended at "+o.expiresAt.Format(time.RFC3339)
+		if o.expiresAt.Before(o.createdAt) {
+			ready.Message = fmt.Sprintf("Its window from %s had ended already when it was created", o.startsAt.Format(time.RFC3339))
+		}
 	case !o.isGranted(view):
 		why, err := c.whyItWaits(ctx, view, o)
 		if err != nil {
 			return status, err
 		}
 		ready.Reason, ready.Message = why.reason, why.message
-		if slots.Size > 0 {
-			ready.Message += fmt.Sprintf(". Meanwhile it keeps the %d slots of its earlier spec", slots.Size)
+		if slots.Size+booking.Size > 0 {
+			ready.Message += ". Meanwhile it keeps the slots of its earlier spec"
 		}
+	case status.Phase == v1alpha1.PhaseBooked:
+		ready.Reason, ready.Message = reasonBooked, "It starts at "+o.startsAt.Format(time.RFC3339)+". "+engine.DescribeBooking(booking)
 	case slots.Usable() < slots.Size:
 		ready.Reason, ready.Message = reasonSlotsMissing, describeShortage(view, o, slots)
 	default:
@@ -94,7 +113,7 @@ func (c *Controller) whyItWaits(ctx context.Context, view *reservation.View, o *
 	if blocked != nil {
 		return *blocked, nil
 	}
-	if exceeded := c.Engine.CheckQuotas(view.Snapshot, req.Workload, true, req.Workload.Replicas); exceeded != nil {
+	if exceeded := c.Engine.CheckRequestQuotas(view.Snapshot, req); exceeded != nil {
 		return obstacle{reasonQuotaExceeded, "It is over a quota: " + exceeded.Error()}, nil
 	}
 	if nomination := view.Nomination(o.id); nomination != nil && !nomination.Repairs {
@@ -109,7 +128,14 @@ func (c *Controller) whyItWaits(ctx context.Context, view *reservation.View, o *
 	case decision.Outcome == engine.Fits:
 		return obstacle{reasonBeingGranted, "There is room for it, and it has not been granted yet"}, nil
 	}
-	return obstacle{reasonWaitingForRoom, "It waits for room: " + decision.Reason + describeRejections(decision)}, nil
+	message := "It waits for room: " + decision.Reason + describeRejections(decision)
+	if o.startsAt.After(c.Engine.Now()) {
+		message += ". Only the reservations that overlap it in time count against a booking"
+	}
+	if engine.GatheringFor(view.Snapshot, o.id) != nil {
+		message += ". Room is kept for it as it comes free"
+	}
+	return obstacle{reasonWaitingForRoom, message}, nil
 }
 
 // describeRejections sums up the objections to the targets, as kube-scheduler does: " (3 × insufficient cpu)".

@@ -79,6 +79,8 @@ func lookAgainAt(o *object, status v1alpha1.ReservationStatus, now time.Time) ti
 		return time.Time{}
 	case reasonGranted:
 		return o.expiresAt
+	case reasonBooked: // What is in the way matters more as the start comes nearer.
+		return now.Add(min(max(o.startsAt.Sub(now)/10, explainEvery), time.Minute))
 	}
 	return waiting.Earliest(o.expiresAt, now.Add(explainEvery))
 }
@@ -126,12 +128,16 @@ func (s *statusWriter) write(ctx context.Context, u statusUpdate) error {
 
 // tellWhyItWaits records an Event when an object begins to wait for a new reason. The engine tells of all that happens to its slots.
 func (s *statusWriter) tellWhyItWaits(u statusUpdate) {
-	was, is := readyOf(u.status), readyOf(u.next)
+	was, is, about := readyOf(u.status), readyOf(u.next), u.id
+	about.Kind = v1alpha1.Kind
+	if start := u.next.EstimatedStart; start != nil && is.Reason == reasonWaitingForRoom {
+		// An estimate moves by seconds as pods start, and each new text is a new Event.
+		by := start.Add(time.Minute - time.Nanosecond).Truncate(time.Minute)
+		s.record(about, engine.Notice{Reason: "StartEstimated", Message: "It is expected to start by " + by.UTC().Format(time.RFC3339), Lasts: true})
+	}
 	switch is.Reason {
-	case was.Reason, reasonGranted, reasonExpired, reasonSlotsMissing, reasonWaitingForVictims, reasonBeingGranted:
+	case was.Reason, reasonBooked, reasonGranted, reasonExpired, reasonSlotsMissing, reasonWaitingForVictims, reasonBeingGranted:
 		return
 	}
-	about := u.id
-	about.Kind = v1alpha1.Kind
 	s.record(about, engine.Notice{Reason: is.Reason, Message: is.Message, Warning: true, Lasts: true})
 }

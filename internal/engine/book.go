@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/berth/berth/fleet"
@@ -175,6 +176,22 @@ func obstaclesOn(t *fleet.Target, missing fleet.Resources, r *fleet.Reservation)
 		}
 	}
 	return obstacles
+}
+
+// DescribeBooking says what is in the way of a booking.
+func DescribeBooking(status BookingStatus) string {
+	var parts []string
+	if missing := status.Size - status.Booked; missing > 0 {
+		parts = append(parts, fmt.Sprintf("There is no room for %d of its %d slots", missing, status.Size))
+	}
+	if len(status.Stranded) > 0 {
+		parts = append(parts, DescribeStranded(status.Stranded))
+	}
+	if blocked := status.Booked - status.Clear; blocked > 0 {
+		parts = append(parts, fmt.Sprintf("In the way of %s, with no declared end before then: %s",
+			countSlots(blocked), cmp.Or(DescribeObstacles(status.InTheWay), "usage that no report names")))
+	}
+	return cmp.Or(strings.Join(parts, ". "), "Nothing is in the way")
 }
 
 // DescribeObstacles gives a text such as "Pod a/b on n1, Pod a/c on n2".

@@ -191,7 +191,7 @@ func (u *bookingUpkeep) move(ctx context.Context, snapshot *fleet.Snapshot, r *f
 	})
 }
 
-// recall nominates a booking for the victims that have to leave before its start. The nomination holds no room, since the booking has it.
+// recall nominates a booking for the victims that have to leave before its start. The nomination has no replicas, since the booking has the room.
 func (u *bookingUpkeep) recall(ctx context.Context, snapshot *fleet.Snapshot, r *fleet.Reservation) error {
 	var victims []fleet.Victim
 	future := snapshot.AtStartOf(r)
@@ -213,6 +213,9 @@ func (u *bookingUpkeep) recall(ctx context.Context, snapshot *fleet.Snapshot, r 
 		nomination := &fleet.Reservation{
 			Workload: r.Workload, State: fleet.Nominated, Advance: true, Repairs: true, Object: r.Object,
 			CreatedAt: now, ExpiresAt: r.StartsAt.Add(DefaultTTL),
+		}
+		for _, a := range r.Assignments {
+			nomination.Assignments = append(nomination.Assignments, fleet.Assignment{Target: a.Target})
 		}
 		if earlier := view.Nomination(r.Workload.ID); earlier != nil {
 			nomination.Victims = slices.Clone(earlier.Victims)

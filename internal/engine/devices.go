@@ -24,7 +24,8 @@ func (e *Engine) searchVictims(unplaced *Plan, req Request) (*Plan, error) {
 	cycle := unplaced.cycle
 	counter, countsDevices := e.counter.(DeviceCounter)
 	// Required victims come from the scheduler itself, which then knows best which nodes would do.
-	if !countsDevices || req.Eviction.Required != nil || len(cycle.Workload.Components) != 1 {
+	// A recall does not depend on the scheduler, and is the only way in which a claimant gets its devices back.
+	if !countsDevices || req.Eviction.Required != nil || cycle.Eviction.Recall != nil || len(cycle.Workload.Components) != 1 {
 		return e.searchAllCandidates(unplaced, req)
 	}
 	offered := make([]string, 0, len(cycle.Candidates))

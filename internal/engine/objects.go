@@ -48,7 +48,61 @@ func setExpiry(r *fleet.Reservation, at time.Time) {
 
 // Ensure grants or nominates the request of an object that waits. If it does not fit, the object keeps what it has.
 func (e *Engine) Ensure(ctx context.Context, snapshot *fleet.Snapshot, req Request) (Decision, error) {
+	if standing := snapshot.Reservation(req.Workload.ID); asksForNoMore(req, standing) {
+		shrunk, err := e.shrink(ctx, standing, req)
+		if shrunk || err != nil {
+			return Decision{Outcome: Scheduled}, err
+		}
+	}
 	return e.tryRequest(ctx, snapshot, req, checkLatestSpec)
+}
+
+// asksForNoMore reports whether an edit leaves each slot as it is, and asks for no more of them.
+func asksForNoMore(req Request, standing *fleet.Reservation) bool {
+	if !keepsItselfWhole(standing) || standing.Object == nil || !standing.StartsAt.Equal(req.StartsAt) {
+		return false
+	}
+	w := *req.Workload
+	w.Replicas = standing.Workload.Replicas
+	// Where the targets depend on each other, only a placement can say which slots may go.
+	isDivisible := w.Placement.ReplicaScheduling == nil && len(w.Placement.SpreadConstraints) == 0
+	return w.Fingerprint() == standing.Workload.Fingerprint() &&
+		(req.Workload.Replicas == w.Replicas || isDivisible && req.Workload.Replicas < w.Replicas)
+}
+
+// shrink answers such an edit without a placement, so that it does not wait for the slots that are missing. Those
+// go first, then the stranded and the idle ones. It reports false if the new expiry runs into a booking.
+func (e *Engine) shrink(ctx context.Context, standing *fleet.Reservation, req Request) (shrunk bool, err error) {
+	err = e.update(ctx, func(tx *reservation.Tx) error {
+		view := tx.View()
+		if view.Reservation(req.Workload.ID) != standing {
+			return waiting.ErrStale
+		}
+		if err := checkLatestSpec(view, req); err != nil {
+			return err
+		}
+		fewer, donors := standing.Workload.Replicas-req.Workload.Replicas, e.unclaimedSlots(view.Snapshot, standing)
+		for _, a := range withoutSlots(standing, donors).Assignments {
+			donors = append(donors, Stranded{Target: a.Target, Slots: a.Replicas})
+		}
+		r, _ := giveUp(standing.Clone(), donors, fewer-standing.Missing)
+		r.Missing -= fewer
+		r.Workload.Replicas, r.Lend, r.Terms = req.Workload.Replicas, req.Lend, req.terms(view)
+		req.Object.applyTo(r)
+		shrunk = view.Check(r) == nil
+		if !shrunk {
+			return nil
+		}
+		if nomination := view.Nomination(req.Workload.ID); nomination != nil && (fewer > 0 || !nomination.Repairs) {
+			e.end(ctx, tx, nomination, "the Reservation was edited")
+		}
+		if len(surplus(standing, r)) > 0 {
+			e.tell(tx, r, releaseNotice(standing, r, ""))
+		}
+		tx.Put(r)
+		return nil
+	})
+	return shrunk, err
 }
 
 // checkLatestSpec keeps a replica whose watch lags, as a new leader's can, from undoing an edit that another has granted.

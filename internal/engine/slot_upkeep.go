@@ -44,7 +44,7 @@ func (e *Engine) keepUp(ctx context.Context, snapshot *fleet.Snapshot, r *fleet.
 		}
 	}
 	if stranded := e.SlotStatus(snapshot, r).Stranded; len(stranded) > 0 {
-		e.tellNow(r, Notice{Reason: "SlotsStranded", Message: DescribeStranded(stranded) + ". They move as soon as there is room", Warning: true, Lasts: true})
+		e.tellNow(r, Notice{Reason: "SlotsStranded", Message: DescribeStranded(stranded) + ". Each moves as soon as there is room", Warning: true, Lasts: true})
 	}
 	return nil
 }

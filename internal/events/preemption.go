@@ -2,6 +2,7 @@ package events
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,7 +32,7 @@ func OfPodPreemption(r *fleet.Reservation, now time.Time) (all []*corev1.Event) 
 	if w.Kind != kindPod {
 		return all
 	}
-	return append(all, New("v1", w.ID, now, occasionOf(r), "Preempting", fmt.Sprintf("Nominated to node %s, %s", node, how("pods", names))))
+	return append(all, New("v1", w.ID, now, occasionOf(r), "Preempting", fmt.Sprintf("Nominated to node %s, %s", node, how(r, "pods", names))))
 }
 
 // OfBindingPreemption tells the victims of a nomination, and the nominee if it is a binding, what is happening.
@@ -50,7 +51,7 @@ func OfBindingPreemption(r *fleet.Reservation, now time.Time) (all []*corev1.Eve
 	for _, a := range r.Assignments {
 		clusters = append(clusters, a.Target)
 	}
-	message := fmt.Sprintf("Nominated to %s, %s", Abridge(clusters), how("replicas", names))
+	message := fmt.Sprintf("Nominated to %s, %s", Abridge(clusters), how(r, "replicas", names))
 	return append(all, New(BindingAPI, r.Workload.ID, now, occasionOf(r), "Preempting", message))
 }
 
@@ -60,12 +61,22 @@ func occasionOf(r *fleet.Reservation) string {
 }
 
 func preemptorOf(r *fleet.Reservation, v fleet.Victim) string {
-	return fmt.Sprintf("%s (priority %d, over %d)", r.Workload.ID, r.Workload.Priority, v.Priority)
+	name := r.Workload.ID.String()
+	if r.KeepsSlots() {
+		name = "reservation " + r.Workload.Namespace + "/" + r.Workload.Name
+	}
+	if v.Recalled {
+		return name + " (which takes back borrowed room)"
+	}
+	return fmt.Sprintf("%s (priority %d, over %d)", name, r.Workload.Priority, v.Priority)
 }
 
-func how(units string, victims []string) string {
+func how(r *fleet.Reservation, units string, victims []string) string {
 	if len(victims) == 0 {
 		return "where " + units + " that were leaving, or reservations of lower priority, make room"
+	}
+	if slices.ContainsFunc(r.Victims, func(v fleet.Victim) bool { return v.Recalled }) {
+		return "by evicting " + units + " that have borrowed its room: " + Abridge(victims)
 	}
 	return "by evicting " + units + " of lower priority: " + Abridge(victims)
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/engine"
 	"github.com/berth/berth/internal/events"
 	"github.com/berth/berth/policy"
 )
@@ -80,8 +81,14 @@ func HoldersOn(node *fleet.Target, w *fleet.Workload, missing fleet.Resources) (
 	for r := range node.Reservations() {
 		isOwn := r.Workload.Matches(w.ID) || r.Advance && r.Workload.Name == w.Claim && r.Workload.Namespace == w.Namespace
 		holdsMissing := slices.ContainsFunc(r.Workload.Shares(1), func(pods fleet.Share) bool { return !missing.Sub(pods.Cost).Equal(missing) })
-		if r.Write == nil && !isOwn && holdsMissing {
+		if r.Write == nil && !r.Landed() && !isOwn && holdsMissing {
 			holders = append(holders, describeHolder(r))
+		}
+	}
+	// Of many bookings, the first that has some of what is missing is the one to name.
+	for _, r := range node.Calendar() {
+		if !missing.Sub(r.SlotCost()).Equal(missing) {
+			return append(holders, engine.DescribeFuture(r))
 		}
 	}
 	return holders
@@ -92,6 +99,8 @@ func describeHolder(r *fleet.Reservation) string {
 	switch {
 	case r.State == fleet.Nominated:
 		return fmt.Sprintf("the nomination of %s (priority %d)", r.Workload.ID, r.Workload.Priority)
+	case r.Lend:
+		return fmt.Sprintf("reservation %s (which lends only to work of priority %d or less that can be evicted at any time)", name, r.Workload.Priority)
 	case r.ExpiresAt.IsZero():
 		return fmt.Sprintf("reservation %s (until it is released)", name)
 	}
@@ -115,5 +124,5 @@ func hasReservations(node *fleet.Target) bool {
 	for range node.Reservations() {
 		return true
 	}
-	return false
+	return node.HasPromises()
 }

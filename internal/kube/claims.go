@@ -8,9 +8,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/engine"
 )
 
-const reasonReservationNotFound = "ReservationNotFound"
+const (
+	reasonReservationNotFound   = "ReservationNotFound"
+	reasonReservationNotStarted = "ReservationNotStarted"
+)
 
 // ClaimSelector makes the workloads that it selects claimants of a reservation.
 type ClaimSelector struct {
@@ -113,9 +117,15 @@ func schedulerRefusesSlot(snapshot *fleet.Snapshot, w *fleet.Workload, nominated
 
 // warnOfUnknownClaim tells a pod that it claims a reservation for which there are no slots.
 func (s *Source) warnOfUnknownClaim(snapshot *fleet.Snapshot, w *fleet.Workload) {
-	if w.Claim != "" && snapshot.Advance(w.Namespace, w.Claim) == nil {
+	if w.Claim == "" {
+		return
+	}
+	switch claimed := snapshot.Advance(w.Namespace, w.Claim); {
+	case claimed == nil:
 		s.warn(w.ID, reasonReservationNotFound, fmt.Sprintf(
 			"The pod claims reservation %s/%s, which does not exist, has ended or is still Pending. It is placed like any other pod", w.Namespace, w.Claim))
+	case claimed.IsFuture():
+		s.warn(w.ID, reasonReservationNotStarted, "The pod claims "+engine.DescribeFuture(claimed)+". Until then it is placed like any other pod")
 	}
 }
 

@@ -43,6 +43,8 @@ type cluster struct {
 	// quotas is nil for a member cluster.
 	quotas         *clusterQuotas
 	claimSelectors ClaimSelectors
+	// deadlines are the activeDeadlineSeconds of the Jobs that have them.
+	deadlines map[Owner]int32
 	// protections are by node. markedNodes are those on which berth has set annotations.
 	protections map[string]nodeProtection
 	markedNodes sets.Set[string]
@@ -57,6 +59,7 @@ func newCluster(client kubernetes.Interface, log *zap.Logger, changed publisher)
 		budgets: map[string]map[string]budget{},
 		gangs:   newClusterGangs(),
 
+		deadlines:   map[Owner]int32{},
 		protections: map[string]nodeProtection{},
 		markedNodes: sets.New[string](),
 	}
@@ -141,7 +144,7 @@ func (c *cluster) applyPods(change feed.Change[*pod]) {
 		if len(c.claimSelectors) > 0 {
 			p = p.claiming(c.claimSelectors)
 		}
-		p.running.Budgets = c.covering(p)
+		p.running.Budgets, p.running.MaxRuntimeSeconds = c.covering(p), ShorterRuntime(p.ownRuntime, c.deadlines[p.owner.Value()])
 		if p.member != nil {
 			p.running.Gang = c.gangs.victimGangOf(p.member)
 		}

@@ -142,7 +142,7 @@ func (s *Source) withDevices(w *fleet.Workload, claims *devices.PodClaims) *flee
 	if rest := devices.WithoutClassNames(requestsOf(w), claims); !rest.Equal(requestsOf(w)) && !s.anyDeviceIsReserved() {
 		w = withRequests(w, rest)
 	}
-	return s.cluster.withClaims(w, claims)
+	return s.withTerms(s.cluster.withClaims(w, claims))
 }
 
 func (s *Source) anyDeviceIsReserved() bool {
@@ -157,7 +157,7 @@ func (s *Source) anyDeviceIsReserved() bool {
 
 // keepsDevices reports whether a reservation holds devices that the scheduler takes to be free. Those of a bind are allocated already.
 func keepsDevices(r *fleet.Reservation, names *devices.Names) bool {
-	return r.Write == nil && slices.ContainsFunc(r.Workload.Components, func(c fleet.Component) bool { return names.HasClass(c.Requests) })
+	return r.Write == nil && !r.Landed() && slices.ContainsFunc(r.Workload.Components, func(c fleet.Component) bool { return names.HasClass(c.Requests) })
 }
 
 func (c *cluster) hasClaims(claims *devices.PodClaims) bool {
@@ -231,11 +231,13 @@ func (s *Source) recounted(known *pendingPod, p *pod) *pendingPod {
 	if p.version < known.workload.Version {
 		return known
 	}
-	requests := requestsOf(s.engine.Counted(s.withDevices(p.pending, p.claims)))
-	if requests.Equal(requestsOf(known.workload)) && p.pending.Claim == known.workload.Claim {
+	current, old := s.engine.Counted(s.withDevices(p.pending, p.claims)), known.workload
+	requests := requestsOf(current)
+	if requests.Equal(requestsOf(old)) && current.Claim == old.Claim && current.NeverBorrows == old.NeverBorrows && current.Runtime == old.Runtime {
 		return known
 	}
 	next := *known
 	next.workload = withClaim(withRequests(known.workload, requests), p.pending.Claim)
+	next.workload.NeverBorrows, next.workload.Runtime = current.NeverBorrows, current.Runtime
 	return &next
 }

@@ -112,6 +112,7 @@ func (x *Extender) Filter(ctx context.Context, o *Offer) *extenderv1.ExtenderFil
 	var overQuota bool
 	if x.source != nil {
 		gang = x.source.admissionOf(o.cycle.Snapshot, memberOf(o.args.Pod, o.cycle.Workload))
+		x.source.warnOfInvalidRuntime(o.args.Pod, o.cycle.Workload.ID)
 		x.source.warnOfUnknownClaim(o.cycle.Snapshot, o.cycle.Workload)
 		overQuota = !gang.held && x.source.warnIfQuotaIsReserved(o.cycle.Snapshot, o.cycle.Workload)
 	}

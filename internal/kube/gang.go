@@ -215,7 +215,8 @@ func (g *gang) domain(snapshot *fleet.Snapshot) (value string, bound bool) {
 
 // workloadOf returns the workload of a part's slots.
 func (s *Source) workloadOf(g *gang, part *gangPart, mayPreempt bool) *fleet.Workload {
-	w := *part.like.member.workload
+	w := *s.withTerms(part.like.member.workload)
+	w.NeverBorrows = w.NeverBorrows || w.MinRuntimeSeconds > 0 // Its slots have no minimum runtime, but its pods will.
 	var requests fleet.Resources
 	for _, p := range append([]*pod{part.like}, part.pending...) { // Their claims can ask for different devices.
 		requests = requests.Max(requestsOf(s.engine.Counted(s.withDevices(p.member.workload, p.claims))))

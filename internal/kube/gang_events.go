@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/engine"
 	"github.com/berth/berth/internal/events"
 )
 
@@ -43,6 +44,10 @@ func (s *Source) tellWhyItWaits(g *gangState, last gangNotice, now time.Time) ga
 		notice.message = fmt.Sprintf("Gang %s has %d of its %d members, and takes no room until all exist", g.id.Name, len(g.pending), g.size)
 	case g.step == findRoom && len(g.standing) == 0:
 		notice.message = fmt.Sprintf("Gang %s waits until there is room for all of %s", g.id.Name, g.describeNeeds(s.engine.Latest().Snapshot))
+		// An estimate moves by seconds as pods start, and each new text is a new Event.
+		if start := engine.EstimatedStart(s.engine.Latest().Snapshot, g.requests[0].Workload.ID); !start.IsZero() {
+			notice.message += ". It is expected to start by " + start.Add(time.Minute-time.Nanosecond).Truncate(time.Minute).UTC().Format(time.RFC3339)
+		}
 	default:
 		return last
 	}
@@ -90,8 +95,12 @@ func (s *Source) tellOfVictims(nomination *fleet.Reservation) {
 	if len(names) == 0 {
 		return
 	}
+	which := "pods of lower priority"
+	if slices.ContainsFunc(nomination.Victims, func(v fleet.Victim) bool { return v.Recalled }) {
+		which = "pods that have borrowed it"
+	}
 	g := s.cluster.gang(s.engine.Latest().Snapshot, gangOfSlots(nomination.Workload.ID))
-	message := fmt.Sprintf("Gang %s gets its room by evicting pods of lower priority: %s", g.id.Name, events.Abridge(names))
+	message := fmt.Sprintf("Gang %s gets its room by evicting %s: %s", g.id.Name, which, events.Abridge(names))
 	for _, p := range slices.Concat(g.pending, g.placed) {
 		s.events.Add(events.New("v1", p.running.ID, s.engine.Now(), message, "Preempting", message))
 	}

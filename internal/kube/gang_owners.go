@@ -53,7 +53,10 @@ func podGroupFrom(u *unstructured.Unstructured) podGroup {
 
 // job is what berth keeps of a Job.
 type job struct {
-	uid types.UID
+	uid   types.UID
+	owner Owner
+	// deadline is its activeDeadlineSeconds, or 0.
+	deadline int32
 	// atFirst is how many pods it runs at once when it starts, and wanted how many it does now. With 6
 	// completions and a parallelism of 4, they are 4 and, once 4 have succeeded, 2.
 	atFirst, wanted int32
@@ -63,6 +66,7 @@ type job struct {
 
 func jobOf(j *batchv1.Job) job {
 	kept := job{uid: j.UID, atFirst: 1, stopped: j.DeletionTimestamp != nil || j.Spec.Suspend != nil && *j.Spec.Suspend}
+	kept.owner, kept.deadline = Owner{j.Namespace, "Job", j.Name}, SecondsOf(j.Spec.ActiveDeadlineSeconds)
 	if j.Spec.Parallelism != nil {
 		kept.atFirst = *j.Spec.Parallelism
 	}
@@ -161,15 +165,25 @@ func (c *cluster) applyJobs(change feed.Change[job]) {
 	if change.Reset {
 		c.gangs.jobs = map[types.UID]job{}
 	}
+	touched, outdated := sets.New[string](), sets.New[Owner]()
+	if change.Reset {
+		outdated = sets.KeySet(c.deadlines)
+	}
 	for _, j := range change.Put {
 		changed = changed || c.gangs.jobs[j.uid] != j
 		c.gangs.jobs[j.uid] = j
+		c.applyDeadline(j.owner, j.deadline, touched)
+		outdated.Delete(j.owner)
 	}
 	for _, j := range change.Deleted {
 		delete(c.gangs.jobs, j.uid)
+		outdated.Insert(j.owner)
 	}
-	if changed && len(c.gangs.members) > 0 {
-		c.changed(nil, nil)
+	for owner := range outdated {
+		c.applyDeadline(owner, 0, touched)
+	}
+	if changed && len(c.gangs.members) > 0 || len(touched) > 0 {
+		c.changed(touched, nil)
 	}
 }
 

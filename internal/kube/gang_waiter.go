@@ -101,6 +101,9 @@ func (s *Source) gangWaiter(g *gangState) *waiting.Waiter {
 		req = leastOf(g.requests)
 	}
 	w := s.engine.Waiter(req, since)
+	if g.step == findRoom && g.slotsTimeOutAt().IsZero() {
+		s.engine.Gathering(w, g.largestFirst()...)
+	}
 	if len(g.requests) > 1 {
 		w.Allows = func(*fleet.Snapshot, []*fleet.Target) bool { return true }
 	}
@@ -149,12 +152,16 @@ func (s *Source) tryGang(ctx context.Context, id gangID, shortSince time.Time, a
 	return result, err
 }
 
-func (s *Source) findRoom(ctx context.Context, g *gangState, attempt waiting.Attempt) (waiting.Result, error) {
+func (g *gangState) largestFirst() []engine.Request {
 	requests := slices.Clone(g.requests)
 	slices.SortStableFunc(requests, func(a, b engine.Request) int { return compareSizes(b.Workload, a.Workload) })
+	return requests
+}
+
+func (s *Source) findRoom(ctx context.Context, g *gangState, attempt waiting.Attempt) (waiting.Result, error) {
 	// Moving its slots gives a gang no more time.
 	timesOutAt := waiting.Earliest(g.slotsTimeOutAt(), attempt.Now.Add(s.gangTimeout))
-	decision, err := s.engine.PlaceGang(ctx, attempt.Snapshot, engine.Gang{Parts: requests, Standing: g.standing, SlotsUntil: timesOutAt.Add(slotsOutlast)})
+	decision, err := s.engine.PlaceGang(ctx, attempt.Snapshot, engine.Gang{Parts: g.largestFirst(), Standing: g.standing, SlotsUntil: timesOutAt.Add(slotsOutlast)})
 	if _, nodeGone := errors.AsType[*engine.InvalidError](err); nodeGone {
 		err = waiting.ErrStale
 	}

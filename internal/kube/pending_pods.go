@@ -159,6 +159,9 @@ func (s *Source) FollowWaiters(list *waiting.List, view *reservation.View, leadi
 		s.adopt(view)
 		s.warnOfUnknownClaims(view.Snapshot)
 	}
+	if leading && view.HasPromises() {
+		s.adoptClaimants(view, now)
+	}
 	s.pending.follower.Follow(list, s.stillPending(), now, s.waiterOf)
 }
 

@@ -58,7 +58,8 @@ func (r *retry) run(ctx context.Context) (waiting.Result, error) {
 	if err != nil {
 		return waiting.Result{}, err
 	}
-	if len(room) == 0 || r.sampled && r.Refusals >= maxWakesElsewhere {
+	// A claimant that the scheduler leaves waiting beside free room cannot use that room, and needs its own slot back.
+	if len(room) == 0 || r.sampled && r.Refusals >= maxWakesElsewhere || r.Unanswered && engine.MayRecall(r.Snapshot, r.workload) {
 		result, err := r.preempt(ctx)
 		if err != nil || len(room) == 0 || result.State != waiting.Blocked {
 			return result, err
@@ -114,7 +115,8 @@ func awaitsVictims(snapshot *fleet.Snapshot, nomination *fleet.Reservation) bool
 
 // preempt looks for victims, on the nodes that the scheduler has said would suit the pod.
 func (r *retry) preempt(ctx context.Context) (waiting.Result, error) {
-	if r.workload.PreemptionPolicy == corev1.PreemptNever {
+	lentSlots := r.Snapshot.Ask(r.workload, false).LentSlots()
+	if r.workload.PreemptionPolicy == corev1.PreemptNever && lentSlots == nil {
 		return blocked, nil
 	}
 	p := &preemptor{workload: r.workload, constraints: r.pod.constraints, pods: r.cluster, offered: r.offered, call: r.call, podHistory: r.podHistory, ttl: r.nominationTTL}
@@ -128,7 +130,10 @@ func (r *retry) preempt(ctx context.Context) (waiting.Result, error) {
 	// Nobody is evicted for a pod that was adopted, or whose wake the scheduler has not answered, since
 	// nobody knows which nodes suit it now. If any could, it is woken, so that the scheduler says.
 	nodesUnknown := nomination == nil && (r.offered == nil || r.Unanswered && r.call == nil)
-	if nodesUnknown {
+	switch {
+	case lentSlots != nil: // The scheduler will never name these nodes.
+		p.offered, nodesUnknown = slices.Concat(r.offered, lentSlots), false
+	case nodesUnknown:
 		p.offerAll(r.Snapshot)
 	}
 	plan, err := r.engine.Plan(ctx, r.Snapshot, p.request(r.Snapshot))

@@ -41,6 +41,7 @@ func WorkloadOf(p *corev1.Pod) *fleet.Workload {
 		Placement:  fleet.Placement{ClusterTolerations: p.Spec.Tolerations},
 		Claim:      p.Labels[ReservationLabel],
 		Protection: protectionOf(p),
+		Runtime:    runtimeOf(p),
 		Version:    feed.Version(p.ResourceVersion),
 	}
 	if p.Spec.PreemptionPolicy != nil {
@@ -89,12 +90,14 @@ type pod struct {
 	optOut unique.Handle[string]
 	// sparedUntil is when to try again to evict a pod whose eviction was refused, in Unix seconds.
 	sparedUntil int64
-	conflicts   conflicts
-	health      podHealth
+	// ownRuntime is what the pod itself declares. Its Job may shorten that.
+	ownRuntime int32
+	conflicts  conflicts
+	health     podHealth
 	// specUnknown is set for a pod of a pushed report, whose labels and spec are not known.
 	specUnknown bool
-	// rejected is set while the scheduler reports a rejection of berth's.
-	rejected bool
+	// unschedulable is set while the scheduler reports that it has found no node, and rejected if berth was a reason.
+	unschedulable, rejected bool
 }
 
 func podOf(p *corev1.Pod) *pod {
@@ -103,9 +106,10 @@ func podOf(p *corev1.Pod) *pod {
 		running: &fleet.Running{
 			ID: w.ID, Priority: w.Priority, PriorityClassName: w.PriorityClassName, Claim: w.Claim,
 			Replicas: 1, Requests: w.Components[0].Requests, Node: p.Spec.NodeName, StartTime: p.CreationTimestamp.UTC(),
-			Terminating: p.DeletionTimestamp != nil, Protection: w.Protection,
+			Terminating: p.DeletionTimestamp != nil, Protection: w.Protection, Runtime: w.Runtime,
 		},
-		version: w.Version, labels: labelSetOf(p.Labels), conflicts: conflictsOf(p), health: healthOf(p), owner: unique.Make(controllerOf(p)),
+		ownRuntime: w.MaxRuntimeSeconds,
+		version:    w.Version, labels: labelSetOf(p.Labels), conflicts: conflictsOf(p), health: healthOf(p), owner: unique.Make(controllerOf(p)),
 	}
 	if w.NeverEvict {
 		kept.optOut = unique.Make(optOutOf(p))
@@ -124,9 +128,11 @@ func podOf(p *corev1.Pod) *pod {
 	}
 	if p.Spec.NodeName == "" {
 		kept.pending, kept.constraints = w, constraintsOf(p, w.Namespace)
-		kept.rejected = slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable && strings.Contains(c.Message, reasonPrefix)
-		})
+		for _, c := range p.Status.Conditions {
+			if c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable {
+				kept.unschedulable, kept.rejected = true, strings.Contains(c.Message, reasonPrefix)
+			}
+		}
 	}
 	return kept
 }

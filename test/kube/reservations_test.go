@@ -85,7 +85,7 @@ func editsResizeIt(t *testing.T, c *liveCluster) {
 	c.applyReservation(t, "train", gpuSlots(2, 8))
 	c.waitReservation(t, "train", "Granted claimed=0 idle=2")
 	c.applyReservation(t, "train", gpuSlots(3, 8))
-	c.waitReservation(t, "train", "Active WaitingForRoom claimed=0 idle=2", "keeps the 2 slots of its earlier spec")
+	c.waitReservation(t, "train", "Active WaitingForRoom claimed=0 idle=2", "keeps the slots of its earlier spec")
 	c.applyReservation(t, "next", gpuSlots(1, 8))
 	c.waitReservation(t, "next", "Pending WaitingForRoom")
 

@@ -33,6 +33,12 @@ spec:
     - jsonPath: .status.idle
       name: Idle
       type: integer
+    - jsonPath: .status.lent
+      name: Lent
+      type: integer
+    - jsonPath: .status.estimatedStart
+      name: Starts
+      type: string
     - jsonPath: .status.expiresAt
       name: Expires
       type: string
@@ -75,8 +81,9 @@ spec:
             description: ReservationSpec is the room that is asked for.
             properties:
               duration:
-                description: How long the reservation lasts from its creation, such
-                  as 90m or 48h. Without it, it lasts until it is deleted.
+                description: How long the reservation lasts from its startTime, or
+                  else from its creation, such as 90m or 48h. Without it, it lasts
+                  until it is deleted.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -84,6 +91,10 @@ spec:
                     as 90m or 48h
                   rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(h|m|s|ms))+$') && duration(self)
                     > duration('0s')
+              lend:
+                description: Lets pods that can be evicted use the slots while they
+                  are idle. A claimant gets its slot back.
+                type: boolean
               nodeAffinity:
                 description: Which nodes a slot may be on. It takes a pod's nodeAffinity
                   whole, or just its nodeSelectorTerms.
@@ -1051,6 +1062,12 @@ spec:
                   rule: '!has(self.matchExpressions) || self.matchExpressions.all(e,
                     has(e.values) && e.values.size() > 0 ? !(e.operator in [''Exists'',
                     ''DoesNotExist'']) : !(e.operator in [''In'', ''NotIn'']))'
+              startTime:
+                description: |-
+                  When the reservation starts, such as 2027-01-05T09:00:00+01:00, at most 365 days ahead. Until then its room is lent.
+                  Without it, it starts now.
+                format: date-time
+                type: string
               tolerations:
                 description: The taints that a slot tolerates, as in a pod. On Karmada
                   they cover the taints of clusters too.
@@ -1217,6 +1234,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              estimatedStart:
+                description: When it will have its room, where that follows from its
+                  startTime, or from declared runtimes and expiries.
+                format: date-time
+                type: string
               expiresAt:
                 description: When the reservation ends, if it has a duration.
                 format: date-time
@@ -1225,13 +1247,17 @@ spec:
                 description: How many of the slots are free.
                 format: int32
                 type: integer
+              lent:
+                description: How many of the idle slots borrowers use.
+                format: int32
+                type: integer
               observedGeneration:
                 description: The generation of the spec that this status answers.
                 format: int64
                 type: integer
               phase:
-                description: Pending until the reservation has room, then Active,
-                  and Expired once its duration is over.
+                description: Pending until the reservation has room, Booked until
+                  its startTime, then Active, and Expired once its duration is over.
                 enum:
                 - Pending
                 - Booked

@@ -28,6 +28,8 @@ import (
 // +kubebuilder:printcolumn:name=Replicas,type=integer,JSONPath=`.spec.replicas`
 // +kubebuilder:printcolumn:name=Claimed,type=integer,JSONPath=`.status.claimed`
 // +kubebuilder:printcolumn:name=Idle,type=integer,JSONPath=`.status.idle`
+// +kubebuilder:printcolumn:name=Lent,type=integer,JSONPath=`.status.lent`
+// +kubebuilder:printcolumn:name=Starts,type=string,JSONPath=`.status.estimatedStart`
 // +kubebuilder:printcolumn:name=Expires,type=string,JSONPath=`.status.expiresAt`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name=Reason,type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
@@ -95,7 +97,14 @@ type ReservationSpec struct {
 	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || self.matchExpressions.all(e, has(e.values) && e.values.size() > 0 ? !(e.operator in ['Exists', 'DoesNotExist']) : !(e.operator in ['In', 'NotIn']))",message="In and NotIn need values, and Exists and DoesNotExist take none"
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
 
-	// How long the reservation lasts from its creation, such as 90m or 48h. Without it, it lasts until it is deleted.
+	// When the reservation starts, such as 2027-01-05T09:00:00+01:00, at most 365 days ahead. Until then its room is lent.
+	// Without it, it starts now.
+	StartTime *metav1.Time `json:"startTime,omitempty"`
+
+	// Lets pods that can be evicted use the slots while they are idle. A claimant gets its slot back.
+	Lend bool `json:"lend,omitempty"`
+
+	// How long the reservation lasts from its startTime, or else from its creation, such as 90m or 48h. Without it, it lasts until it is deleted.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,6}([.][0-9]+)?(h|m|s|ms))+$') && duration(self) > duration('0s')",message="must be a positive time in hours, minutes or seconds, such as 90m or 48h"

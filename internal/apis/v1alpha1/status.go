@@ -11,6 +11,8 @@ type Phase string
 const (
 	// PhasePending has no room yet. The Ready condition says why.
 	PhasePending Phase = "Pending"
+	// PhaseBooked has been promised its room from its startTime on.
+	PhaseBooked Phase = "Booked"
 	// PhaseActive has room that pods can claim.
 	PhaseActive Phase = "Active"
 	// PhaseExpired has outlived its duration, and holds nothing.
@@ -25,7 +27,7 @@ type ReservationStatus struct {
 	// The generation of the spec that this status answers.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// Pending until the reservation has room, then Active, and Expired once its duration is over.
+	// Pending until the reservation has room, Booked until its startTime, then Active, and Expired once its duration is over.
 	// +optional
 	Phase Phase `json:"phase,omitempty"`
 	// Where the slots are.
@@ -41,6 +43,12 @@ type ReservationStatus struct {
 	// How many of the slots are free.
 	// +optional
 	Idle int32 `json:"idle"`
+	// How many of the idle slots borrowers use.
+	// +optional
+	Lent int32 `json:"lent"`
+	// When it will have its room, where that follows from its startTime, or from declared runtimes and expiries.
+	// +optional
+	EstimatedStart *metav1.Time `json:"estimatedStart,omitempty"`
 	// When the reservation ends, if it has a duration.
 	// +optional
 	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
