@@ -53,6 +53,7 @@ reservations: ## Upset reservations on a real cluster with EVENTS seeded events,
 
 bench: ## Measure berth against its baselines, and draw docs/latency.svg
 	hack/test.sh -v -count=1 -timeout 1h ./test/bench -measure -chart "$(CURDIR)/docs/latency.svg"
+	go test -v -count=1 -timeout 1h ./internal/engine -run TestGatheringAgainstOtherOrders -measure
 
 soak: ## Check that heap, goroutines and database level off within SOAK (at least 4m)
 	go test -count=1 -v -timeout 24h ./test/faults -run TestSoak -soak $(SOAK)

@@ -95,7 +95,7 @@ func (e *Engine) newWaitingPass(patience time.Duration) waiting.Pass {
 			e.controller.FollowWaiters(&loop.List, view, leading, now)
 		}
 		next := loop.Pass(ctx, view.Snapshot)
-		e.publishGatherers(&loop.List, leading)
+		e.publishGatherers(&loop.List, view, leading)
 		return waiting.Earliest(next, now.Add(followEvery)), nil
 	}
 }

@@ -82,7 +82,7 @@ type Engine struct {
 	// queueOrder belongs to the committer.
 	queueOrder queueList
 	// gatherers are those of the waiting loop. It is nil until that has made a pass as the leader.
-	gatherers     atomic.Pointer[[]*waiting.Waiter]
+	gatherers     atomic.Pointer[gathererList]
 	gatherTimeout time.Duration
 	// leading is set while this replica does the work that one does for all.
 	leading atomic.Bool

@@ -45,14 +45,26 @@ type gatherState struct {
 	restsUntil time.Time
 }
 
+// gathererList is what a pass of the waiting loop has found, with the view that it began on.
+type gathererList struct {
+	waiters []*waiting.Waiter
+	view    *reservation.View
+}
+
+// isCurrent reports whether the loop knows where a waiter stands. One that was granted or withdrawn stays in the list until the next pass.
+func (l *gathererList) isCurrent(view *reservation.View, id fleet.ID) bool {
+	return view.Entry(id) == l.view.Entry(id) && view.Reservation(id) == l.view.Reservation(id) && view.Nomination(id) == l.view.Nomination(id)
+}
+
 // publishGatherers hands the waiting loop's gatherers to the job.
-func (e *Engine) publishGatherers(list *waiting.List, leading bool) {
+func (e *Engine) publishGatherers(list *waiting.List, view *reservation.View, leading bool) {
 	if !leading {
 		e.gatherers.Store(nil)
 		return
 	}
-	gatherers := list.Gatherers()
-	if old := e.gatherers.Swap(&gatherers); old == nil || !slices.Equal(*old, gatherers) {
+	gatherers := &gathererList{list.Gatherers(), view}
+	old := e.gatherers.Swap(gatherers)
+	if old == nil || !slices.Equal(old.waiters, gatherers.waiters) {
 		e.Notify()
 	}
 }
@@ -78,13 +90,13 @@ func (e *Engine) Gathering(w *waiting.Waiter, parts ...Request) {
 
 func (u *gatherUpkeep) pass(ctx context.Context, view *reservation.View) (next time.Time, err error) {
 	gatherers := u.gatherers.Load()
-	if gatherers == nil || len(*gatherers)+len(view.Gatherings()) == 0 {
+	if gatherers == nil || len(gatherers.waiters)+len(view.Gatherings()) == 0 {
 		u.states = nil
 		return next, nil
 	}
 	var wanted []*fleet.Reservation
 	states := map[fleet.ID]*gatherState{}
-	for _, w := range *gatherers {
+	for _, w := range gatherers.waiters {
 		id := w.Gathers[0].Workload.ID
 		state := cmp.Or(u.states[id], &gatherState{})
 		states[id] = state
@@ -99,7 +111,10 @@ func (u *gatherUpkeep) pass(ctx context.Context, view *reservation.View) (next t
 		wanted, next = append(wanted, state.wanted...), waiting.Earliest(next, due)
 	}
 	u.states = states
-	return next, u.store(ctx, view.Snapshot, wanted)
+	if slices.ContainsFunc(wanted, func(r *fleet.Reservation) bool { return !gatherers.isCurrent(view, r.For[0]) }) {
+		next = waiting.Earliest(next, u.now().Add(minGatherRest))
+	}
+	return next, u.store(ctx, view.Snapshot, gatherers, wanted)
 }
 
 // isBehind reports whether an earlier waiter gathers on a target that this one could use. It then waits its turn, so
@@ -166,7 +181,8 @@ func (s *gatherState) noteProgress(snapshot *fleet.Snapshot, now time.Time) {
 			}
 		}
 	}
-	if s.progressAt.IsZero() {
+	// An estimate that is lost no longer counts, so the timeout runs from now.
+	if s.progressAt.IsZero() || s.progressAt.After(now) {
 		s.leastMissing, s.progressAt = missing, now
 	}
 	if !missing.Covers(s.leastMissing) || s.wanted[0].StartsAt.After(now) {
@@ -175,7 +191,7 @@ func (s *gatherState) noteProgress(snapshot *fleet.Snapshot, now time.Time) {
 }
 
 // store makes the ledger have just these gatherings.
-func (u *gatherUpkeep) store(ctx context.Context, snapshot *fleet.Snapshot, wanted []*fleet.Reservation) error {
+func (u *gatherUpkeep) store(ctx context.Context, snapshot *fleet.Snapshot, gatherers *gathererList, wanted []*fleet.Reservation) error {
 	isStored := func(s *fleet.Snapshot, r *fleet.Reservation) bool {
 		return sameGathering(s.Reservation(r.Workload.ID), r)
 	}
@@ -189,8 +205,7 @@ func (u *gatherUpkeep) store(ctx context.Context, snapshot *fleet.Snapshot, want
 			}
 		}
 		for _, r := range wanted {
-			// A waiter that has been granted since is still among the gatherers, until the waiting loop's next pass.
-			if view := tx.Records(); !isStored(view.Snapshot, r) && view.Reservation(r.For[0]) == snapshot.Reservation(r.For[0]) {
+			if view := tx.Records(); !isStored(view.Snapshot, r) && gatherers.isCurrent(view, r.For[0]) {
 				tx.Put(r)
 			}
 		}
@@ -222,7 +237,7 @@ func EstimatedStart(snapshot *fleet.Snapshot, id fleet.ID) time.Time {
 	return time.Time{}
 }
 
-// endGathering is for a workload that has its room.
+// endGathering is for a workload that has its room, or no longer waits.
 func endGathering(tx *reservation.Tx, id fleet.ID) {
 	for _, r := range tx.Records().Gatherings() {
 		if r.Workload.Name == id.Name && slices.ContainsFunc(r.For, id.Matches) {

@@ -81,6 +81,7 @@ func (e *Engine) Withdraw(ctx context.Context, id fleet.ID) error {
 		if !wasQueued {
 			return fmt.Errorf("%w: %s is not in the queue", ErrNotFound, id)
 		}
+		endGathering(tx, id)
 		if r := tx.Records().Nomination(id); r != nil {
 			e.end(ctx, tx, r, "withdrawn")
 		}

@@ -107,9 +107,11 @@ func (l *List) Ahead(place *Waiter) iter.Seq[*Waiter] {
 }
 
 // Gatherers returns, in order, the waiters that gather and have been found to have neither room nor victims.
+// One whose first try is still under way counts if room is gathered for it already, as after a change of leader.
 func (l *List) Gatherers() (gatherers []*Waiter) {
 	for _, s := range l.inOrder {
-		if s.Gathers != nil && s.lacksRoom {
+		isItsOwn := func(r *fleet.Reservation) bool { return slices.ContainsFunc(r.For, s.Workload.Matches) }
+		if s.Gathers != nil && (s.lacksRoom || s.state == Trying && slices.ContainsFunc(l.seen.Gatherings(), isItsOwn)) {
 			gatherers = append(gatherers, s.Waiter)
 		}
 	}
