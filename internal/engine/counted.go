@@ -61,9 +61,14 @@ type RequestCounter interface {
 }
 
 // Counted returns a workload with the requests that berth counts, or the workload itself if it has those.
-// Every operation starts with it, so it holds for all sources and for the API.
+// Where berth cannot take room back, the workload does not borrow. Every operation starts with this,
+// so it holds for all sources and for the API.
 func (e *Engine) Counted(w *fleet.Workload) *fleet.Workload {
 	counted := w
+	if !w.NeverBorrows && e.neverEvicts {
+		counted = new(*w)
+		counted.NeverBorrows, counted.Components = true, slices.Clone(w.Components)
+	}
 	for i := range w.Components {
 		requests := w.Components[i].Requests.Without(e.ignored.Has)
 		if e.counter != nil {

@@ -84,6 +84,8 @@ type Engine struct {
 	// gatherers are those of the waiting loop. It is nil until that has made a pass as the leader.
 	gatherers     atomic.Pointer[gathererList]
 	gatherTimeout time.Duration
+	// neverEvicts says that preemption is off.
+	neverEvicts bool
 	// leading is set while this replica does the work that one does for all.
 	leading atomic.Bool
 	// addedJobs come from [Engine.AddElectedJob].
@@ -111,6 +113,9 @@ func New(config Config) *Engine {
 		counter:           config.Counter,
 		searches:          searches,
 		replanning:        make(chan struct{}, 1),
+	}
+	if profile := e.profiles[DefaultProfile]; profile != nil {
+		e.neverEvicts = !profile.HasPostFilter()
 	}
 	if e.now == nil {
 		e.now = func() time.Time { return time.Now().UTC() }

@@ -67,7 +67,7 @@ func (c *liveCluster) getReservation(t *testing.T, name string) (r v1alpha1.Rese
 	return r
 }
 
-// summaryOf gives a text such as "Active Granted claimed=1 idle=2 on=n1:2,n2:1; It has all its slots".
+// summaryOf gives a text such as "Active Granted claimed=1 idle=2 on=n1:2,n2:1; lent=0; It has all its slots".
 func summaryOf(r *v1alpha1.Reservation) string {
 	ready := meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionReady)
 	if ready == nil || ready.ObservedGeneration != r.Generation {
@@ -77,7 +77,8 @@ func summaryOf(r *v1alpha1.Reservation) string {
 	for _, a := range r.Status.Assignments {
 		places = append(places, fmt.Sprintf("%s:%d", a.Target, a.Replicas))
 	}
-	return fmt.Sprintf("%s %s claimed=%d idle=%d on=%s; %s", r.Status.Phase, ready.Reason, r.Status.Claimed, r.Status.Idle, strings.Join(places, ","), ready.Message)
+	return fmt.Sprintf("%s %s claimed=%d idle=%d on=%s; lent=%d; %s",
+		r.Status.Phase, ready.Reason, r.Status.Claimed, r.Status.Idle, strings.Join(places, ","), r.Status.Lent, ready.Message)
 }
 
 // waitReservation waits until the summary of a Reservation's status has all the parts.
@@ -205,4 +206,20 @@ func (c *liveCluster) quota(t *testing.T, name string, gpus int, classes ...stri
 		}
 		return err
 	})
+}
+
+// waitEvents waits until berth has recorded exactly so many Events of a reason in the default namespace.
+func (c *liveCluster) waitEvents(t *testing.T, reason string, want int) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		events, err := c.Client.CoreV1().Events(metav1.NamespaceDefault).List(t.Context(), metav1.ListOptions{FieldSelector: "source=berth,reason=" + reason})
+		if err == nil && len(events.Items) != want {
+			return fmt.Errorf("there are %d %s Events, want %d: %v", len(events.Items), reason, want, events.Items)
+		}
+		return err
+	})
+}
+
+func stoppingIn(seconds int64) trait {
+	return func(p *corev1.Pod) { p.Spec.TerminationGracePeriodSeconds = &seconds }
 }

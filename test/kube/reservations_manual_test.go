@@ -33,3 +33,19 @@ func manualOfReservationsWorks(t *testing.T, c *liveCluster) {
 	b.waitHolds(t)
 	sh.Run("kubectl delete -n ml jobs,pods --all --force --grace-period=0 --wait=false")
 }
+
+func manualOfLendingWorks(t *testing.T, c *liveCluster) {
+	blocks := harness.ShellBlocks(t, "docs/lending.md", 2)
+	c.nodes(t, 6, "nvidia.com/gpu=8")
+	c.CreateNamespace(t, "vision")
+	c.CreateNamespace(t, "speech")
+	b := c.berth(t)
+	sh := harness.NewShell(t, "kubectl")
+	sh.Env = []string{"KUBECONFIG=" + c.Kubeconfig, "BERTH_SERVER=" + b.URL}
+	sh.Run(blocks[0])
+	if listing := sh.Run(blocks[1]); !strings.Contains(listing[strings.LastIndex(listing, "NAME"):], "benchmark") {
+		t.Errorf("the booking is not listed in\n%s", listing)
+	}
+	sh.Run("kubectl delete reservations --all --all-namespaces")
+	b.waitHolds(t)
+}

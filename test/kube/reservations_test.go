@@ -26,7 +26,9 @@ func TestReservations(t *testing.T) {
 	runEach(t, c, c.resetReservations,
 		objectKeepsRoomForItsClaimants,
 		editsResizeIt,
+		shrinkingDoesNotWaitForMissingSlots,
 		preemptorEvictsOneClaimant,
+		reservationPreemptsAnotherOnce,
 		daemonSetTakesOnlyWhatItNeeds,
 		slotsLeaveNodesThatCannotTakeClaimants,
 		preemptedSlotsKeepTheirExpiry,
@@ -37,7 +39,14 @@ func TestReservations(t *testing.T) {
 		roomIsFreedThoughBerthWasDown,
 		nodesWithSlotsAreProtected,
 		releasedRightsStillWork,
+		claimantsTakeLentSlotsBack,
+		gangTakesLentSlotsFromAGang,
+		bookingIsBorrowedAndStartsOnTime,
+		bookingSaysWhatIsInTheWay,
+		gangGathersWhileSmallJobsKeepComing,
+		reservationGathersAndIsBackfilled,
 		seededEventsLeaveReservationsWhole,
+		manualOfLendingWorks,
 		manualOfReservationsWorks,
 	)
 }
@@ -126,6 +135,33 @@ func preemptorEvictsOneClaimant(t *testing.T, c *liveCluster) {
 	c.kubelet.Finish(t, urgent, corev1.PodSucceeded)
 	c.waitReservation(t, "serve", "Granted claimed=32")
 	c.waitNotice(t, "serve", "SlotsRestored", "Got back")
+}
+
+func shrinkingDoesNotWaitForMissingSlots(t *testing.T, c *liveCluster) {
+	nodes := c.nodes(t, 4, gpu+"=8")
+	c.berth(t)
+	c.applyReservation(t, "train", gpuSlots(4, 8))
+	c.waitReservation(t, "train", "Granted")
+	c.setCordoned(t, nodes[0], true)
+	c.setCordoned(t, nodes[1], true)
+	c.applyReservation(t, "train", gpuSlots(3, 8)+", duration: 8h")
+	c.waitReservation(t, "train", "SlotsMissing", "It has 2 of its 3 slots")
+	c.applyReservation(t, "train", gpuSlots(2, 8))
+	c.waitReservation(t, "train", "Granted claimed=0 idle=2 on=n002:1,n003:1;")
+}
+
+func reservationPreemptsAnotherOnce(t *testing.T, c *liveCluster) {
+	c.nodes(t, 4, gpu+"=8")
+	c.preemptingBerth(t)
+	c.applyReservation(t, "low", gpuSlots(4, 8))
+	c.waitReservation(t, "low", "Granted")
+	c.deployment(t, "low", 4, gpu+"=8", claiming("low"), stoppingIn(0))
+	c.waitRunning(t, "app=low", 4)
+	c.applyReservation(t, "high", gpuSlots(2, 8)+", priorityClassName: "+c.priorityClass(t, "urgent", urgentPriority))
+	c.waitReservation(t, "high", "Granted")
+	c.waitReservation(t, "low", "SlotsMissing claimed=2 idle=0")
+	c.waitEvents(t, "Preempted", 2)
+	c.waitEvents(t, "SlotsRestored", 0)
 }
 
 func daemonSetTakesOnlyWhatItNeeds(t *testing.T, c *liveCluster) {
