@@ -78,6 +78,7 @@ func (h *Webhook) writeWithSettings(ctx context.Context, request *admissionv1.Ad
 	if err != nil || w.new.ignored() {
 		return nil, err
 	}
+	w.new = &binding{w.new.Binding, h.source.requestFor(w.new).Workload}
 	return w, nil
 }
 
@@ -158,7 +159,7 @@ func (h *Webhook) Reserve(ctx context.Context, request *admissionv1.AdmissionReq
 // errParked stops a retry that was under way when the victim was suspended.
 var errParked = fmt.Errorf("%w: it is parked after a preemption; unset spec.suspension.scheduling to schedule it again", engine.ErrConflict)
 
-// Place is the mutating webhook. It keeps a proposal that fits, and otherwise puts berth's placement in its stead.
+// Place is the mutating webhook. It keeps a proposal that fits on free room, and otherwise puts berth's placement in its stead.
 func (h *Webhook) Place(ctx context.Context, request *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse {
 	w, err := h.writeWithSettings(ctx, request)
 	switch {
@@ -169,7 +170,8 @@ func (h *Webhook) Place(ctx context.Context, request *admissionv1.AdmissionReque
 	}
 	// This also makes sure that the mirror is current, should the answer be no.
 	err = h.admit(ctx, w, true)
-	if err == nil && !h.alwaysPlace {
+	fits := err == nil && !h.alwaysPlace
+	if fits && !h.mayBorrowNeedlessly(ctx, w) {
 		return h.answer(w, h.checkOthers(ctx, w, w.new.placed()))
 	}
 	if err != nil && !isRefusal(err) {
@@ -177,6 +179,9 @@ func (h *Webhook) Place(ctx context.Context, request *admissionv1.AdmissionReque
 	}
 	refusal := err
 	assignments, err := h.ownPlacement(ctx, w)
+	if fits && err != nil {
+		assignments, err = w.new.placed(), nil
+	}
 	if short, ok := errors.AsType[*noRoomError](err); ok {
 		short.proposal = refusal
 		if h.source != nil && !w.dryRun {

@@ -35,6 +35,7 @@ func bindingOf(b *object.Binding) *binding {
 	w, meta := b.Workload(), &b.Metadata
 	w.Version, w.Claim = feed.Version(meta.ResourceVersion), meta.Labels[kube.ReservationLabel]
 	w.Protection = kube.DeclaredProtection(meta.Labels, meta.Annotations)
+	w.MaxRuntimeSeconds, _ = kube.DeclaredRuntime(meta.Labels, meta.Annotations)
 	kept := &binding{b, w}
 	w.Protection = kept.limitEviction(w.Protection)
 	if w.Placement.Division() == fleet.Duplicated {

@@ -75,7 +75,7 @@ func (s *Source) checkNominee(ctx context.Context, b *binding, standing *fleet.R
 // asksAsNominated reports whether the binding still needs what it was nominated for.
 func (b *binding) asksAsNominated(standing *fleet.Reservation) bool {
 	was, is := standing.Workload, *b.workload
-	was.PreemptionPolicy, was.Protection = is.PreemptionPolicy, is.Protection
+	was.PreemptionPolicy, was.Protection, was.Runtime = is.PreemptionPolicy, is.Protection, is.Runtime
 	return was.Fingerprint() == is.Fingerprint()
 }
 

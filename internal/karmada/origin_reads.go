@@ -66,8 +66,15 @@ func (o *origins) readDirectly(ctx context.Context, resource schema.GroupVersion
 			return declared, err
 		}
 	}
-	list, err := o.client.Resource(resource).Namespace(from.name.Namespace).
-		List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", from.name.Name).String()})
+	named := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", from.name.Name).String()}
+	if kind := from.kind.GroupKind(); podSpecPaths[kind] != nil {
+		list, err := o.whole.Resource(resource).Namespace(from.name.Namespace).List(ctx, named)
+		if err == nil && len(list.Items) > 0 {
+			declared = declarationWithTiming(kind, &list.Items[0]).settings
+		}
+		return declared, err
+	}
+	list, err := o.client.Resource(resource).Namespace(from.name.Namespace).List(ctx, named)
 	if err == nil && len(list.Items) > 0 {
 		declared = declarationOf(&list.Items[0]).settings
 	}

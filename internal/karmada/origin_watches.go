@@ -10,6 +10,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
@@ -75,21 +76,31 @@ func (o *origins) watch(ctx context.Context, kind schema.GroupVersionKind, k *or
 		}
 		resource, err = o.discover(ctx, kind)
 	}
-	f := feed.New(o.client.Resource(resource), feed.Config[*metav1.PartialObjectMetadata, declaration]{
-		Name: resource.Resource, Example: &metav1.PartialObjectMetadata{}, Convert: declarationOf, Logger: o.log,
-		Optional: o.metrics.optional(resource.GroupResource(), "berth.dev/ settings on objects of this kind are ignored"),
-		Apply: func(change feed.Change[declaration]) {
-			o.takeIn(func() []*binding { return o.apply(k, change) })
-			// Only now, so that no binding counts as known before it has the new settings.
-			o.locked(func() { k.read, k.listed = change.ResourceVersion, true })
-			if change.Reset {
-				o.notify()
-			}
-		},
-	})
+	f := o.feedOf(kind.GroupKind(), resource, k)
 	o.locked(func() { k.feed, k.resource = f, resource })
 	f.Run(ctx)
 	o.metrics.missingRights.DeleteLabelValues(resource.GroupResource().String())
+}
+
+func (o *origins) feedOf(kind schema.GroupKind, resource schema.GroupVersionResource, k *originKind) *feed.Feed {
+	optional := o.metrics.optional(resource.GroupResource(), "berth.dev/ settings on objects of this kind are ignored")
+	apply := func(change feed.Change[declaration]) {
+		o.takeIn(func() []*binding { return o.apply(k, change) })
+		// Only now, so that no binding counts as known before it has the new settings.
+		o.locked(func() { k.read, k.listed = change.ResourceVersion, true })
+		if change.Reset {
+			o.notify()
+		}
+	}
+	if podSpecPaths[kind] == nil {
+		return feed.New(o.client.Resource(resource), feed.Config[*metav1.PartialObjectMetadata, declaration]{
+			Name: resource.Resource, Example: &metav1.PartialObjectMetadata{}, Convert: declarationOf, Apply: apply, Optional: optional, Logger: o.log,
+		})
+	}
+	return feed.New(o.whole.Resource(resource), feed.Config[*unstructured.Unstructured, declaration]{
+		Name: resource.Resource, Example: &unstructured.Unstructured{}, Apply: apply, Optional: optional, Logger: o.log,
+		Convert: func(workload *unstructured.Unstructured) declaration { return declarationWithTiming(kind, workload) },
+	})
 }
 
 // discover returns the resource of a kind, or an error that is NotFound if the API server has none.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
@@ -20,13 +21,15 @@ import (
 	"github.com/berth/berth/internal/feed"
 )
 
-// origins watches the metadata of the workloads and policies that bindings inherit from. A kind
+// origins watches the workloads and policies that bindings inherit from. A kind
 // is watched while a binding with pods names it, and the two kinds of policy always.
 type origins struct {
 	discovery rest.Interface
 	client    metadata.Interface
-	log       *zap.Logger
-	metrics   *metrics
+	// whole reads the kinds in podSpecPaths. Of the others, client asks only for the metadata.
+	whole   dynamic.Interface
+	log     *zap.Logger
+	metrics *metrics
 	// takeIn runs a change, and brings the bindings that it returns up to date.
 	takeIn func(apply func() (stored []*binding))
 	// notify has the source settled again.
@@ -79,7 +82,7 @@ func declarationOf(o *metav1.PartialObjectMetadata) declaration {
 
 func newOrigins(s *Source, client metadata.Interface) *origins {
 	o := &origins{
-		discovery: s.client.Discovery().RESTClient(), client: client, log: s.log, metrics: s.metrics, takeIn: s.takeInSettings, notify: s.engine.Notify,
+		discovery: s.client.Discovery().RESTClient(), client: client, whole: s.dynamic, log: s.log, metrics: s.metrics, takeIn: s.takeInSettings, notify: s.engine.Notify,
 		added: make(chan struct{}, 1), directReads: cache.NewLRUExpireCache(maxDirectReads),
 		kinds: map[schema.GroupVersionKind]*originKind{}, heirs: map[fleet.ID]heir{}, byNamespace: map[string]sets.Set[fleet.ID]{},
 	}

@@ -34,7 +34,7 @@ const (
 // requestDigest changes when the binding asks for something else, or has been placed since.
 func (b *binding) requestDigest() string {
 	asked := *b.workload
-	asked.Protection = fleet.Protection{} // It says how the binding is evicted, not what it needs.
+	asked.Protection, asked.Runtime = fleet.Protection{}, fleet.Runtime{} // They say how the binding ends, not what it needs.
 	digest := sha256.New()
 	fmt.Fprint(digest, asked.Fingerprint(), b.Status.LastScheduledTime.Unix())
 	for _, a := range b.placed() {
@@ -71,7 +71,7 @@ func (s *Source) preempt(ctx context.Context, b *binding, rejected []policy.Reje
 	blocked, now := waiting.Result{State: waiting.Blocked}, attempt.Now
 	nominated := waiting.Result{State: waiting.Nominated, RetryAt: now.Add(nomineeCheckEvery)}
 	req, err := s.preemptingRequest(ctx, b)
-	if err != nil || req.Workload.PreemptionPolicy == corev1.PreemptNever {
+	if err != nil || req.Workload.PreemptionPolicy == corev1.PreemptNever && !engine.MayRecall(attempt.Snapshot, req.Workload) {
 		return blocked, err
 	}
 	view := s.engine.Latest()
@@ -146,7 +146,7 @@ func (s *Source) nominateIfAdmitted(ctx context.Context, b *binding, plan *engin
 
 // preemptingRequest asks for a binding with its preemption policy, which the binding itself does not carry.
 func (s *Source) preemptingRequest(ctx context.Context, b *binding) (req engine.Request, err error) {
-	req = engine.Request{Workload: new(*b.workload), Profile: engine.KarmadaProfile}
+	req = s.requestFor(b)
 	req.Workload.PreemptionPolicy, err = s.classes.policyOf(ctx, b)
 	return req, err
 }

@@ -34,6 +34,8 @@ type settings struct {
 	labels, annotations map[string]string
 	// selectable are all its labels, for the selectors of Reservations.
 	selectable map[string]string
+	// timing comes from the spec of a workload.
+	timing timing
 }
 
 func settingsIn(labels, annotations map[string]string) settings {
@@ -49,7 +51,7 @@ func settingsIn(labels, annotations map[string]string) settings {
 		}
 		return picked
 	}
-	return settings{pick(labels), pick(annotations), labels}
+	return settings{labels: pick(labels), annotations: pick(annotations), selectable: labels}
 }
 
 // merged returns the entries of both maps, and changes neither.
@@ -63,12 +65,12 @@ func merged(a, b map[string]string) map[string]string {
 func (s settings) none() bool { return len(s.labels)+len(s.annotations) == 0 }
 
 func (s settings) equal(o settings) bool {
-	return maps.Equal(s.labels, o.labels) && maps.Equal(s.annotations, o.annotations) && maps.Equal(s.selectable, o.selectable)
+	return maps.Equal(s.labels, o.labels) && maps.Equal(s.annotations, o.annotations) && maps.Equal(s.selectable, o.selectable) && s.timing == o.timing
 }
 
 // over adds the keys of weaker that s has neither as a label nor as an annotation.
 func (s settings) over(weaker settings) settings {
-	s.selectable = merged(weaker.selectable, s.selectable)
+	s.selectable, s.timing = merged(weaker.selectable, s.selectable), cmp.Or(s.timing, weaker.timing)
 	if weaker.none() {
 		return s
 	}
@@ -77,7 +79,7 @@ func (s settings) over(weaker settings) settings {
 		delete(labels, key)
 		delete(annotations, key)
 	}
-	return settings{merged(labels, s.labels), merged(annotations, s.annotations), s.selectable}
+	return settings{merged(labels, s.labels), merged(annotations, s.annotations), s.selectable, s.timing}
 }
 
 // origin is an object from which a binding inherits settings.
@@ -144,7 +146,7 @@ func (s *Source) withCurrentSettings(ctx context.Context, b *binding) (*binding,
 		}
 		inherited = inherited.over(declared)
 	}
-	return b.inheriting(inherited).claiming(s.currentClaimSelectors(), inherited), nil
+	return b.inheriting(inherited).timed(inherited.timing).claiming(s.currentClaimSelectors(), inherited), nil
 }
 
 // withWatchedSettings returns a stored binding with the settings that the watches show.
@@ -153,7 +155,7 @@ func (s *Source) withWatchedSettings(stored *binding) *binding {
 	for _, o := range stored.origins() {
 		inherited = inherited.over(s.origins.watched(o))
 	}
-	b := stored.inheriting(inherited).claiming(s.currentClaimSelectors(), inherited)
+	b := stored.inheriting(inherited).timed(inherited.timing).claiming(s.currentClaimSelectors(), inherited)
 	if b != stored {
 		b.workload = s.engine.Counted(b.workload)
 	}
@@ -170,6 +172,7 @@ func (s *Source) takeInBindings(kind string, change feed.Change[*binding]) {
 		old, _ := s.watched.binding(b.id())
 		s.noteResize(old, b)
 		s.noteScheduler(old, b)
+		s.warnOfInvalidRuntime(b)
 		s.origins.setInForce(b)
 		change.Put[i] = b
 	}
@@ -182,6 +185,7 @@ func (s *Source) takeInSettings(apply func() (stored []*binding)) {
 	defer s.inheriting.Unlock()
 	for _, stored := range apply() {
 		b := s.withWatchedSettings(stored)
+		s.warnOfInvalidRuntime(b)
 		s.origins.setInForce(b)
 		s.watched.replaceBinding(b)
 	}

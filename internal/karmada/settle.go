@@ -46,14 +46,22 @@ func (s *Source) Settle(view *reservation.View, now time.Time) (corrections []en
 	for id, clusters := range w.unsettled {
 		// A replica that lags would put back the hold that another has just ended, again and again.
 		lags := slices.ContainsFunc(clusters.UnsortedList(), func(cluster string) bool { return !s.caughtUp(view, cluster) })
-		if _, held := holds[id]; !held && !lags && view.Reservation(id) == nil {
+		// A borrower's landed record pays for nothing, so its pods need a hold as if it had none.
+		record := view.Reservation(id)
+		if _, held := holds[id]; !held && !lags && (record == nil || record.Landed()) {
 			holds[id] = nil
 		}
 	}
 	for id, hold := range holds {
-		if correction, differs := s.correctionFor(id, hold, now); differs {
-			corrections = append(corrections, correction)
+		correction, differs := s.correctionFor(id, hold, now)
+		if !differs {
+			continue
 		}
+		if hold == nil {
+			correction.Replaces = view.Reservation(id)
+		}
+		s.announceStoredLoan(view.Snapshot, hold, correction)
+		corrections = append(corrections, correction)
 	}
 	if len(corrections) == 0 && !s.settled.Load() {
 		s.settled.Store(true)
@@ -189,7 +197,7 @@ func (s *Source) workloadToHold(b *binding, hold *fleet.Reservation) *fleet.Work
 		return b.workload
 	}
 	kept := *b.workload
-	kept.Claim, kept.Protection = hold.Workload.Claim, hold.Workload.Protection
+	kept.Claim, kept.Protection, kept.Runtime = hold.Workload.Claim, hold.Workload.Protection, hold.Workload.Runtime
 	return &kept
 }
 

@@ -32,6 +32,8 @@ type bindingUsage struct {
 	status clusterStatus
 	// since is when wanted last rose, or its pods were last known to be kept from starting.
 	since time.Time
+	// resumedAt is when this process saw the workload resumed there, or zero.
+	resumedAt time.Time
 	// staleStatus is the text of the cluster's status when placed last rose, which says nothing of the rise.
 	staleStatus string
 	// resizedAfter is the object's generation on the cluster when its pods last grew, until a status shows the new ones.
@@ -84,7 +86,11 @@ func (u *bindingUsage) keptFromStarting() bool { return u.status.suspended || u.
 // from it. textBefore is that of the cluster's status in the version before.
 func (u *bindingUsage) takeInBinding(b *binding, cluster string, placed, draining shares, textBefore string, now time.Time) {
 	u.binding = b
+	wasSuspended := u.status.suspended
 	u.takeInStatus(cluster, placed, textBefore)
+	if wasSuspended && !u.status.suspended {
+		u.resumedAt = now
+	}
 	wanted := u.status.stillNeeded(placed)
 	if u.statusIsStale() && !u.status.finished {
 		wanted = placed
@@ -245,7 +251,7 @@ func (u *bindingUsage) entry(replicas int64, requests fleet.Resources) *fleet.Ru
 	w := u.binding.workload
 	entry := &fleet.Running{
 		ID: w.ID, Priority: w.Priority, PriorityClassName: w.PriorityClassName, Claim: w.Claim, Groups: w.Groups, Protection: w.Protection,
-		Replicas: int32(min(replicas, fleet.Unlimited)), Requests: requests, StartTime: u.binding.placedAt().UTC(),
+		Replicas: int32(min(replicas, fleet.Unlimited)), Requests: requests, StartTime: u.startedAt(), Runtime: w.Runtime,
 	}
 	// berth evicts by lowering spec.clusters, which does nothing to pods that are not in it.
 	if len(u.draining) > 0 {

@@ -79,7 +79,7 @@ func (s *Source) FollowWaiters(list *waiting.List, view *reservation.View, leadi
 		s.warnOfUnknownClaim(view.Snapshot, b.binding)
 	}
 	s.follower.Follow(list, all, now, func(b waitingBinding) *waiting.Waiter {
-		w := s.engine.Waiter(engine.Request{Workload: b.workload, Profile: engine.KarmadaProfile}, b.Metadata.CreationTimestamp)
+		w := s.engine.Waiter(s.requestFor(b.binding), b.Metadata.CreationTimestamp)
 		// Whether it preempts is known only from its propagation policy, which a try reads.
 		w.Preempts, w.WakeTimeout = true, bindingWakeTimeout
 		var nomination nominee
@@ -113,7 +113,7 @@ func (s *Source) retry(ctx context.Context, id fleet.ID, n *nominee, attempt wai
 		}
 		return blocked, s.engine.EndNomination(ctx, standing, cause)
 	}
-	plan, err := s.engine.Plan(ctx, attempt.Snapshot, engine.Request{Workload: b.workload, Profile: engine.KarmadaProfile})
+	plan, err := s.engine.Plan(ctx, attempt.Snapshot, s.requestFor(b))
 	if err != nil {
 		return blocked, err
 	}

@@ -146,11 +146,12 @@ func (w *watchedState) putBinding(b *binding, placed, draining []fleet.Assignmen
 		clusters[a.Target] = podsOnCluster{placed: b.workload.Shares(a.Replicas)}
 	}
 	sameRequest := old != nil && old.workload.Fingerprint() == b.workload.Fingerprint()
+	startMoved := old != nil && b.workload.MaxRuntimeSeconds > 0 && !old.placedAt().Equal(b.placedAt())
 	for cluster, pods := range clusters {
 		u := w.usageOf(cluster, id)
 		before := u.reportInputs()
 		u.takeInBinding(b, cluster, pods.placed, pods.draining, textOf(old.entryOn(cluster)), now)
-		if !sameRequest || u.reportInputs() != before {
+		if !sameRequest || startMoved || u.reportInputs() != before {
 			w.dirty.Insert(cluster)
 		}
 		w.track(id, cluster)
@@ -167,6 +168,8 @@ func (w *watchedState) restore(b *binding, now time.Time) {
 		switch {
 		case u == nil || len(u.wanted) == 0: // it has finished there
 			continue
+		case hold.On(a.Target) != nil && hold.On(a.Target).Landed: // It is a borrower, and its hold had ended.
+			u.include(hold.Workload.Shares(hold.On(a.Target).Replicas))
 		case hold.On(a.Target) != nil:
 			u.include(hold.On(a.Target).Base)
 			if hold.Write != nil && hold.Write.Attempts == 0 {

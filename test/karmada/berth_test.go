@@ -105,3 +105,23 @@ func (b *berth) metric(t *testing.T, name string, labels ...string) (sum float64
 	}
 	return sum
 }
+
+// waitLanded waits until the holds of borrowers have ended, and only the records of their loans are left.
+func (b *berth) waitLanded(t *testing.T, borrowers ...*binding) {
+	t.Helper()
+	type record struct {
+		Name   string
+		Landed bool
+	}
+	harness.Eventually(t, func() error {
+		var list struct{ Items []record }
+		resp := b.Call(t, http.MethodGet, "/v1/reservations", nil).Want(t, http.StatusOK)
+		resp.Decode(t, &list)
+		for _, borrower := range borrowers {
+			if !slices.Contains(list.Items, record{borrower.Name, true}) {
+				return fmt.Errorf("%s has no landed record: %v", borrower.Name, resp)
+			}
+		}
+		return nil
+	})
+}
