@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth/berth/internal/apis/v1alpha1"
+	"github.com/berth/berth/test/internal/harness"
 	"github.com/berth/berth/test/internal/karmada"
 )
 
@@ -91,7 +92,7 @@ func loanOutlastsChanges(t *testing.T, p *plane) {
 	b := p.startBerth(t, "--fence-after", "1s")
 	r := p.reserve(t, "share", `replicas: 8, lend: true, `+oneCPU)
 	r.waitReady("c1=8")
-	borrower := p.submit(t, newBinding("borrower", 2, "cpu=1"))
+	borrower := p.submit(t, newBinding("denied", 2, "cpu=1"))
 	must(t, p.propose(t, borrower, "c1=2"))
 	p.start(t, b, "cpu=2", borrower)
 	b.waitLanded(t, borrower)
@@ -109,16 +110,19 @@ func loanOutlastsChanges(t *testing.T, p *plane) {
 	r.waitLent(3)
 
 	wantError(t, scale(9), "place.berth.dev")
-	lift := p.denyLate(t)
+	p.denyTheScheduler(t)
 	wantError(t, scale(5), "frozen")
-	lift()
+	p.waitFor(t, borrower, "fenced", func(b *binding) bool { return b.Annotations["berth.dev/fenced"] != "" })
+	must(t, p.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Delete(t.Context(), "freeze", metav1.DeleteOptions{}))
 	b.waitLanded(t, borrower)
 	r.waitLent(3)
 
 	b.Restart()
 	b.waitLanded(t, borrower)
 	// A resize is never sent to berth, which has to hold the difference beside the record of the loan.
-	must(t, p.patch(t, borrower, `{"spec": {"replicaRequirements": {"resourceRequest": {"cpu": "2"}}}}`))
+	harness.Eventually(t, func() error {
+		return p.patch(t, borrower, `{"spec": {"replicaRequirements": {"resourceRequest": {"cpu": "2"}}}}`)
+	})
 	r.waitLent(6)
 
 	p.remove(t, borrower)
@@ -154,6 +158,9 @@ func claimantTakesItsSlotsBack(t *testing.T, p *plane) {
 
 func bookingIsBorrowedAndStarts(t *testing.T, p *plane) {
 	p.addCluster(t, "c1", "cpu=4")
+	p.patchCluster(t, "c1", []byte(`{"status": {"apiEnablements": [
+		{"groupVersion": "apps/v1", "resources": [{"name": "deployments", "kind": "Deployment"}]},
+		{"groupVersion": "batch/v1", "resources": [{"name": "jobs", "kind": "Job"}]}]}}`))
 	b := p.startBerth(t)
 	p.StartScheduler(t)
 	r := p.reserve(t, "tuesday", `replicas: 4, startTime: "`+timeIn(2*time.Hour)+`", `+oneCPU)

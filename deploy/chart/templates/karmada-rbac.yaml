@@ -18,7 +18,7 @@ rules:
   - apiGroups: [policy.karmada.io]
     resources: [federatedresourcequotas]
     verbs: [list, watch]
-  # The kinds whose berth.dev/ labels and annotations count. berth asks only for their metadata.
+  # The kinds whose berth.dev/ labels and annotations count. Of a custom kind, berth asks only for the metadata.
   {{- range .Values.karmada.workloads }}
   - apiGroups: [{{ quote .group }}]
     resources: [{{ join ", " .resources }}]
