@@ -176,6 +176,15 @@ func (t *Target) Promised() Resources {
 	return t.promises.unused.Sub(t.room).restrictTo(t.state.allocatable)
 }
 
+// Reserved returns what is outstanding, with promises counted only as far as they keep room unused now.
+// A full target that is booked for next week is not overcommitted.
+func (t *Target) Reserved() Resources {
+	if t.promises == nil {
+		return t.Outstanding()
+	}
+	return t.promises.inUse.Add(t.Promised()).restrictTo(t.state.allocatable)
+}
+
 // inUse returns what is outstanding, apart from promises.
 func (t *Target) inUse() Resources {
 	if t.promises == nil {
