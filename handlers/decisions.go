@@ -54,6 +54,7 @@ func (s *server) schedule(ctx context.Context, in *openapi.ScheduleRequest) (*op
 		return nil, err
 	}
 	req.DryRun, req.TTL, req.Advance, req.Wait = in.DryRun, in.TTL(), in.Advance, in.Wait
+	req.StartsAt, req.Lend, req.Gather = in.StartTime.UTC(), in.Lend, in.Gather
 	decision, err := s.engine.Schedule(ctx, req)
 	if err != nil {
 		return nil, err
@@ -76,12 +77,13 @@ func (s *server) postFilter(ctx context.Context, in *openapi.PostFilterRequest) 
 
 func decisionOf(d engine.Decision) *openapi.Decision {
 	decision := &openapi.Decision{
-		Outcome:     openapi.Outcome(d.Outcome),
-		Assignments: openapi.AssignmentsOf(d.Assignments),
-		Victims:     openapi.VictimsOf(d.Victims),
-		Optimal:     d.Optimal,
-		Rejected:    rejectionsOf(d.Rejected),
-		Reason:      d.Reason,
+		Outcome:        openapi.Outcome(d.Outcome),
+		Assignments:    openapi.AssignmentsOf(d.Assignments),
+		Victims:        openapi.VictimsOf(d.Victims),
+		Optimal:        d.Optimal,
+		Rejected:       rejectionsOf(d.Rejected),
+		Reason:         d.Reason,
+		EstimatedStart: d.EstimatedStart,
 	}
 	if d.Reservation != nil {
 		decision.ExpiresAt = d.Reservation.ExpiresAt

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/engine"
 	"github.com/berth/berth/openapi"
 )
@@ -21,6 +22,7 @@ func (s *server) explain(ctx context.Context, in *openapi.ExplainRequest) (*open
 	out := &openapi.Explanation{
 		Workload: openapi.ID(req.Workload.ID), Decision: *decisionOf(x.Decision), QueuePosition: x.QueuePosition,
 		Candidates: len(x.Cycle.Candidates), FeasibleCount: x.FeasibleCount, Preemption: x.Preemption, Term: x.Term,
+		EstimatedStart: x.EstimatedStart,
 	}
 	for _, c := range x.Best {
 		prospect := openapi.Prospect{
@@ -68,7 +70,14 @@ func (s *server) explainRequestOf(ctx context.Context, in *openapi.ExplainReques
 
 func holdersOf(x *engine.Explanation, target string) (holders []openapi.Holder) {
 	for _, r := range x.Holders(target) {
-		holders = append(holders, openapi.Holder{ID: openapi.ID(r.Workload.ID), State: r.State, Replicas: r.On(target).Replicas})
+		holder := openapi.Holder{ID: openapi.ID(r.Workload.ID), State: r.State, Replicas: r.On(target).Replicas, Lend: r.Lend}
+		if r.IsFuture() {
+			holder.StartTime = r.StartsAt
+		}
+		if r.State == fleet.Gathering {
+			holder.ID = openapi.ID(r.For[0]) // Users know the waiter, and not berth's record for it.
+		}
+		holders = append(holders, holder)
 	}
 	return holders
 }

@@ -38,6 +38,7 @@ func (s *server) listQueue(r *http.Request) (answer, error) {
 			item := openapi.QueueEntry{
 				ID: openapi.ID(e.Workload.ID), Position: first + i + 1, Priority: e.Workload.Priority,
 				EnqueuedAt: e.EnqueuedAt, NotBefore: e.NotBefore, PreemptedBy: (*openapi.ID)(e.PreemptedBy),
+				Gather: e.Terms.Gather, EstimatedStart: engine.EstimatedStart(view.Snapshot, e.Workload.ID),
 			}
 			if !yield(entryKey{e.Workload.Priority, e.EnqueuedAt, e.Workload.ID}, item) {
 				return

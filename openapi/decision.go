@@ -87,6 +87,24 @@ type ScheduleRequest struct {
 	Advance bool `json:"advance,omitzero"`
 	// Wait queues a workload that cannot be granted now. berth reserves it when its turn comes.
 	Wait bool `json:"wait,omitzero"`
+	// StartTime books the slots of an advance reservation for later. TTLSeconds then counts from it.
+	StartTime time.Time `json:"startTime,omitzero"`
+	// Lend lets others borrow the slots of an advance reservation while they are idle.
+	Lend bool `json:"lend,omitzero"`
+	// Gather keeps room for a workload that waits, as it comes free.
+	Gather bool `json:"gather,omitzero"`
+}
+
+func (r *ScheduleRequest) check() error {
+	switch {
+	case !r.StartTime.IsZero() && !r.Advance:
+		return invalid("startTime", "needs advance: only an advance reservation can be booked")
+	case r.Lend && !r.Advance:
+		return invalid("lend", "needs advance: only an advance reservation has slots to lend")
+	case r.Gather && !r.Wait:
+		return invalid("gather", "needs wait: room is gathered only for a workload in the queue")
+	}
+	return r.Question.check()
 }
 
 // Outcome is how a cycle ended.
@@ -114,4 +132,6 @@ type Decision struct {
 	Reason string `json:"reason,omitempty"`
 	// ExpiresAt is when the hold or the nomination ends, if one was stored that can expire.
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
+	// EstimatedStart is set for a workload that gathers, where declared runtimes and expiries determine it.
+	EstimatedStart time.Time `json:"estimatedStart,omitzero"`
 }

@@ -146,7 +146,7 @@ func explainValue(e *json.SemanticError) string {
 		return "is not valid here"
 	}
 	if e.GoType == reflect.TypeFor[time.Time]() || e.GoType == reflect.TypeFor[metav1.Time]() {
-		return `must be a time such as "2026-01-01T00:00:00Z"`
+		return `must be a time such as "2026-01-01T00:00:00Z" or "2026-01-01T09:00:00+09:00"`
 	}
 	switch e.GoType.Kind() {
 	case reflect.String:

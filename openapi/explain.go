@@ -1,6 +1,10 @@
 package openapi
 
-import "github.com/berth/berth/fleet"
+import (
+	"time"
+
+	"github.com/berth/berth/fleet"
+)
 
 // ExplainRequest asks why a workload can or cannot be placed.
 type ExplainRequest struct {
@@ -29,8 +33,10 @@ type Explanation struct {
 	Term string `json:"term,omitempty"`
 	// QueuePosition is 0 unless the workload is queued.
 	QueuePosition int `json:"queuePosition,omitzero"`
-	Candidates    int `json:"candidates"`
-	FeasibleCount int `json:"feasibleCount"`
+	// EstimatedStart is set for a workload that gathers, where declared runtimes and expiries determine it.
+	EstimatedStart time.Time `json:"estimatedStart,omitzero"`
+	Candidates     int       `json:"candidates"`
+	FeasibleCount  int       `json:"feasibleCount"`
 	// Feasible are the best of the targets that pass.
 	Feasible []Prospect `json:"feasible"`
 	// Refusals are ordered by their counts, the largest first.
@@ -77,4 +83,8 @@ type Holder struct {
 	ID
 	State    fleet.State `json:"state"`
 	Replicas int32       `json:"replicas"`
+	// Lend says that its idle slots can be borrowed.
+	Lend bool `json:"lend,omitzero"`
+	// StartTime is the start of a booking, or the estimated start of a gathering.
+	StartTime time.Time `json:"startTime,omitzero"`
 }

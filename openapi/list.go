@@ -31,7 +31,7 @@ func (p Page) addTo(query url.Values) url.Values {
 type ReservationFilter struct {
 	Namespace string `json:"namespace" validate:"omitempty,name"`
 	Kind      string `json:"kind" validate:"omitempty,name"`
-	State     string `json:"state" validate:"omitempty,oneof=Held Confirmed Nominated"`
+	State     string `json:"state" validate:"omitempty,oneof=Held Confirmed Nominated Booked Gathering"`
 	Target    string `json:"target" validate:"omitempty,name"`
 }
 

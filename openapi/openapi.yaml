@@ -346,6 +346,10 @@ paths:
         - {name: kind, in: query, description: Only of this kind., schema: {$ref: "#/components/schemas/Name"}}
         - {name: state, in: query, description: Only in this state., schema: {$ref: "#/components/schemas/State"}}
         - {name: target, in: query, description: Only with an assignment here., schema: {$ref: "#/components/schemas/Name"}}
+        - name: obstacles
+          in: query
+          description: False leaves out each item's booking, which takes time to work out for thousands.
+          schema: {type: boolean, default: true}
       responses:
         "200":
           description: A page of reservations.
@@ -784,8 +788,10 @@ components:
       {type: integer, format: int32, minimum: 1, maximum: 2592000, default: 300, description: How long the hold lasts.}
     State:
       type: string
-      description: Held expires. Confirmed lasts until it is released. Nominated keeps room until victims have left, and expires.
-      enum: [Held, Confirmed, Nominated]
+      description: >-
+        Held expires. Confirmed lasts until it is released. Nominated keeps room until victims have left, and expires.
+        Booked becomes Held at its startTime. Gathering keeps room for a waiter as it comes free.
+      enum: [Held, Confirmed, Nominated, Booked, Gathering]
     Preemptible: {type: boolean, default: true, description: False opts out of preemption.}
     MinRuntimeSeconds:
       type: integer
@@ -878,6 +884,16 @@ components:
           type: string
           enum: [Requeue, Drop]
           default: Requeue
+        maxRuntimeSeconds:
+          description: How long it runs at most. It may then use room that is promised from a later time.
+          type: integer
+          format: int32
+          minimum: 0
+        terminationGracePeriodSeconds:
+          description: How long it may take to stop, after its runtime or an eviction.
+          type: integer
+          format: int32
+          minimum: 0
 
     Assigned:
       type: object
@@ -1124,6 +1140,9 @@ components:
       properties:
         target: {$ref: "#/components/schemas/Name"}
         replicas: {$ref: "#/components/schemas/Replicas"}
+        onLoan:
+          description: The workload borrows promised room there, and can be evicted when its owner needs it.
+          type: boolean
 
     Report:
       type: object
@@ -1215,6 +1234,16 @@ components:
         minReplicas: {$ref: "#/components/schemas/MinReplicas"}
         gang: {$ref: "#/components/schemas/Gang"}
         budgets: {$ref: "#/components/schemas/BudgetNames"}
+        maxRuntimeSeconds:
+          description: How long it runs at most, counted from startTime.
+          type: integer
+          format: int32
+          minimum: 0
+        terminationGracePeriodSeconds:
+          description: How long it may take to stop, after its runtime or an eviction.
+          type: integer
+          format: int32
+          minimum: 0
 
     Budget:
       type: object
@@ -1263,6 +1292,9 @@ components:
           allOf: [{$ref: "#/components/schemas/Resources"}]
         free:
           description: Allocatable less occupied and reserved, never below 0.
+          allOf: [{$ref: "#/components/schemas/Resources"}]
+        promised:
+          description: The part of reserved that is lent, booked or gathered. Borrowers, or work that ends in time, may use it.
           allOf: [{$ref: "#/components/schemas/Resources"}]
 
     TargetList:
@@ -1374,6 +1406,16 @@ components:
         wait:
           description: Queue the workload if it cannot be granted now. berth reserves it when its turn comes.
           type: boolean
+        startTime:
+          description: With advance, book the slots from this time, at most 365 days ahead. ttlSeconds then counts from it.
+          type: string
+          format: date-time
+        lend:
+          description: With advance, let others borrow the slots while they are idle.
+          type: boolean
+        gather:
+          description: With wait, keep room for the workload as it comes free.
+          type: boolean
 
     PostFilterRequest:
       type: object
@@ -1414,6 +1456,10 @@ components:
           description: When the hold or the nomination ends, if one was stored that can expire.
           type: string
           format: date-time
+        estimatedStart:
+          description: When a workload that gathers will start. Absent unless declared runtimes and expiries determine it.
+          type: string
+          format: date-time
 
     Victim:
       type: object
@@ -1449,6 +1495,9 @@ components:
         room:
           description: What an advance reservation loses on the target. Without it, the reservation loses all its slots.
           allOf: [{$ref: "#/components/schemas/Resources"}]
+        recalled:
+          description: It is a borrower, and leaves because the owner of its room needs it.
+          type: boolean
 
     Mark:
       type: object
@@ -1477,6 +1526,9 @@ components:
           description: The eviction violates a disruption budget.
           type: boolean
         preemptor: {$ref: "#/components/schemas/Preemptor"}
+        recalled:
+          description: It is a borrower, and leaves because the owner of its room needs it.
+          type: boolean
 
     Preemptor:
       type: object
@@ -1542,6 +1594,10 @@ components:
         preemption:
           description: What preemption would do, or why it would do nothing.
           type: string
+        estimatedStart:
+          description: When a workload that gathers will start. Absent unless declared runtimes and expiries determine it.
+          type: string
+          format: date-time
 
     Prospect:
       type: object
@@ -1604,8 +1660,15 @@ components:
         namespace: {$ref: "#/components/schemas/Name"}
         name: {$ref: "#/components/schemas/Name"}
         uid: {$ref: "#/components/schemas/Name"}
-        state: {type: string, enum: [Held, Confirmed, Nominated]}
+        state: {type: string, enum: [Held, Confirmed, Nominated, Booked, Gathering]}
         replicas: {type: integer, format: int32}
+        lend:
+          description: Its idle slots can be borrowed.
+          type: boolean
+        startTime:
+          description: The start of a booking, or the estimated start of a gathering.
+          type: string
+          format: date-time
 
     Preemption:
       type: object
@@ -1656,6 +1719,13 @@ components:
         preemptedBy:
           description: The preemptor that a victim waits behind.
           allOf: [{$ref: "#/components/schemas/Preemptor"}]
+        gather:
+          description: It has asked to keep room as it comes free.
+          type: boolean
+        estimatedStart:
+          description: When a workload that gathers will start. Absent unless declared runtimes and expiries determine it.
+          type: string
+          format: date-time
 
     QueueEntryList:
       type: object
@@ -1767,7 +1837,7 @@ components:
           description: All of it was seen running, so it is only a record and costs nothing.
           type: boolean
         victims:
-          description: Those that a nomination still waits for.
+          description: Those that a nomination or a booking still waits for.
           type: array
           items: {$ref: "#/components/schemas/Victim"}
         granted:
@@ -1778,6 +1848,25 @@ components:
         ownedByObject:
           description: A Reservation object of this namespace and name has asked for it. Change it through that object.
           type: boolean
+        requests:
+          description: What one slot of an advance reservation takes, or one replica of a gathering.
+          allOf: [{$ref: "#/components/schemas/Resources"}]
+        startTime:
+          description: The start that was booked. It stays once it has passed.
+          type: string
+          format: date-time
+        lend:
+          description: Others may borrow the idle slots.
+          type: boolean
+        booking: {$ref: "#/components/schemas/Booking"}
+        for:
+          description: The waiting workloads that a gathering keeps room for.
+          type: array
+          items: {$ref: "#/components/schemas/Preemptor"}
+        estimatedStart:
+          description: When a workload that gathers will start. Absent unless declared runtimes and expiries determine it.
+          type: string
+          format: date-time
 
     Slots:
       type: object
@@ -1804,6 +1893,67 @@ components:
           type: integer
           format: int32
         stranded: {type: array, items: {$ref: "#/components/schemas/StrandedSlots"}}
+        lent:
+          description: Those of the idle slots that borrowers use meanwhile. Absent if there are none.
+          type: integer
+          format: int32
+        borrowers:
+          description: The workloads in the lent slots.
+          type: array
+          items: {$ref: "#/components/schemas/Borrower"}
+
+    Borrower:
+      type: object
+      description: A workload that uses idle slots on one target.
+      additionalProperties: false
+      required: [kind, namespace, name, target, room]
+      properties:
+        kind: {$ref: "#/components/schemas/Name"}
+        namespace: {$ref: "#/components/schemas/Name"}
+        name: {$ref: "#/components/schemas/Name"}
+        uid: {$ref: "#/components/schemas/Name"}
+        target: {$ref: "#/components/schemas/Name"}
+        room:
+          description: What it uses of them.
+          allOf: [{$ref: "#/components/schemas/Resources"}]
+
+    Booking:
+      type: object
+      description: What a booking can expect at its start. It is absent once that has come, and while a watched source is down.
+      additionalProperties: false
+      required: [size, clear, message]
+      properties:
+        size:
+          description: How many slots it has when it is whole.
+          type: integer
+          format: int32
+        clear:
+          description: Those for which nothing is in the way.
+          type: integer
+          format: int32
+        stranded:
+          description: Slots whose targets can no longer take them.
+          type: array
+          items: {$ref: "#/components/schemas/StrandedSlots"}
+        inTheWay:
+          description: The first 100 of the workloads that have not said that they end in time, and cannot be recalled.
+          type: array
+          items: {$ref: "#/components/schemas/Obstacle"}
+        message:
+          description: All this for people to read. Its wording may change.
+          type: string
+
+    Obstacle:
+      type: object
+      description: A workload in the way of a booking.
+      additionalProperties: false
+      required: [kind, namespace, name, target]
+      properties:
+        kind: {$ref: "#/components/schemas/Name"}
+        namespace: {$ref: "#/components/schemas/Name"}
+        name: {$ref: "#/components/schemas/Name"}
+        uid: {$ref: "#/components/schemas/Name"}
+        target: {$ref: "#/components/schemas/Name"}
 
     StrandedSlots:
       type: object
@@ -1830,6 +1980,9 @@ components:
         lost:
           description: The part of these slots that preemptors have taken. It is not held.
           allOf: [{$ref: "#/components/schemas/Resources"}]
+        onLoan:
+          description: The workload borrows promised room there, and can be evicted when its owner needs it.
+          type: boolean
 
     ReservationList:
       type: object

@@ -102,6 +102,8 @@ type Victim struct {
 	Node string `json:"node,omitempty"`
 	// OverBudget says that the eviction violates a disruption budget.
 	OverBudget bool `json:"overBudget,omitzero"`
+	// Recalled says that it is a borrower, and leaves because the owner of its room needs it.
+	Recalled bool `json:"recalled,omitzero"`
 	// Cancelled marks a nomination or an advance reservation, whose room berth takes by itself.
 	// A nomination ends. An advance reservation stays, and waits for other room.
 	Cancelled bool `json:"cancelled,omitzero"`
@@ -124,6 +126,7 @@ func victimOf(v *fleet.Victim) Victim {
 	return Victim{
 		ID: ID(v.ID), Target: v.Target, Priority: v.Priority, Replicas: v.Replicas,
 		Remaining: v.Keep, Node: v.Node, OverBudget: v.OverBudget, Cancelled: v.Fate.Cancels(), Room: optionalRoom(v.Room),
+		Recalled: v.Recalled,
 	}
 }
 

@@ -13,6 +13,10 @@ type QueueEntry struct {
 	NotBefore time.Time `json:"notBefore,omitzero"`
 	// PreemptedBy is the preemptor that a victim waits behind.
 	PreemptedBy *ID `json:"preemptedBy,omitzero"`
+	// Gather says that it has asked to keep room as it comes free.
+	Gather bool `json:"gather,omitzero"`
+	// EstimatedStart is set for a workload that gathers, where declared runtimes and expiries determine it.
+	EstimatedStart time.Time `json:"estimatedStart,omitzero"`
 }
 
 // Poll says how long to wait for a queued workload's outcome to change. The zero value does not wait.

@@ -27,6 +27,18 @@ type Reservation struct {
 	Slots *Slots `json:"slots,omitzero"`
 	// OwnedByObject says that a Reservation object of this namespace and name has asked for it.
 	OwnedByObject bool `json:"ownedByObject,omitzero"`
+	// Requests is what one slot of an advance reservation takes, or one replica of a gathering.
+	Requests fleet.Resources `json:"requests,omitzero"`
+	// StartTime is the start that was booked. It stays once it has passed.
+	StartTime time.Time `json:"startTime,omitzero"`
+	// Lend says that others may borrow the idle slots.
+	Lend bool `json:"lend,omitzero"`
+	// Booking is set until StartTime, except while a watched source is down.
+	Booking *Booking `json:"booking,omitzero"`
+	// For names the waiting workloads that a gathering keeps room for.
+	For []ID `json:"for,omitempty"`
+	// EstimatedStart is theirs, where declared runtimes and expiries determine it.
+	EstimatedStart time.Time `json:"estimatedStart,omitzero"`
 }
 
 // Holding is a reservation's replicas on one target.
@@ -36,23 +48,33 @@ type Holding struct {
 	Landed   bool   `json:"landed"`
 	// Lost is the part of these slots that preemptors have taken, or nil.
 	Lost *fleet.Resources `json:"lost,omitzero"`
+	// OnLoan says that the workload borrows promised room there, and can be evicted when its owner needs it.
+	OnLoan bool `json:"onLoan,omitzero"`
 }
 
 func holdingOf(a fleet.Assignment) Holding {
-	return Holding{Target: a.Target, Replicas: a.Replicas, Landed: a.Landed, Lost: optionalRoom(a.Lost)}
+	return Holding{Target: a.Target, Replicas: a.Replicas, Landed: a.Landed, Lost: optionalRoom(a.Lost), OnLoan: a.OnLoan}
 }
 
-// ReservationOf translates a reservation, without what takes the fleet to tell: Victims, Granted and Slots. Nil stays nil.
+// ReservationOf translates a reservation, without what takes the fleet to tell: Victims, Granted, Slots and Booking. Nil stays nil.
 func ReservationOf(r *fleet.Reservation) *Reservation {
 	if r == nil {
 		return nil
 	}
-	return &Reservation{
+	out := &Reservation{
 		ID: ID(r.Workload.ID), State: r.State, Priority: r.Workload.Priority,
 		Assignments: convert(r.Assignments, holdingOf),
 		CreatedAt:   r.CreatedAt, ExpiresAt: r.ExpiresAt, Advance: r.Advance, Landed: r.Landed(),
-		OwnedByObject: r.Object != nil,
+		OwnedByObject: r.Object != nil, Lend: r.Lend,
 	}
+	switch {
+	case r.State == fleet.Gathering:
+		out.Requests, out.EstimatedStart = r.SlotCost(), r.StartsAt
+		out.For = convert(r.For, func(id fleet.ID) ID { return ID(id) })
+	case r.Advance:
+		out.Requests, out.StartTime = r.SlotCost(), r.StartsAt
+	}
+	return out
 }
 
 // ReserveRequest asks for replicas on targets that the caller has chosen.

@@ -10,9 +10,21 @@ type Slots struct {
 	Claimed int32 `json:"claimed"`
 	// Idle are those that a claimant could use now.
 	Idle int32 `json:"idle"`
+	// Lent are those of the idle slots that borrowers use meanwhile.
+	Lent int32 `json:"lent,omitzero"`
 	// Missing are those that hold nothing, and wait for room.
 	Missing  int32           `json:"missing"`
 	Stranded []StrandedSlots `json:"stranded,omitempty"`
+	// Borrowers are the workloads in the lent slots.
+	Borrowers []Borrower `json:"borrowers,omitempty"`
+}
+
+// Borrower is a workload that uses idle slots on one target.
+type Borrower struct {
+	ID
+	Target string `json:"target"`
+	// Room is what it uses of them.
+	Room fleet.Resources `json:"room"`
 }
 
 // StrandedSlots are slots on one target that no claimant could use. They move once there is room.

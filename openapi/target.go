@@ -66,6 +66,8 @@ type Running struct {
 	Terminating bool         `json:"terminating,omitzero"`
 	Groups      fleet.Groups `json:"workloadAffinityGroups,omitzero"`
 	Protection
+	// Runtime counts from StartTime.
+	Runtime
 }
 
 // Target is a report with the room that is left.
@@ -78,7 +80,9 @@ type Target struct {
 	Reserved fleet.Resources `json:"reserved"`
 	// Nominated is the part of Reserved that waits for victims to leave.
 	Nominated fleet.Resources `json:"nominated,omitzero"`
-	Free      fleet.Resources `json:"free"`
+	// Promised is the part of Reserved that borrowers, or work that ends in time, may use: it is lent, booked or gathered.
+	Promised fleet.Resources `json:"promised,omitzero"`
+	Free     fleet.Resources `json:"free"`
 	// Notice says why the report is less exact than it should be.
 	Notice string `json:"notice,omitempty"`
 }
@@ -110,7 +114,7 @@ func (r *Report) ToFleet() *fleet.Report {
 			return &fleet.Running{
 				ID: r.ToFleet(), Priority: r.Priority, PriorityClassName: r.PriorityClassName, Replicas: valueOr(r.Replicas, 1),
 				Requests: r.Requests, Node: r.Node, StartTime: r.StartTime.UTC(), Claim: r.Reservation,
-				Terminating: r.Terminating, Groups: r.Groups, Protection: r.protection(),
+				Terminating: r.Terminating, Groups: r.Groups, Protection: r.protection(), Runtime: r.runtime(),
 			}
 		}),
 		Budgets: convert(r.Budgets, func(b Budget) fleet.Budget {
@@ -130,7 +134,7 @@ func SummaryOf(t *fleet.Target) Target {
 			Quotas:  convert(r.Quotas, func(q fleet.Quota) Quota { return Quota(q) }),
 			Budgets: convert(r.Budgets, func(b fleet.Budget) Budget { return Budget{b.Namespace, b.Name, b.DisruptionsAllowed} }),
 		},
-		Occupied: t.Occupied(), Reserved: t.Outstanding(), Nominated: t.Nominated(), Free: t.Free(), Notice: r.Notice,
+		Occupied: t.Occupied(), Reserved: t.Reserved(), Nominated: t.Nominated(), Promised: t.Promised(), Free: t.Free(), Notice: r.Notice,
 	}
 }
 
@@ -143,7 +147,7 @@ func TargetOf(t *fleet.Target) Target {
 		return Running{
 			ID: ID(r.ID), Priority: r.Priority, PriorityClassName: r.PriorityClassName, Replicas: new(r.Replicas),
 			Requests: r.Requests, Node: r.Node, StartTime: r.StartTime, Reservation: r.Claim,
-			Terminating: r.Terminating, Groups: r.Groups, Protection: protectionOf(r.Protection),
+			Terminating: r.Terminating, Groups: r.Groups, Protection: protectionOf(r.Protection), Runtime: runtimeOf(r.Runtime),
 		}
 	})
 	return target

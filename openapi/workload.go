@@ -56,6 +56,7 @@ type Workload struct {
 	// Assigned is where the workload is now, if the caller knows.
 	Assigned []Assigned `json:"assigned,omitempty" validate:"dive"`
 	Protection
+	Runtime
 	// OnPreemption says whether berth queues the workload again once it is a victim. The default is Requeue.
 	OnPreemption fleet.Aftermath `json:"onPreemption,omitempty" validate:"omitempty,oneof=Requeue Drop"`
 }
@@ -90,11 +91,13 @@ type Component struct {
 type Assignment struct {
 	Target   string `json:"target" validate:"name"`
 	Replicas int32  `json:"replicas" validate:"replicas"`
+	// OnLoan says that the workload borrows promised room there, and can be evicted when its owner needs it.
+	OnLoan bool `json:"onLoan,omitzero"`
 }
 
 // AssignmentsOf translates assignments for an answer.
 func AssignmentsOf(assignments []fleet.Assignment) []Assignment {
-	return convert(assignments, func(a fleet.Assignment) Assignment { return Assignment{a.Target, a.Replicas} })
+	return convert(assignments, func(a fleet.Assignment) Assignment { return Assignment{a.Target, a.Replicas, a.OnLoan} })
 }
 
 func (w *Workload) check(path string) error {
@@ -141,6 +144,7 @@ func (w *Workload) ToFleet() *fleet.Workload {
 		Claim:             w.Reservation,
 		Assigned:          convert(w.Assigned, Assigned.toFleet),
 		Protection:        w.protection(),
+		Runtime:           w.runtime(),
 		OnPreemption:      w.OnPreemption,
 	}
 	if len(w.Components) > 0 {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/policy"
@@ -74,6 +75,7 @@ func (e *Engine) Explain(ctx context.Context, req Request) (*Explanation, error)
 	if entry := view.Entry(req.Workload.ID); entry != nil {
 		x.QueuePosition = slices.Index(view.Queue(), entry) + 1
 	}
+	x.EstimatedStart = EstimatedStart(view.Snapshot, req.Workload.ID)
 	x.Refusals = refusalsOf(cycle, x.Rejected)
 	x.Best = slices.DeleteFunc(slices.Clone(cycle.Feasible()), func(c *policy.Candidate) bool {
 		_, leftOut := slices.BinarySearchFunc(x.Rejected, c.Target.Name(), func(r policy.Rejection, name string) int {
@@ -144,7 +146,8 @@ func missingFor(cycle *policy.Cycle, r policy.Rejection) fleet.Resources {
 	return cycle.Ask.Missing(candidate.Target, replicas)
 }
 
-// Holders returns the newest of the other workloads' reservations that still cost room on a target.
+// Holders returns the newest of the other workloads' reservations that still cost room on a target,
+// and then the soonest of the bookings and gatherings that the workload would run into.
 func (x *Explanation) Holders(target string) (holders []*fleet.Reservation) {
 	t := x.Cycle.Snapshot.Target(target)
 	if t == nil {
@@ -159,7 +162,21 @@ func (x *Explanation) Holders(target string) (holders []*fleet.Reservation) {
 			break
 		}
 	}
-	return holders
+	future := slices.DeleteFunc(slices.Clone(t.Calendar()), func(r *fleet.Reservation) bool { return !x.runsInto(r) })
+	slices.SortFunc(future, func(a, b *fleet.Reservation) int {
+		return cmp.Or(a.StartsAt.Compare(b.StartsAt), a.Workload.Compare(b.Workload.ID))
+	})
+	return append(holders, future[:min(len(future), maxListed-len(holders))]...)
+}
+
+// runsInto reports whether a booking or a gathering is another's, and may need its room before the workload has ended.
+func (x *Explanation) runsInto(r *fleet.Reservation) bool {
+	w := x.Cycle.Workload
+	if r.Workload.Matches(w.ID) || slices.ContainsFunc(r.For, w.Matches) {
+		return false
+	}
+	end := x.Cycle.Now.Add(time.Duration(int64(w.MaxRuntimeSeconds)+int64(w.GraceSeconds)) * time.Second)
+	return w.MaxRuntimeSeconds == 0 || r.StartsAt.IsZero() || end.After(r.StartsAt)
 }
 
 // Pending returns the request of a workload that waits. An empty kind matches any.

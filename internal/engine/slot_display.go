@@ -8,3 +8,8 @@ import "github.com/berth/berth/fleet"
 func (e *Engine) ShowsSlots(r *fleet.Reservation) bool {
 	return keepsItselfWhole(r) && (e.source == nil || e.source.Health() == nil)
 }
+
+// ShowsBooking is the same for [Engine.BookingStatus].
+func (e *Engine) ShowsBooking(r *fleet.Reservation) bool {
+	return r != nil && r.State == fleet.Booked && (e.source == nil || e.source.Health() == nil)
+}

@@ -52,7 +52,7 @@ func serve(ctx context.Context, o serveOptions) error {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	e := engine.New(engine.Config{
 		Ledger: ledger, Profiles: profiles, Logger: log, Metrics: registry, QueueLimit: o.queueLimit, RecordLimit: o.recordLimit,
-		ProtectionCeiling: &o.protectionCeiling, Ignored: o.ignored, Stopping: ctx.Done(),
+		ProtectionCeiling: &o.protectionCeiling, Ignored: o.ignored, GatherTimeout: o.gatherTimeout, Stopping: ctx.Done(),
 	})
 	if err := pushTargets(ctx, e, targets, log); err != nil {
 		return fmt.Errorf("--load: %w", err)

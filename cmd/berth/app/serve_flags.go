@@ -30,6 +30,7 @@ type serveOptions struct {
 	alwaysPlace       bool
 	protectNodes      bool
 	gangTimeout       time.Duration
+	gatherTimeout     time.Duration
 	holdTTL           time.Duration
 	load              string
 	fenceAfter        time.Duration
@@ -68,6 +69,8 @@ func newServeCommand(plugins []policy.Factory) *cobra.Command {
 	flags.BoolVar(&o.protectNodes, "protect-nodes", false, "annotate the nodes that have slots, so that autoscalers do not remove them")
 	flags.DurationVar(&o.holdTTL, "hold-ttl", engine.DefaultTTL, "how long the nomination of a pod lasts, and how long a placed binding is held if its cluster never reports it")
 	flags.DurationVar(&o.gangTimeout, "gang-timeout", kube.DefaultGangTimeout, "how long a gang of pods that has its room may take to be bound")
+	flags.DurationVar(&o.gatherTimeout, "gather-timeout", engine.DefaultGatherTimeout,
+		"how long a waiter without an estimated start keeps the room that it has gathered, while no more comes free")
 	flags.StringVar(&o.profiles.File, "config", "", "`file` of policy profiles")
 	flags.StringVar(&o.load, "load", "", "`file` of targets to add at start-up, unless they are stored already")
 	flags.DurationVar(&o.fenceAfter, "fence-after", 10*time.Second, "how long a write to the API server may stay unseen before it is fenced")
@@ -97,6 +100,8 @@ func (o *serveOptions) complete() error {
 		return errors.New("--protect-nodes needs --source kubernetes")
 	case o.gangTimeout <= 0:
 		return errors.New("--gang-timeout must be positive")
+	case o.gatherTimeout <= 0:
+		return errors.New("--gather-timeout must be positive")
 	case o.holdTTL <= 0:
 		return errors.New("--hold-ttl must be positive")
 	case o.source != sourceAPI && o.load != "":
