@@ -1,12 +1,14 @@
 package fleet
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
 
-// borrowing is the grounds on which a workload may use promised room. The zero value has none.
+// borrowing is the grounds on which a workload may use promised room. With no more than now, it has none.
 type borrowing struct {
+	now      time.Time
 	priority int32
 	// endsAt is when it is gone by itself, or zero.
 	endsAt time.Time
@@ -21,7 +23,7 @@ type borrowing struct {
 // borrowingOf returns the grounds of a reservation that begins at some time. Only with onLoan is it a borrower.
 func borrowingOf(r *Reservation, begins time.Time, onLoan bool) borrowing {
 	w := &r.Workload
-	b := borrowing{priority: w.Priority, endsAt: r.endFrom(begins), outranksWaiters: true}
+	b := borrowing{now: begins, priority: w.Priority, endsAt: r.endFrom(begins), outranksWaiters: true}
 	if r.KeepsSlots() {
 		return b
 	}
@@ -67,13 +69,27 @@ func (b *borrowing) passes(g *gap) bool {
 
 // openTo returns the target as a workload finds it that may use some of the promised room. The result is only for reading.
 func (t *Target) openTo(b *borrowing) *Target {
-	if t.promises == nil || *b == (borrowing{}) {
+	if !t.promises.differFor(b) {
 		return t
 	}
 	open := *t
 	open.outstanding = t.promises.inUse.Add(t.promises.largestGap(b))
 	open.room = t.state.free.Sub(open.outstanding)
+	// Idle slots lie on nodes only until the first borrower comes, which must find those nodes free.
+	if t.state.spansNodes() && !t.hasBorrowers && t.lendsTo(b) {
+		open.hasBorrowers = true
+		open.layHolds(t.holdsExcept(nil))
+	}
 	return &open
+}
+
+func (t *Target) lendsTo(b *borrowing) bool {
+	for h := range t.holds.all() {
+		if h.reservation.lends() && b.canBeRecalled(int64(h.workload().Priority), time.Time{}) {
+			return true
+		}
+	}
+	return false
 }
 
 // Borrowing returns an Ask that also counts the promised room which the workload may use from now on. An
@@ -83,6 +99,13 @@ func (a *Ask) Borrowing(now, expiry time.Time) *Ask {
 	next := *a
 	next.proposed.ExpiresAt = expiry
 	next.borrowing = borrowingOf(&next.proposed, now, len(a.LentSlots()) == 0)
+	return &next
+}
+
+// At returns an Ask that counts free room only, as of now. That is less than a target's own room where it is too late to recall a borrower.
+func (a *Ask) At(now time.Time) *Ask {
+	next := *a
+	next.borrowing = borrowing{now: now}
 	return &next
 }
 
@@ -138,7 +161,71 @@ func (t *Target) useShortfall(after *Target, claimed *Reservation) Resources {
 	if isContested && !claimed.lends() {
 		before, wanted = before.Sub(t.unclaimedRoomOf(claimed)), wanted.Sub(after.unclaimedRoomOf(claimed))
 	}
-	return shortfall(wanted.Sub(before), t.state.free.Sub(before), before.Sub(t.state.free).Add(t.state.overCapacity))
+	var notYetFree Resources
+	if claimed.On(t.name) != nil {
+		for booking, room := range t.bookedRoomNotYetFree() {
+			switch {
+			case booking.Workload.ID == claimed.Workload.ID:
+				notYetFree = room.Sub(after.unclaimedRoomOf(claimed)).restrictTo(wanted.Sub(before).nonZero())
+			case !booking.lends():
+				before, wanted = before.Sub(room), wanted.Sub(room)
+			}
+		}
+	}
+	return shortfall(wanted.Sub(before), t.state.free.Sub(before), before.Sub(t.state.free).Add(t.state.overCapacity)).Max(notYetFree)
+}
+
+// bookedRoomNotYetFree returns, for each booking that has started, the idle room that other work than borrowers is in the way of.
+// Its own claimants cannot use that room, and it does not count against the claimants of others.
+//
+// A booking starts whether or not its room is free, and must not take the room of an older reservation. Say that a
+// node of 8 has a pod of 4 that does not end, and that the other 4 are lent slots, or booked for an hour from now.
+// A newer booking of 4 starts there. The 4 that are unused are not its own, and its claimants wait for the pod.
+func (t *Target) bookedRoomNotYetFree() map[*Reservation]Resources {
+	bookings := t.startedBookings()
+	if len(bookings) == 0 || t.state.free.Covers(t.chargedInFull()) {
+		return nil
+	}
+	rooms := map[*Reservation]Resources{}
+	for _, h := range bookings {
+		isNewer := func(r *Reservation) bool { return r.State == Gathering || compareAges(r, h.reservation) > 0 }
+		recalled := t.withoutTenants(func(n *Tenant) bool { return !n.InSlots && n.Priority <= h.workload().Priority && t.isOnLoan(n.ID) })
+		state := recalled.state.withCalendar(newCalendar(t.state.calendar.entriesExcept(isNewer)))
+		older := deriveTarget(t.name, state, recalled.holdsExcept(func(other *hold) bool {
+			return other.reservation.State == Nominated || other.reservation.wasBooked() && isNewer(other.reservation)
+		}))
+		owed := older.inUse()
+		if older.promises != nil {
+			// Its claimants are answered for what comes after it has expired.
+			owed = owed.Add(older.promises.largestGap(&borrowing{endsAt: h.reservation.ExpiresAt}))
+		}
+		rooms[h.reservation] = owed.Sub(state.free).Min(state.chargeOf(h, t.holds).outstanding).nonZero()
+	}
+	return rooms
+}
+
+// chargedInFull is what is outstanding for a workload that may use no promised room, however the target has been opened.
+func (t *Target) chargedInFull() Resources {
+	if t.promises == nil {
+		return t.outstanding
+	}
+	return t.promises.inUse.Add(t.promises.largestGap(&borrowing{}))
+}
+
+func (t *Target) startedBookings() []*hold {
+	if !t.hasSlots {
+		return nil
+	}
+	return t.holdsExcept(func(h *hold) bool { return !h.reservation.wasBooked() })
+}
+
+func (r *Reservation) wasBooked() bool {
+	return !r.StartsAt.IsZero() && r.State != Nominated && !r.IsFuture()
+}
+
+// compareAges puts first the reservation that was asked for first.
+func compareAges(a, b *Reservation) int {
+	return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), a.Workload.Compare(b.Workload.ID))
 }
 
 func (t *Target) unclaimedRoomOf(r *Reservation) Resources {

@@ -26,7 +26,8 @@ type charge struct {
 // that holds 2, the advance reservation itself is charged 1 CPU.
 func (s *reportState) chargeOf(h *hold, others *holdList) charge {
 	seen := s.runningPodsOf(h.reservation, h.spec)
-	if h.reservation.Advance {
+	// A nomination's room is not free yet, so a claimant that has yet to start cannot be in it.
+	if h.reservation.Advance && h.reservation.State != Nominated {
 		for other := range others.all() {
 			if other.claims(h.workload()) {
 				seen = append(seen, s.unreportedClaims(other)...)

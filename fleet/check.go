@@ -72,6 +72,11 @@ func (s *Snapshot) Check(r *Reservation) error {
 		if err := t.openTo(&grounds).misfit(after.openTo(&grounds), h, claimed); err != nil {
 			return err
 		}
+		if emptied := t.besideBookings(r); emptied != nil {
+			if err := emptied.misfit(emptied.with(h), h, nil); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

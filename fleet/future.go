@@ -78,14 +78,10 @@ func (t *Target) emptied(w Window) *Target {
 
 // Foreseen is [Snapshot.Foreseen] for one target.
 func (t *Target) Foreseen(w Window, alsoGone func(*Tenant) bool) *Target {
-	var gone []Victim
-	for _, n := range t.Tenants() {
+	vacated := t.withoutTenants(func(n *Tenant) bool {
 		// A claimant ends with its slots, unless it has said that it runs for longer.
-		if n.EndsBy(w.From) || alsoGone(&n) || n.InSlots && t.slotsOf(&n).Expired(w.From) && n.EndsAt.IsZero() {
-			gone = append(gone, n.asVictim(t.name))
-		}
-	}
-	vacated := t.Without(gone)
+		return n.EndsBy(w.From) || alsoGone(n) || n.InSlots && t.slotsOf(n).Expired(w.From) && n.EndsAt.IsZero()
+	})
 	holds := vacated.holdsExcept(func(h *hold) bool { return h.workload().Matches(w.Owner) })
 	if t.state.calendar == nil && vacated.holds == nil {
 		return vacated
@@ -114,31 +110,70 @@ func (n *Tenant) asVictim(target string) Victim {
 	return v
 }
 
-// AtStartOf returns the fleet as a booking will find it on its targets if nobody is evicted. The bookings
-// that start no later are held there, and the booking itself is left out.
+// AtStartOf returns the fleet as a booking will find it on its targets if nobody is evicted. The bookings that
+// start no later are held there, and the booking itself is left out. Work that has overrun by now is expected to stay.
 //
 // It is low-level, and only for reading: berth chooses on it whom to evict before the start.
-func (s *Snapshot) AtStartOf(booking *Reservation) *Snapshot {
-	start := Window{booking.StartsAt, booking.StartsAt.Add(time.Nanosecond), booking.Workload.ID}
-	return s.withTargets(start.Owner, func(t *Target) *Target {
+func (s *Snapshot) AtStartOf(booking *Reservation, now time.Time) *Snapshot {
+	return s.withTargets(booking.Workload.ID, func(t *Target) *Target {
 		if booking.On(t.name) == nil {
 			return t
 		}
-		var ended []Victim
-		for _, n := range t.Tenants() {
-			if n.EndsBy(start.From) {
-				ended = append(ended, n.asVictim(t.name))
-			}
+		hasEnded := func(n *Tenant) bool { return n.EndsBy(booking.StartsAt) && !n.HasOverrun(now) }
+		started := t.withoutTenants(hasEnded).withSlowLeaversStaying().withBookingsHeld(booking.StartsAt)
+		// Room that a newer booking will not get whoever is recalled must not count against this one.
+		notYetFree := started.withoutTenants(func(n *Tenant) bool { return n.HasOverrun(now) && !n.InSlots }).bookedRoomNotYetFree()
+		holds := started.holdsExcept(func(h *hold) bool { return h.reservation.State != Nominated && h.workload().ID == booking.Workload.ID })
+		for i, h := range holds {
+			holds[i] = new(*h)
+			holds[i].discount = notYetFree[h.reservation]
 		}
-		vacated := t.Without(ended)
-		holds := vacated.holdsExcept(nil)
-		for _, h := range t.state.calendar.entriesExcept(start.leavesOut) {
-			started := *h.reservation
-			started.State, started.Lend, started.Workload.NeverEvict = Held, false, true
-			holds = append(holds, &hold{Assignment: h.Assignment, reservation: &started, spec: h.spec})
-		}
-		return deriveTarget(t.name, vacated.state.withCalendar(nil), holds)
+		return deriveTarget(t.name, started.state, holds)
 	})
+}
+
+func (t *Target) withoutTenants(drop func(*Tenant) bool) *Target {
+	var gone []Victim
+	for _, n := range t.Tenants() {
+		if drop(&n) {
+			gone = append(gone, n.asVictim(t.name))
+		}
+	}
+	return t.Without(gone)
+}
+
+// withBookingsHeld returns the target without a calendar, and with a hold for each booking that has room at some moment.
+func (t *Target) withBookingsHeld(at time.Time) *Target {
+	holds := t.holdsExcept(nil)
+	for _, h := range t.state.calendar.entriesExcept(Window{From: at, Until: at.Add(time.Nanosecond)}.leavesOut) {
+		started := *h.reservation
+		started.State, started.Lend, started.Workload.NeverEvict = Held, false, true
+		holds = append(holds, &hold{Assignment: h.Assignment, reservation: &started, spec: h.spec})
+	}
+	return deriveTarget(t.name, t.state.withCalendar(nil), holds)
+}
+
+// withSlowLeaversStaying is for a target without the work that ends in time. What is still terminating there will be
+// gone too late, so that a borrower has to go in its place. That is not so for those that have been evicted already.
+func (t *Target) withSlowLeaversStaying() *Target {
+	if !t.state.terminating {
+		return t
+	}
+	var evicted []Victim
+	for h := range t.holds.all() {
+		evicted = append(evicted, h.reservation.VictimsOn(t.name)...)
+	}
+	report := *t.state.report
+	report.Running = slices.Clone(report.Running)
+	for i, r := range report.Running {
+		isEvicted := slices.ContainsFunc(evicted, func(v Victim) bool { return v.Fate == Evict && v.Matches(r.ID) })
+		if r.Terminating && !r.GraceEndsAt.IsZero() && !isEvicted {
+			staying := *r
+			staying.Terminating, staying.Static = false, true
+			report.Running[i] = &staying
+		}
+	}
+	return deriveTarget(t.name, newReportState(&report).withCalendar(t.state.calendar), t.holdsExcept(nil))
 }
 
 // checkBooking is [Snapshot.Check] for a booking, which only has to fit beside the other reservations of its time.
@@ -157,6 +192,21 @@ func (s *Snapshot) checkBooking(r *Reservation) error {
 		}
 	}
 	return nil
+}
+
+// besideBookings returns the emptied target on which new slots have to fit too, or nil. Slots that are put
+// around running claimants take no more room now, but they keep that room once the claimants have ended.
+func (t *Target) besideBookings(slots *Reservation) *Target {
+	if !slots.KeepsSlots() || t.state.calendar == nil && len(t.startedBookings()) == 0 {
+		return nil
+	}
+	isClaimant := func(r *Running) bool {
+		return r.Claim == slots.Workload.Name && r.Namespace == slots.Workload.Namespace
+	}
+	if !slices.ContainsFunc(t.state.claimants, isClaimant) && len(t.holdsExcept(func(h *hold) bool { return !h.claims(&slots.Workload) })) == 0 {
+		return nil
+	}
+	return t.emptied(Window{Until: slots.ExpiresAt, Owner: slots.Workload.ID})
 }
 
 // Started returns a booking as the advance reservation that it becomes.

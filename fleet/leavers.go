@@ -10,8 +10,16 @@ import (
 type leaver struct {
 	room Resources
 	// endsAt is zero if it has no declared end.
-	endsAt   time.Time
-	priority int32
+	endsAt       time.Time
+	priority     int32
+	graceSeconds int32
+	// protectedUntil is the end of its minimum runtime, or zero.
+	protectedUntil time.Time
+}
+
+// lastRecallFor returns the latest time to decide on its eviction, if it is to be gone by a start.
+func (l leaver) lastRecallFor(start time.Time) time.Time {
+	return start.Add(-seconds(l.graceSeconds) - RecallMargin)
 }
 
 // leavers adds up the room that is gone by each of a rising series of moments.
@@ -24,11 +32,22 @@ type leavers struct {
 }
 
 func (t *Target) leavers() (l leavers) {
+	// staying has, for the name of each reservation, the room of the claimants that will still run when it has expired.
+	staying := map[ID]Resources{}
 	for _, tenant := range t.Tenants() {
-		next := leaver{tenant.Room(), tenant.EndsAt, tenant.Priority}
+		next := leaver{room: tenant.Room(), endsAt: tenant.EndsAt, priority: tenant.Priority, graceSeconds: tenant.GraceSeconds}
+		if tenant.MinRuntimeSeconds > 0 {
+			next.protectedUntil = tenant.startedOrGrantedAt().Add(seconds(tenant.MinRuntimeSeconds))
+		}
 		switch {
 		case tenant.Borrows:
 			l.borrowers = append(l.borrowers, next)
+		case tenant.InSlots && tenant.Pods > 0 && !tenant.EndsBy(t.slotsOf(&tenant).ExpiresAt) && !t.everyBookingMayRecall(&tenant):
+			name := ID{Namespace: tenant.Namespace, Name: tenant.Claim}
+			staying[name] = staying[name].Add(next.room)
+			if !tenant.EndsAt.IsZero() && !t.slotsOf(&tenant).ExpiresAt.IsZero() {
+				l.ending = append(l.ending, next)
+			}
 		case tenant.InSlots, tenant.EndsAt.IsZero():
 		case tenant.Reservation == nil || !tenant.Reservation.lends(): // Idle slots that are lent are promised, and not in use.
 			l.ending = append(l.ending, next)
@@ -38,6 +57,7 @@ func (t *Target) leavers() (l leavers) {
 	for h := range t.holds.all() {
 		if r := h.reservation; r.KeepsSlots() && r.State != Nominated && !r.ExpiresAt.IsZero() {
 			claimed := h.room().Sub(h.Lost).Sub(t.state.chargeOf(h, t.holds).outstanding)
+			claimed = claimed.Sub(staying[ID{Namespace: r.Workload.Namespace, Name: r.Workload.Name}])
 			l.ending = append(l.ending, leaver{room: claimed, endsAt: r.ExpiresAt})
 		}
 	}
@@ -45,18 +65,37 @@ func (t *Target) leavers() (l leavers) {
 	return l
 }
 
-// goneBy returns the room of all that has ended by a moment, and of the borrowers up to a priority.
-func (l *leavers) goneBy(at time.Time, recalls int64) Resources {
+func (n *Tenant) startedOrGrantedAt() time.Time {
+	if n.StartTime.IsZero() && n.Reservation != nil {
+		return n.Reservation.CreatedAt
+	}
+	return n.StartTime
+}
+
+func (t *Target) everyBookingMayRecall(n *Tenant) bool {
+	mayRecall := func(r *Reservation) bool { return r.State != Booked || n.Priority <= r.Workload.Priority }
+	return t.isOnLoan(n.ID) && len(t.state.calendar.entriesExcept(mayRecall)) == 0
+}
+
+// isOnLoan reports whether a workload is marked as a borrower, which a claimant within its slots can be too.
+func (t *Target) isOnLoan(id ID) bool {
+	if !t.hasBorrowers {
+		return false
+	}
+	for h := range t.holds.all() {
+		if h.OnLoan && h.workload().Matches(id) {
+			return true
+		}
+	}
+	return false
+}
+
+// endedBy returns the room of all but the borrowers that has come free by a moment.
+func (l *leavers) endedBy(at time.Time) Resources {
 	for ; len(l.ending) > 0 && endsBy(l.ending[0].endsAt, at); l.ending = l.ending[1:] {
 		l.ended = l.ended.Add(l.ending[0].room)
 	}
-	gone := l.ended.clone()
-	for _, b := range l.borrowers {
-		if int64(b.priority) <= recalls || endsBy(b.endsAt, at) {
-			gone.accumulate(b.room, 1)
-		}
-	}
-	return gone
+	return l.ended
 }
 
 // endsBy reports whether an end, which is zero if there is none, has come by a moment.
@@ -72,6 +111,9 @@ func (n *Tenant) Room() (room Resources) {
 
 // EndsBy reports whether what the tenant has declared says that it is gone by a moment.
 func (n *Tenant) EndsBy(at time.Time) bool { return endsBy(n.EndsAt, at) }
+
+// HasOverrun reports whether the tenant still runs, although its declared runtime is over.
+func (n *Tenant) HasOverrun(now time.Time) bool { return n.Pods > 0 && !n.Terminating && n.EndsBy(now) }
 
 // noteClaimantsInSlots tells the claimants that their slots have room for from those that run beyond them, which
 // alone can be borrowers. One that has borrowed is the last to count as within.

@@ -53,7 +53,8 @@ type gap struct {
 	// priority is the highest among its bookings and gatherings. isBooked says that there is a booking among them.
 	priority int32
 	isBooked bool
-	room     Resources
+	// room is what is promised, less what has ended by then and what can be recalled.
+	room, promised, ended Resources
 }
 
 // promises is what the promises on one target come to.
@@ -65,6 +66,10 @@ type promises struct {
 	// These let a borrower pass all gaps without a look at each: the lowest recalls, and the first start of a booking.
 	leastRecalls int64
 	firstStart   time.Time
+	// The gaps count on borrowers to be recalled, and on the others to end. After trustedUntil, it
+	// is too late to recall one of the former for the first booking, or one of the latter is overdue.
+	borrowers, ending []leaver
+	trustedUntil      time.Time
 }
 
 // lends reports whether others may use the reservation's idle slots.
@@ -106,6 +111,7 @@ func (t *Target) chargePromises() {
 	p.unused = t.state.free.Sub(p.inUse)
 
 	leavers := t.leavers()
+	p.borrowers, p.ending = leavers.borrowers, leavers.ending
 	p.addGaps(time.Time{}, idle, &leavers)
 	for _, m := range t.state.calendar.momentsOrNone() {
 		live := slices.Clone(m.promises)
@@ -116,12 +122,21 @@ func (t *Target) chargePromises() {
 		}
 		p.addGaps(m.at, live, &leavers)
 	}
+	p.trustedUntil = p.firstStart
+	for _, borrower := range p.borrowers {
+		p.trustedUntil = earlier(p.trustedUntil, borrower.lastRecallFor(p.firstStart))
+	}
+	if len(p.ending) > 0 {
+		p.trustedUntil = earlier(p.trustedUntil, p.ending[0].endsAt)
+	}
 	t.promises, t.outstanding = p, p.inUse.Add(p.largestGap(&borrowing{}))
 }
 
 // addGaps adds the gaps of a moment. Moments must come in order.
 func (p *promises) addGaps(at time.Time, live []promise, leavers *leavers) {
-	live = slices.SortedFunc(slices.Values(live), func(a, b promise) int { return cmp.Compare(a.recalls, b.recalls) })
+	live = slices.Clone(live)
+	levelBookings(live)
+	slices.SortFunc(live, func(a, b promise) int { return cmp.Compare(a.recalls, b.recalls) })
 	g, promised, isFuture := gap{at: at, priority: math.MinInt32}, Resources{}, false
 	for i, next := range live {
 		promised = promised.Add(next.room)
@@ -132,10 +147,27 @@ func (p *promises) addGaps(at time.Time, live []promise, leavers *leavers) {
 		if i+1 < len(live) && live[i+1].recalls == next.recalls || !at.IsZero() && !isFuture {
 			continue
 		}
-		g.recalls, g.room = next.recalls, promised.Sub(leavers.goneBy(at, next.recalls)).nonZero()
+		g.recalls, g.promised, g.ended = next.recalls, promised, leavers.endedBy(at)
+		g.room = p.roomAsOf(&g, time.Time{})
 		p.gaps, p.leastRecalls = append(p.gaps, g), min(p.leastRecalls, g.recalls)
 		if g.isBooked && p.firstStart.IsZero() {
 			p.firstStart = at
+		}
+	}
+}
+
+// levelBookings lets the bookings of one moment recall only what all of them can. Each evicts just what is in
+// its own way, so the one that starts last finds the borrowers that the others have left, and must be able to evict them.
+func levelBookings(live []promise) {
+	least := int64(math.MaxInt64)
+	for _, p := range live {
+		if p.origin == Booked {
+			least = min(least, p.recalls)
+		}
+	}
+	for i := range live {
+		if live[i].origin == Booked {
+			live[i].recalls = least
 		}
 	}
 }
@@ -150,11 +182,57 @@ func (p *promises) largestGap(b *borrowing) (largest Resources) {
 		if b.endsBy(g.at) {
 			break
 		}
-		if !b.passes(g) && !largest.Covers(g.room) {
-			largest = largest.Max(g.room)
+		if b.passes(g) {
+			continue
+		}
+		room := g.room
+		if g.isBooked && p.isLateAt(b.now) {
+			room = p.roomAsOf(g, b.now)
+		}
+		if !largest.Covers(room) {
+			largest = largest.Max(room)
 		}
 	}
 	return largest
+}
+
+// isLateAt reports whether the gaps of bookings may be larger by now than they were worked out to be.
+func (p *promises) isLateAt(now time.Time) bool {
+	return !p.firstStart.IsZero() && now.After(p.trustedUntil)
+}
+
+// roomAsOf works out a gap. With a time for now, it counts only on the evictions that can still be done in time, and
+// work that has overrun is like a borrower. Say that a borrower needs 10 minutes to stop, and was spared since the
+// booking has enough room beside it. In the last 10 minutes, nobody may take that other room.
+func (p *promises) roomAsOf(g *gap, now time.Time) Resources {
+	canBeRecalled := func(l leaver) bool {
+		isInTime := func(from time.Time) bool { return from.IsZero() || !g.isBooked || !from.After(l.lastRecallFor(g.at)) }
+		return int64(l.priority) <= g.recalls && isInTime(now) && isInTime(l.protectedUntil)
+	}
+	gone := g.ended.clone()
+	for _, b := range p.borrowers {
+		if canBeRecalled(b) || endsBy(b.endsAt, g.at) && !endsBy(b.endsAt, now) {
+			gone.accumulate(b.room, 1)
+		}
+	}
+	for i := 0; i < len(p.ending) && endsBy(p.ending[i].endsAt, now); i++ {
+		if !canBeRecalled(p.ending[i]) {
+			gone = gone.Sub(p.ending[i].room)
+		}
+	}
+	return g.promised.Sub(gone).nonZero()
+}
+
+func earlier(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return a
+	}
+	return b
+}
+
+// differFor reports whether a workload finds other room than the target's own.
+func (p *promises) differFor(b *borrowing) bool {
+	return p != nil && (*b != borrowing{now: b.now} || p.isLateAt(b.now))
 }
 
 // roomFor returns the target's room for a workload that may use promised room.

@@ -63,6 +63,14 @@ func (a *Ask) ownViewOf(t *Target) *Target { return t.withoutOwn(a.future).forNo
 
 // measure is Room, apart from headroom and marks.
 func (a *Ask) measure(t *Target) Room {
+	room := a.measureNow(t)
+	if emptied := t.besideBookings(&a.proposed); emptied != nil {
+		room.Capacity = min(room.Capacity, max(room.Has, a.capacity(emptied, Resources{})))
+	}
+	return room
+}
+
+func (a *Ask) measureNow(t *Target) Room {
 	t = t.openTo(&a.borrowing)
 	var room Room
 	room.Has, room.Present = a.currentOn(t)
@@ -239,7 +247,7 @@ func (a *Ask) fastRoom(t *Target) (room Room, answered bool) {
 	room.Quota = Unlimited
 	switch {
 	case !a.Admitted(t):
-	case a.borrowing.outranksWaiters && t.promises != nil: // Every workload that may use promised room has that.
+	case t.promises.differFor(&a.borrowing):
 		room.Capacity = clampReplicas(t.promises.roomFor(&a.borrowing).fitCount(a.spec.cost))
 	default:
 		room.Capacity = clampReplicas(t.room.fitCount(a.spec.cost))

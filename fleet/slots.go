@@ -65,6 +65,10 @@ func (t *Target) measureSlots() []SlotUse {
 	for _, loan := range t.Loans() {
 		lent[loan.Lender], excess = lent[loan.Lender].Add(loan.Room), excess.Sub(loan.Room)
 	}
+	notYetFree := t.bookedRoomNotYetFree()
+	for _, room := range notYetFree {
+		excess = excess.Sub(room)
+	}
 	withoutNode := t.slotsWithoutNode(advances)
 	for _, h := range advances {
 		w, cost := h.workload(), h.spec.cost
@@ -74,8 +78,8 @@ func (t *Target) measureSlots() []SlotUse {
 		use.Claimed = min(use.Held, slotsTouchedBy(use.Claimants.Without(isPodsUnlessAlone(cost)), cost))
 
 		unclaimed := cost.Times(int64(use.Held)).Sub(use.Claimants)
-		taken := excess.Min(unclaimed.Sub(h.Lost).Sub(lent[h.reservation]))
-		excess = excess.Sub(taken)
+		taken := excess.Min(unclaimed.Sub(h.Lost).Sub(lent[h.reservation]).Sub(notYetFree[h.reservation]))
+		excess, taken = excess.Sub(taken), taken.Add(notYetFree[h.reservation])
 		use.Short = min(use.Held-use.Claimed, max(slotsTouchedBy(h.Lost.Add(taken), cost), withoutNode[h]))
 		use.LentRoom = lent[h.reservation]
 		use.Lent = min(use.Held-use.Claimed-use.Short, slotsTouchedBy(use.LentRoom.Without(isPodsUnlessAlone(cost)), cost))

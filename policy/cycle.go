@@ -106,6 +106,8 @@ func NewCycle(in Input) *Cycle {
 	}
 	if in.Borrows {
 		c.Ask = c.Ask.Borrowing(in.Now, in.ExpiresAt)
+	} else if in.Snapshot.HasPromises() {
+		c.Ask = c.Ask.At(in.Now)
 	}
 	if c.timer == nil {
 		c.timer = noTimer{}

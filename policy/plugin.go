@@ -146,4 +146,6 @@ type Recall struct {
 	Priority int32
 	// Overruns makes a borrower of the work that runs beyond its declared runtime.
 	Overruns bool
+	// By, unless it is zero, spares those whose grace periods would not be over by then.
+	By time.Time
 }

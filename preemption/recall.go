@@ -2,6 +2,7 @@ package preemption
 
 import (
 	"slices"
+	"time"
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/policy"
@@ -36,7 +37,11 @@ func (s *search) outranks(priority int32) bool {
 func (s *search) isRecalled(m *locatedTenant) bool {
 	_, inOwnRoom := slices.BinarySearch(s.recall.Targets, m.target.Name())
 	hasOverrun := s.recall.Overruns && m.EndsBy(s.cycle.Now) && !m.InSlots && m.fate == fleet.Evict
-	return inOwnRoom && (m.Borrows || hasOverrun)
+	// Two claimants that wait for the same borrowers must not take turns at cancelling each other.
+	w := s.cycle.Workload
+	isFellowNominee := m.fate == fleet.CancelNomination && m.Claim != "" && m.Claim == w.Claim && m.Namespace == w.Namespace
+	isTooSlow := !s.recall.By.IsZero() && s.cycle.Now.Add(time.Duration(m.GraceSeconds)*time.Second).After(s.recall.By)
+	return inOwnRoom && (m.Borrows || hasOverrun) && !isFellowNominee && !isTooSlow
 }
 
 // mayEvict reports whether a group can be a victim. A gang that has one borrower goes with it.

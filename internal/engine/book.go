@@ -87,7 +87,7 @@ func foreseenFor(t *fleet.Target, booking *fleet.Workload, window fleet.Window) 
 }
 
 func makesWayFor(n *fleet.Tenant, booking *fleet.Workload) bool {
-	return n.Terminating || n.Borrows && n.Priority <= booking.Priority
+	return n.Terminating && n.EndsAt.IsZero() || n.Borrows && n.Priority <= booking.Priority
 }
 
 // repeatsItsBooking reports whether a REST request asks for just what is booked.

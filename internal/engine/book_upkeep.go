@@ -31,6 +31,9 @@ type bookingUpkeep struct {
 	looks map[fleet.ID]bookingLook
 	// graces has, for each version of a target, how long its tenants take to stop.
 	graces map[*fleet.Target][]grace
+	// seen is the fleet of the last pass. No booking is due before dueAt, unless that changes.
+	seen  *fleet.Snapshot
+	dueAt time.Time
 }
 
 type bookingLook struct {
@@ -48,8 +51,12 @@ type grace struct {
 
 func (u *bookingUpkeep) pass(ctx context.Context, view *reservation.View) (next time.Time, failed error) {
 	if !view.HasPromises() {
-		u.looks, u.graces = nil, nil
+		u.looks, u.graces, u.seen = nil, nil, nil
 		return next, nil
+	}
+	changesMatter := u.followChanges(view.Snapshot)
+	if !changesMatter && u.now().Before(u.dueAt) {
+		return u.dueAt, nil
 	}
 	now, looks, graces := u.now(), map[fleet.ID]bookingLook{}, map[*fleet.Target][]grace{}
 	var starting, recalling, moving []*fleet.Reservation
@@ -77,6 +84,9 @@ func (u *bookingUpkeep) pass(ctx context.Context, view *reservation.View) (next 
 	}
 	u.looks, u.graces = looks, graces
 
+	slices.SortStableFunc(starting, func(a, b *fleet.Reservation) int {
+		return cmp.Or(a.StartsAt.Compare(b.StartsAt), a.CreatedAt.Compare(b.CreatedAt))
+	})
 	failed = inChunks(ctx, u.Engine, starting, func(tx *reservation.Tx, r *fleet.Reservation) { u.start(ctx, tx, r) })
 	for _, r := range recalling {
 		failed = cmp.Or(failed, u.recall(ctx, u.Latest().Snapshot, r))
@@ -87,6 +97,10 @@ func (u *bookingUpkeep) pass(ctx context.Context, view *reservation.View) (next 
 		look.againAt = now.Add(min(max(r.StartsAt.Sub(now)/10, minBookingRest), maxBookingRest))
 		looks[r.Workload.ID] = look
 		failed = cmp.Or(failed, u.move(ctx, u.Latest().Snapshot, r))
+	}
+	u.dueAt = next
+	if failed != nil {
+		u.seen = nil
 	}
 	return next, failed
 }
@@ -127,8 +141,8 @@ func (u *bookingUpkeep) gracesOn(t *fleet.Target) (graces []grace) {
 		return known
 	}
 	for _, n := range t.Tenants() {
-		// A claimant may be a borrower once its reservation has expired.
-		if g := (grace{n.GraceSeconds, n.Priority, n.Borrows || n.InSlots}); !n.Terminating && !slices.Contains(graces, g) {
+		// A claimant may be a borrower once its reservation has expired, and work with a declared end once it has overrun.
+		if g := (grace{n.GraceSeconds, n.Priority, n.Borrows || n.InSlots || !n.EndsAt.IsZero()}); !n.Terminating && !slices.Contains(graces, g) {
 			graces = append(graces, g)
 		}
 	}
@@ -194,7 +208,7 @@ func (u *bookingUpkeep) move(ctx context.Context, snapshot *fleet.Snapshot, r *f
 // recall nominates a booking for the victims that have to leave before its start. The nomination has no replicas, since the booking has the room.
 func (u *bookingUpkeep) recall(ctx context.Context, snapshot *fleet.Snapshot, r *fleet.Reservation) error {
 	var victims []fleet.Victim
-	future := snapshot.AtStartOf(r)
+	future := snapshot.AtStartOf(r, u.now())
 	for _, a := range r.Assignments {
 		more, err := u.victimsOn(ctx, future, r, a)
 		if err != nil {
@@ -240,12 +254,13 @@ func (u *bookingUpkeep) victimsOn(ctx context.Context, future *fleet.Snapshot, r
 	// The booking has its targets, so its rules for choosing them have nothing to say.
 	w := r.Workload
 	w.Placement, w.Topology, w.Groups = fleet.Placement{ClusterTolerations: w.Placement.ClusterTolerations}, fleet.Topology{}, fleet.Groups{}
-	withoutBorrowers := future.Ask(&w, true).Room(t.Foreseen(fleet.Window{}, func(n *fleet.Tenant) bool { return makesWayFor(n, &w) })).Total()
+	canBeRecalled := func(n *fleet.Tenant) bool {
+		return makesWayFor(n, &w) || n.Terminating || n.HasOverrun(u.now()) && !n.InSlots && n.Priority <= w.Priority
+	}
+	withoutBorrowers := future.Ask(&w, true).Room(t.Foreseen(fleet.Window{}, canBeRecalled)).Total()
 	for _, replicas := range slices.Compact([]int32{a.Replicas, min(a.Replicas, withoutBorrowers)}) {
 		w.Replicas = replicas
-		req := Request{Workload: &w, Advance: true, Targets: []string{a.Target}, Profile: profileOf(r)}
-		req.Eviction.Recall = recallOf(r, req.Targets)
-		plan, err := u.Plan(ctx, future, req)
+		plan, err := u.planRecall(ctx, future, r, Request{Workload: &w, Advance: true, Targets: []string{a.Target}, Profile: profileOf(r)})
 		if _, invalid := errors.AsType[*InvalidError](err); invalid {
 			return nil, nil
 		}
@@ -257,4 +272,18 @@ func (u *bookingUpkeep) victimsOn(ctx context.Context, future *fleet.Snapshot, r
 		}
 	}
 	return nil, nil
+}
+
+// planRecall prefers the borrowers that can be gone by the start, although slower ones may have a lower priority.
+func (u *bookingUpkeep) planRecall(ctx context.Context, future *fleet.Snapshot, r *fleet.Reservation, req Request) (*Plan, error) {
+	inTime, asBorrowersOnly := req, *req.Workload
+	asBorrowersOnly.PreemptionPolicy = corev1.PreemptNever
+	inTime.Workload, inTime.Eviction.Recall = &asBorrowersOnly, recallOf(r, req.Targets)
+	inTime.Eviction.Recall.By = r.StartsAt
+	plan, err := u.Plan(ctx, future, inTime)
+	if err != nil || plan.places() || plan.preempts() {
+		return plan, err
+	}
+	req.Eviction.Recall = recallOf(r, req.Targets)
+	return u.Plan(ctx, future, req)
 }

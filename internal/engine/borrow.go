@@ -100,6 +100,18 @@ func MayRecall(snapshot *fleet.Snapshot, w *fleet.Workload) bool {
 
 func isOnLoan(a fleet.Assignment) bool { return a.OnLoan }
 
+// withLoansOf returns a copy of a placement that says where its reservation is a borrower.
+func withLoansOf(r *fleet.Reservation, placement []fleet.Assignment) []fleet.Assignment {
+	if !slices.ContainsFunc(r.Assignments, isOnLoan) {
+		return placement
+	}
+	marked := slices.Clone(placement)
+	for i, a := range marked {
+		marked[i].OnLoan = r.On(a.Target).OnLoan
+	}
+	return marked
+}
+
 // endWrite ends the hold of a write. A borrower keeps a record that costs nothing, wherever it runs.
 func (e *Engine) endWrite(ctx context.Context, tx *reservation.Tx, hold *fleet.Reservation, cause string, hasLanded bool) {
 	e.end(ctx, tx, hold, cause)
