@@ -103,7 +103,7 @@ func (s *server) routes() []route {
 		{http.MethodPost, "/v1/confirm", auth.Schedule, general, nil, operation(engineTimeout, s.confirm)},
 		{http.MethodPost, "/v1/unreserve", auth.Schedule, general, nil, operation(engineTimeout, s.unreserve)},
 
-		{http.MethodGet, "/v1/reservations", auth.Read, general, []string{"limit", "continue", "namespace", "kind", "state", "target", "obstacles"}, s.listReservations},
+		{http.MethodGet, "/v1/reservations", auth.Read, general, []string{"limit", "continue", "namespace", "kind", "state", "target"}, s.listReservations},
 		{http.MethodGet, "/v1/reservations/{namespace}/{name}", auth.Read, general, []string{"kind", "uid"}, s.getReservation},
 		{http.MethodGet, "/v1/victims", auth.Read, general, []string{"limit", "continue", "namespace", "target"}, s.listVictims},
 		{http.MethodGet, "/v1/preemptions", auth.Read, general, nil, s.listPreemptions},

@@ -69,10 +69,6 @@ func (s *server) listReservations(r *http.Request) (answer, error) {
 	if err := openapi.Validate(&filter); err != nil {
 		return answer{}, err
 	}
-	skipsObstacles := query.Get("obstacles") == "false"
-	if query.Has("obstacles") && !skipsObstacles && query.Get("obstacles") != "true" {
-		return answer{}, &openapi.FieldError{Field: "obstacles", Reason: "must be true or false"}
-	}
 	view, err := s.engine.Stored()
 	if err != nil {
 		return answer{}, err
@@ -89,10 +85,7 @@ func (s *server) listReservations(r *http.Request) (answer, error) {
 				continue
 			}
 			// Measuring slots runs the filters, so it is done only for what is listed.
-			item.Slots = s.slotsOf(view.Snapshot, found)
-			if !skipsObstacles {
-				item.Booking = s.bookingOf(view.Snapshot, found)
-			}
+			item.Slots, item.Booking = s.slotsOf(view.Snapshot, found), s.bookingOf(view.Snapshot, found)
 			if !yield(last, item) {
 				return
 			}

@@ -35,7 +35,7 @@ func TestTheReservationOfAnObjectIsShownButNotChanged(t *testing.T) {
 	same(t, decision.Victims[0].Room.String(), "cpu=3")
 	a.call("GET /v1/reservations/default/team", "").equals(`{
 		"kind": "Workload", "namespace": "default", "name": "team", "state": "Confirmed", "priority": 0,
-		"createdAt": "2030-01-01T00:00:00Z", "advance": true, "landed": false, "ownedByObject": true,
+		"createdAt": "2030-01-01T00:00:00Z", "advance": true, "landed": false, "ownedByObject": true, "requests": {"cpu": "2"},
 		"assignments": [{"target": "a", "replicas": 1, "landed": false, "lost": {"cpu": "1"}}],
 		"slots": {"size": 2, "claimed": 0, "idle": 0, "missing": 1, "stranded": [{"target": "a", "slots": 1, "cause": "preemption has taken cpu=1"}]}}`)
 }

@@ -346,10 +346,6 @@ paths:
         - {name: kind, in: query, description: Only of this kind., schema: {$ref: "#/components/schemas/Name"}}
         - {name: state, in: query, description: Only in this state., schema: {$ref: "#/components/schemas/State"}}
         - {name: target, in: query, description: Only with an assignment here., schema: {$ref: "#/components/schemas/Name"}}
-        - name: obstacles
-          in: query
-          description: False leaves out each item's booking, which takes time to work out for thousands.
-          schema: {type: boolean, default: true}
       responses:
         "200":
           description: A page of reservations.

@@ -67,12 +67,16 @@ func ReservationOf(r *fleet.Reservation) *Reservation {
 		CreatedAt:   r.CreatedAt, ExpiresAt: r.ExpiresAt, Advance: r.Advance, Landed: r.Landed(),
 		OwnedByObject: r.Object != nil, Lend: r.Lend,
 	}
+	var requests fleet.Resources
+	if r.Advance || r.State == fleet.Gathering {
+		requests = r.SlotCost().Without(func(name string) bool { return name == fleet.Pods })
+	}
 	switch {
 	case r.State == fleet.Gathering:
-		out.Requests, out.EstimatedStart = r.SlotCost(), r.StartsAt
+		out.Requests, out.EstimatedStart = requests, r.StartsAt
 		out.For = convert(r.For, func(id fleet.ID) ID { return ID(id) })
 	case r.Advance:
-		out.Requests, out.StartTime = r.SlotCost(), r.StartsAt
+		out.Requests, out.StartTime = requests, r.StartsAt
 	}
 	return out
 }

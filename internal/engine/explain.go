@@ -75,6 +75,10 @@ func (e *Engine) Explain(ctx context.Context, req Request) (*Explanation, error)
 	if entry := view.Entry(req.Workload.ID); entry != nil {
 		x.QueuePosition = slices.Index(view.Queue(), entry) + 1
 	}
+	if plan.places() && !plan.books && view.HasPromises() {
+		now := plan.cycle.Now
+		x.Assignments = withLoansOf(plan.cycle.Ask.Reserve(x.Assignments, now, req.expiry(now)), x.Assignments)
+	}
 	x.EstimatedStart = EstimatedStart(view.Snapshot, req.Workload.ID)
 	x.Refusals = refusalsOf(cycle, x.Rejected)
 	x.Best = slices.DeleteFunc(slices.Clone(cycle.Feasible()), func(c *policy.Candidate) bool {

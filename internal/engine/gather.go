@@ -237,6 +237,28 @@ func EstimatedStart(snapshot *fleet.Snapshot, id fleet.ID) time.Time {
 	return time.Time{}
 }
 
+// firstEstimate is for the answer that queues a workload, which is sent before the job has gathered anything
+// for it. It is zero if another waiter gathers, or may do so first, since only the job knows their order.
+func (e *Engine) firstEstimate(ctx context.Context, req Request) time.Time {
+	view := e.Latest()
+	for _, entry := range view.Queue() {
+		if entry.Terms.Gather && !entry.Workload.Matches(req.Workload.ID) {
+			return time.Time{}
+		}
+	}
+	if len(view.Gatherings()) > 0 {
+		return EstimatedStart(view.Snapshot, req.Workload.ID)
+	}
+	var waiter waiting.Waiter
+	e.Gathering(&waiter, req)
+	// The workload is queued whether or not this works.
+	planned, err := e.planGathering(ctx, view.Snapshot, waiter.Gathers)
+	if err != nil || len(planned) == 0 {
+		return time.Time{}
+	}
+	return planned[0].StartsAt
+}
+
 // endGathering is for a workload that has its room, or no longer waits.
 func endGathering(tx *reservation.Tx, id fleet.ID) {
 	for _, r := range tx.Records().Gatherings() {

@@ -43,7 +43,7 @@ func newMetrics(registry prometheus.Registerer, ledger *reservation.Ledger, sear
 		func() float64 { return float64(len(ledger.Latest().Queue())) })
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "berth_searches", Help: "Plans that this replica is making outside the commit."},
 		func() float64 { return float64(searches.Searches()) })
-	for _, state := range []string{string(fleet.Held), string(fleet.Confirmed), string(fleet.Nominated), "Landed"} {
+	for _, state := range []string{string(fleet.Held), string(fleet.Confirmed), string(fleet.Nominated), string(fleet.Booked), string(fleet.Gathering), "Landed"} {
 		with.NewGaugeFunc(
 			prometheus.GaugeOpts{Name: "berth_reservations", Help: "Reservations by state.", ConstLabels: prometheus.Labels{"state": state}},
 			func() float64 { return countState(ledger.Latest(), state) })

@@ -13,7 +13,11 @@ import (
 // Schedule places a workload and reserves the room, in one step. If it does not
 // fit, it may preempt, and with Wait it is queued.
 func (e *Engine) Schedule(ctx context.Context, req Request) (Decision, error) {
-	return e.decide(ctx, &operation{Request: req, check: checkReplaceable, store: e.storeScheduled})
+	decision, err := e.decide(ctx, &operation{Request: req, check: checkReplaceable, store: e.storeScheduled})
+	if err == nil && decision.Outcome == Queued && req.Gather && decision.EstimatedStart.IsZero() {
+		decision.EstimatedStart = e.firstEstimate(ctx, req)
+	}
+	return decision, err
 }
 
 // PostFilter nominates a workload that does not fit, if evicting others would let it.
@@ -110,6 +114,7 @@ func (e *Engine) grantPlacement(ctx context.Context, tx *reservation.Tx, plan *P
 		}
 	}
 	r := cycle.Ask.Reserve(decision.Assignments, cycle.Now, req.expiry(cycle.Now))
+	decision.Assignments = withLoansOf(r, decision.Assignments)
 	r.Workload.Term, r.Terms, r.StartsAt, r.Lend = plan.placement.Term, req.terms(view), req.StartsAt, req.Lend
 	r.Terms.Fingerprint = plan.fingerprint(r.Assignments)
 	if req.Object != nil {

@@ -43,6 +43,10 @@ func newSlotCollector(e *Engine) *slotCollector {
 			describe("berth_claimed_resources", "The part of berth_reserved_resources that claimants use."),
 			func(s SlotStatus) fleet.Resources { return s.ClaimedRoom },
 		},
+		{
+			describe("berth_lent_resources", "The part of berth_reserved_resources that borrowers use."),
+			func(s SlotStatus) fleet.Resources { return s.LentRoom },
+		},
 	}}
 }
 

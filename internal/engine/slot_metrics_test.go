@@ -25,7 +25,7 @@ func TestAGangsSlotsAreLeftOutOfTheMetrics(t *testing.T) {
 		t.Fatal(err)
 	}
 	// Families and series are sorted, so this is berth_reserved_resources for cpu.
-	if got := families[1].GetMetric()[0].GetGauge().GetValue(); got != 1 {
+	if got := families[2].GetMetric()[0].GetGauge().GetValue(); got != 1 {
 		t.Errorf("%v CPUs are reserved, want only the 1 of team", got)
 	}
 }

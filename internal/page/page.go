@@ -24,6 +24,8 @@ var (
 	targetsJS string
 	//go:embed script/workloads.js
 	workloadsJS string
+	//go:embed script/calendar.js
+	calendarJS string
 	//go:embed script/explain.js
 	explainJS string
 	//go:embed script/main.js
@@ -36,7 +38,7 @@ func Document() (html []byte, contentSecurityPolicy string) { return assembled()
 
 var assembled = sync.OnceValues(func() ([]byte, string) {
 	// The scripts become one module, and share its scope.
-	style, script := inline(styles), inline(textJS, apiJS, listingJS, targetsJS, workloadsJS, explainJS, mainJS)
+	style, script := inline(styles), inline(textJS, apiJS, listingJS, targetsJS, workloadsJS, calendarJS, explainJS, mainJS)
 	html := strings.NewReplacer(
 		"<style></style>", "<style>"+style+"</style>",
 		"<script></script>", `<script type="module">`+script+"</script>",

@@ -25,16 +25,21 @@ func (s server) reportCrowded(target string, nodes int) {
 	s.Call(s.t, http.MethodPut, "/v1/targets/"+target, body).Want(s.t, http.StatusCreated)
 }
 
-// search starts a dry run that takes many seconds, and returns once it is under way.
+// longSearches take turns on the cores, and so last for seconds even where one alone would not.
+const longSearches = 8
+
+// search starts dry runs that need many victims, and returns once all are under way.
 func (s server) search(ctx context.Context) <-chan harness.Response {
 	s.t.Helper()
-	answered := make(chan harness.Response, 1)
-	go func() {
-		body := object(`"workload": `+urgent("huge", 10, 4, `"replicas": 1500`), []string{dryRun, `"targets": ["crowded"]`})
-		answer, _ := harness.Do(ctx, http.MethodPost, s.URL+"/v1/schedule", body)
-		answered <- answer
-	}()
-	s.waitSearches(1)
+	answered := make(chan harness.Response, longSearches)
+	body := object(`"workload": `+urgent("huge", 10, 4, `"replicas": 1500`), []string{dryRun, `"targets": ["crowded"]`})
+	for range longSearches {
+		go func() {
+			answer, _ := harness.Do(ctx, http.MethodPost, s.URL+"/v1/schedule", body)
+			answered <- answer
+		}()
+	}
+	s.waitSearches(longSearches)
 	return answered
 }
 
@@ -60,14 +65,14 @@ func TestALongSearchHoldsUpNothingAndStopsWhenItIsNotWanted(t *testing.T) {
 	s.search(ctx)
 	s.post("reserve", job("small", 10, 1), `"assignments": [{"target": "a"}]`).Want(t, http.StatusOK)
 	s.expect("Preempting a=1 -v@a", urgent("p", 10, 1), `"targets": ["a"]`)
-	must(t, s.checkSearches(1))
+	must(t, s.checkSearches(longSearches))
 	hangUp()
 	s.waitSearches(0)
 
 	answered := s.search(t.Context())
 	s.Stop()
 	if answer := <-answered; answer.Status != http.StatusServiceUnavailable || !strings.Contains(string(answer.Body), "shutting down") {
-		t.Errorf("after SIGTERM the search was answered with %v", answer)
+		t.Errorf("after SIGTERM the search was answered with %.200v", answer)
 	}
 }
 

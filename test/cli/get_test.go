@@ -30,16 +30,16 @@ func TestGetShowsWhoHoldsAndWhoWaits(t *testing.T) {
 	term := contested(t)
 	for line, want := range map[string][]string{
 		"get reservations -A -o wide": {
-			"NAMESPACE NAME STATE PRIORITY REPLICAS SIZE CLAIMED IDLE TARGETS EXPIRES AGE KIND ASSIGNMENTS VICTIMS UNUSABLE",
-			"batch low Held 0 2 <none> <none> <none> gpu-east SPAN SPAN Workload gpu-east=2 <none> <none>",
-			"ml high Nominated 9 1 <none> <none> <none> gpu-east SPAN SPAN Workload gpu-east=1 batch/low <none>",
+			"NAMESPACE NAME STATE PRIORITY REPLICAS SIZE CLAIMED IDLE LENT TARGETS EXPIRES AGE KIND ASSIGNMENTS VICTIMS UNUSABLE BORROWERS",
+			"batch low Held 0 2 <none> <none> <none> <none> gpu-east SPAN SPAN Workload gpu-east=2 <none> <none> <none>",
+			"ml high Nominated 9 1 <none> <none> <none> <none> gpu-east SPAN SPAN Workload gpu-east=1 batch/low <none> <none>",
 		},
 		"get -n ml reservation": {
-			"NAME STATE PRIORITY REPLICAS SIZE CLAIMED IDLE TARGETS EXPIRES AGE",
-			"high Nominated 9 1 <none> <none> <none> gpu-east SPAN SPAN",
+			"NAME STATE PRIORITY REPLICAS SIZE CLAIMED IDLE LENT TARGETS EXPIRES AGE",
+			"high Nominated 9 1 <none> <none> <none> <none> gpu-east SPAN SPAN",
 		},
-		"get queue -n batch":   {"NAME POSITION PRIORITY PREEMPTED-BY AGE", "low 1 0 ml/high SPAN", "later 2 -1 <none> SPAN"},
-		"get queue later -A":   {"NAMESPACE NAME POSITION PRIORITY PREEMPTED-BY AGE", "batch later 2 -1 <none> SPAN"},
+		"get queue -n batch":   {"NAME POSITION PRIORITY PREEMPTED-BY AGE ESTIMATED-START", "low 1 0 ml/high SPAN <none>", "later 2 -1 <none> SPAN <none>"},
+		"get queue later -A":   {"NAMESPACE NAME POSITION PRIORITY PREEMPTED-BY AGE ESTIMATED-START", "batch later 2 -1 <none> SPAN <none>"},
 		"get victims -n batch": {"NAME TARGET PRIORITY LEAVING REMAINING PREEMPTOR", "low gpu-east 0 2 0 ml/high"},
 		"get queue -n ml":      nil,
 		"get reservations":     nil,
@@ -91,7 +91,7 @@ func TestCompletionAsksTheServer(t *testing.T) {
 	term := contested(t)
 	term.Call(t, http.MethodPut, "/v1/targets/gpu-$HOME", `{}`).Want(t, http.StatusCreated)
 	for line, want := range map[string][]string{
-		"get ":                          {"targets", "reservations", "queue", "victims"},
+		"get ":                          {"targets", "reservations", "bookings", "queue", "victims"},
 		"get targets g":                 {"gpu-east"},
 		"get reservations -A ":          {"high", "low"},
 		"get reservations -n ":          {"batch", "ml"},

@@ -40,8 +40,9 @@ func TestReserveHoldsRoomForItsTTL(t *testing.T) {
 	wantSame(t, held, openapi.Reservation{
 		ID: openapi.ID{Kind: "Workload", Namespace: "ml", Name: "train"}, State: "Held", Priority: 7, Advance: true,
 		Assignments: []openapi.Holding{{Target: "gpu-east", Replicas: 2}}, CreatedAt: held.CreatedAt, ExpiresAt: held.ExpiresAt,
-		Slots: &openapi.Slots{Size: 2, Idle: 2},
+		Slots: &openapi.Slots{Size: 2, Idle: 2}, Requests: held.Requests,
 	})
+	wantSame(t, held.Requests.String(), "cpu=1,nvidia.com/gpu=8")
 	wantMention(t, term.berth(0, line+" --ttl 2h").stdout, "not renewed")
 	term.berth(0, line+" --ttl 720h")
 	if renewed := term.reservations()[0]; renewed.ExpiresAt.Sub(held.ExpiresAt) < 717*time.Hour {

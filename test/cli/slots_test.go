@@ -13,12 +13,12 @@ func TestGetCountsSlotsAndSaysWhySomeAreUnusable(t *testing.T) {
 	term.berth(0, "reserve team --replicas 4 --requests nvidia.com/gpu=4")
 	term.post("/v1/schedule", `{"workload": {"name": "member", "reservation": "team", "requests": {"nvidia.com/gpu": 4}}}`)
 	wantSame(t, linesOf(term.berth(0, "get reservation team").stdout), []string{
-		"NAME STATE PRIORITY REPLICAS SIZE CLAIMED IDLE TARGETS EXPIRES AGE",
-		"team Held,Advance 0 4 4 1 3 gpu-east SPAN SPAN",
+		"NAME STATE PRIORITY REPLICAS SIZE CLAIMED IDLE LENT TARGETS EXPIRES AGE",
+		"team Held,Advance 0 4 4 1 3 <none> gpu-east SPAN SPAN",
 	})
 	term.post("/v1/schedule", `{"workload": {"name": "high", "priority": 9, "preemptionPolicy": "PreemptLowerPriority", "requests": {"nvidia.com/gpu": 5}}}`)
 	wantSame(t, linesOf(term.berth(0, "get reservation team -o wide").stdout)[1],
-		"team Held,Advance 0 3 4 1 1 gpu-east SPAN SPAN Workload gpu-east=3 <none> 1 missing; 1 on gpu-east: preemption has taken nvidia.com/gpu=1")
+		"team Held,Advance 0 3 4 1 1 <none> gpu-east SPAN SPAN Workload gpu-east=3 <none> 1 missing; 1 on gpu-east: preemption has taken nvidia.com/gpu=1 <none>")
 }
 
 func TestGetShowsTheKindWhereNamesAreShared(t *testing.T) {
@@ -46,6 +46,6 @@ func TestTheReservationOfAnObjectIsMarked(t *testing.T) {
 	}))
 	t.Cleanup(server.Close)
 	term := openTerminal(t)
-	wantMention(t, linesOf(term.berth(0, "get reservations -s "+server.URL).stdout)[1], "team Confirmed,Advance,Object 0 0 2 0 0 <none> never")
+	wantMention(t, linesOf(term.berth(0, "get reservations -s "+server.URL).stdout)[1], "team Confirmed,Advance,Object 0 0 2 0 0 <none> <none> never")
 	wantMention(t, term.berth(0, "release team -s "+server.URL).stdout, "its Reservation object will ask again")
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 )
@@ -47,6 +48,18 @@ func TestReservedAndClaimedRoomAreReportedInBaseUnits(t *testing.T) {
 	}
 }
 
+func TestLentRoomAndBookingsAreReported(t *testing.T) {
+	t.Parallel()
+	b := launch(t)
+	b.WaitReady()
+	b.call(t, "alice", "PUT /v1/targets/east", `{"allocatable": {"cpu": 8}}`, http.StatusCreated)
+	b.schedule(t, "alice", `{"advance": true, "lend": true, "workload": {"name": "share", "replicas": 8, "requests": {"cpu": 1}}}`, "Scheduled")
+	b.schedule(t, "bob", `{"workload": {"namespace": "web", "name": "guest", "requests": {"cpu": 3}}}`, "Scheduled")
+	b.schedule(t, "alice", fmt.Sprintf(`{"advance": true, "startTime": %q, "workload": {"name": "later", "requests": {"cpu": 2}}}`,
+		time.Now().Add(time.Hour).Format(time.RFC3339)), "Scheduled")
+	b.await(t, values{reserved("default", "cpu"): 8, `berth_lent_resources{namespace="default",resource="cpu"}`: 3, `berth_reservations{state="Booked"}`: 1})
+}
+
 func TestTheSeriesOfReservedRoomAreBounded(t *testing.T) {
 	t.Parallel()
 	var devices []string
@@ -70,7 +83,7 @@ func TestTheSeriesOfReservedRoomAreBounded(t *testing.T) {
 	}
 }
 
-// In these two hours, ml holds 8 GPUs, and uses 2 of them in the second hour. Two replicas say so, and one of them then stops.
+// In these two hours, ml holds 8 GPUs, and in the second hour uses 2 of them and lends 1. Two replicas say so, and one of them then stops.
 const idleHoursTest = `
 tests:
   - interval: 1m
@@ -81,8 +94,11 @@ tests:
       - {series: 'berth_claimed_resources{job="berth", instance="1", namespace="ml", resource="nvidia.com/gpu"}', values: _ 0x29 stale}
       - {series: 'berth_reserved_resources{job="berth", instance="0", namespace="ml", resource="cpu"}', values: _ 90x119}
       - {series: 'berth_claimed_resources{job="berth", instance="0", namespace="ml", resource="cpu"}', values: _ 0x119}
+      - {series: 'berth_lent_resources{job="berth", instance="0", namespace="ml", resource="nvidia.com/gpu"}', values: _ 0x59 1x59}
+      - {series: 'berth_lent_resources{job="berth", instance="1", namespace="ml", resource="nvidia.com/gpu"}', values: _ 0x29 stale}
+      - {series: 'berth_lent_resources{job="berth", instance="0", namespace="ml", resource="cpu"}', values: _ 0x119}
     promql_expr_test:
-      - {expr: %q, eval_time: 2h, exp_samples: [{labels: '{namespace="ml"}', value: 14}]}
+      - {expr: %q, eval_time: 2h, exp_samples: [{labels: '{namespace="ml"}', value: 13}]}
 `
 
 func TestIdleGPUHoursCountEachGPUOnce(t *testing.T) {

@@ -137,6 +137,9 @@ func (o *explainOptions) printExplanation(w io.Writer, x *openapi.Explanation) e
 	if x.QueuePosition > 0 {
 		fmt.Fprintf(w, "It is number %d in the queue.\n", x.QueuePosition)
 	}
+	if !x.EstimatedStart.IsZero() {
+		fmt.Fprintf(w, "Room is being gathered for it. By what is declared, it can start at %s.\n", timestamp(x.EstimatedStart))
+	}
 
 	fmt.Fprintf(w, "\n%d of %d targets pass the filters.\n", x.FeasibleCount, x.Candidates)
 	rows := [][]string{{"", "TARGET", "SCORE", "ROOM FOR", "MISSING", "HELD BY", "PLUGINS"}}
@@ -177,7 +180,11 @@ func (o *explainOptions) printExplanation(w io.Writer, x *openapi.Explanation) e
 func verdictOf(x *openapi.Explanation) string {
 	var places []string
 	for _, a := range x.Decision.Assignments {
-		places = append(places, fmt.Sprintf("%d on %s", a.Replicas, a.Target))
+		place := fmt.Sprintf("%d on %s", a.Replicas, a.Target)
+		if a.OnLoan {
+			place += " as a borrower"
+		}
+		places = append(places, place)
 	}
 	switch x.Decision.Outcome {
 	case openapi.Fits:
@@ -209,7 +216,11 @@ func shortfall(missing fleet.Resources) string {
 func (o *explainOptions) heldBy(holders []openapi.Holder) string {
 	var names []string
 	for _, h := range sample(holders, o.output) {
-		names = append(names, fmt.Sprintf("%s/%s (%d %s)", h.Namespace, h.Name, h.Replicas, h.State))
+		state := string(h.State)
+		if !h.StartTime.IsZero() {
+			state += " for " + timestamp(h.StartTime)
+		}
+		names = append(names, fmt.Sprintf("%s/%s (%d %s)", h.Namespace, h.Name, h.Replicas, state))
 	}
 	if len(names) < len(holders) {
 		names = append(names, "...")

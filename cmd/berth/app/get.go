@@ -32,13 +32,13 @@ type resourceType interface {
 	names(ctx context.Context, client *openapi.Client, namespace string) ([]string, error)
 }
 
-var resourceTypes = []resourceType{targetListing, reservationListing, queueListing, victimListing}
+var resourceTypes = []resourceType{targetListing, reservationListing, bookingListing, queueListing, victimListing}
 
 func newGetCommand() *cobra.Command {
 	var o getOptions
 	cmd := &cobra.Command{
 		Use:   "get (" + strings.Join(resourceTypeNames(), "|") + ") [NAME]",
-		Short: "List targets, reservations, the queue or victims",
+		Short: "List targets, reservations, bookings, the queue or victims",
 		Example: "  berth get targets\n" +
 			"  berth get reservations -A -o wide\n" +
 			"  berth get reservation train -n ml -o yaml",

@@ -24,6 +24,8 @@ type listing[T any] struct {
 	// get fetches a named item in more detail than a page has. It may be nil.
 	get func(client *openapi.Client, ctx context.Context, name string) (*T, error)
 	id  func(T) openapi.ID
+	// arrange picks and orders what the pages had. It may be nil.
+	arrange func([]T) []T
 	// global says that the items have no namespace. namesRepeat says that several can have one
 	// name, as when a workload is a victim on two targets.
 	global, namesRepeat bool
@@ -58,7 +60,11 @@ func (l listing[T]) find(ctx context.Context, client *openapi.Client, namespace,
 			}
 		}
 		page.Continue = list.Continue
-		if page.Continue == "" {
+		switch {
+		case page.Continue != "":
+		case l.arrange != nil:
+			return l.arrange(found), nil
+		default:
 			return found, nil
 		}
 	}

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -55,8 +56,8 @@ var reservationListing = listing[openapi.Reservation]{
 		return c.Reservations(ctx, openapi.ReservationFilter{Namespace: namespace}, page)
 	},
 	id:          func(r openapi.Reservation) openapi.ID { return r.ID },
-	columns:     []string{"NAME", "STATE", "PRIORITY", "REPLICAS", "SIZE", "CLAIMED", "IDLE", "TARGETS", "EXPIRES", "AGE"},
-	wideColumns: []string{"KIND", "ASSIGNMENTS", "VICTIMS", "UNUSABLE"},
+	columns:     []string{"NAME", "STATE", "PRIORITY", "REPLICAS", "SIZE", "CLAIMED", "IDLE", "LENT", "TARGETS", "EXPIRES", "AGE"},
+	wideColumns: []string{"KIND", "ASSIGNMENTS", "VICTIMS", "UNUSABLE", "BORROWERS"},
 	rows:        reservationRows,
 }
 
@@ -71,26 +72,69 @@ func reservationRows(r openapi.Reservation) [][]string {
 	if r.Landed {
 		state += ",Landed"
 	}
+	if slices.ContainsFunc(r.Assignments, func(h openapi.Holding) bool { return h.OnLoan }) {
+		state += ",Borrower"
+	}
 	if !r.ExpiresAt.IsZero() {
 		expires = timeLeft(r.ExpiresAt)
 	}
-	var replicas int64
+	var size, claimed, idle, lent, unusable, borrowers string
+	if s := r.Slots; s != nil {
+		size, claimed, idle, unusable = fmt.Sprint(s.Size), fmt.Sprint(s.Claimed), fmt.Sprint(s.Idle), unusableSlots(s)
+		borrowers = strings.Join(slices.Compact(mapped(s.Borrowers, func(b openapi.Borrower) string { return namespacedName(b.ID) })), ",")
+		if r.Lend {
+			lent = fmt.Sprint(s.Lent)
+		}
+	}
+	return [][]string{{
+		r.Name, state, fmt.Sprint(r.Priority), fmt.Sprint(replicasOf(r)), size, claimed, idle, lent, targetsCell(r), expires, age(r.CreatedAt),
+		r.Kind,
+		strings.Join(mapped(r.Assignments, func(h openapi.Holding) string { return fmt.Sprintf("%s=%d", h.Target, h.Replicas) }), ","),
+		victimNames(r.Victims, ","), unusable, borrowers,
+	}}
+}
+
+func replicasOf(r openapi.Reservation) (replicas int64) {
 	for _, h := range r.Assignments {
 		replicas += int64(h.Replicas)
 	}
+	return replicas
+}
+
+func targetsCell(r openapi.Reservation) string {
 	targets := mapped(r.Assignments, func(h openapi.Holding) string { return h.Target })
 	if more := len(targets) - maxShownTargets; more > 0 {
 		targets = append(targets[:maxShownTargets], fmt.Sprintf("+%d", more))
 	}
-	var size, claimed, idle, unusable string
-	if s := r.Slots; s != nil {
-		size, claimed, idle, unusable = fmt.Sprint(s.Size), fmt.Sprint(s.Claimed), fmt.Sprint(s.Idle), unusableSlots(s)
+	return strings.Join(targets, ",")
+}
+
+// bookingListing is the calendar: the reservations that have a start time, past or to come, soonest first.
+var bookingListing = listing[openapi.Reservation]{
+	aliases: []string{"bookings", "booking"}, noun: "booking",
+	page: reservationListing.page,
+	id:   reservationListing.id,
+	arrange: func(all []openapi.Reservation) []openapi.Reservation {
+		bookings := slices.DeleteFunc(all, func(r openapi.Reservation) bool { return r.StartTime.IsZero() })
+		slices.SortStableFunc(bookings, func(a, b openapi.Reservation) int { return a.StartTime.Compare(b.StartTime) })
+		return bookings
+	},
+	columns:     []string{"NAME", "START", "END", "REPLICAS", "REQUESTS", "TARGETS", "OUTLOOK"},
+	wideColumns: []string{"KIND", "PRIORITY", "MESSAGE"},
+	rows:        bookingRows,
+}
+
+func bookingRows(r openapi.Reservation) [][]string {
+	var outlook, message string
+	switch {
+	case r.Booking != nil:
+		outlook, message = fmt.Sprintf("%d/%d clear", r.Booking.Clear, r.Booking.Size), r.Booking.Message
+	case r.Slots != nil:
+		outlook, message = fmt.Sprintf("%d/%d started", r.Slots.Claimed+r.Slots.Idle, r.Slots.Size), unusableSlots(r.Slots)
 	}
 	return [][]string{{
-		r.Name, state, fmt.Sprint(r.Priority), fmt.Sprint(replicas), size, claimed, idle, strings.Join(targets, ","), expires, age(r.CreatedAt),
-		r.Kind,
-		strings.Join(mapped(r.Assignments, func(h openapi.Holding) string { return fmt.Sprintf("%s=%d", h.Target, h.Replicas) }), ","),
-		victimNames(r.Victims, ","), unusable,
+		r.Name, timestamp(r.StartTime), cmp.Or(timestamp(r.ExpiresAt), "never"), fmt.Sprint(replicasOf(r)), r.Requests.String(), targetsCell(r), outlook,
+		r.Kind, fmt.Sprint(r.Priority), message,
 	}}
 }
 
@@ -115,7 +159,7 @@ var queueListing = listing[openapi.QueueEntry]{
 		return c.Queue(ctx, page)
 	},
 	id:          func(e openapi.QueueEntry) openapi.ID { return e.ID },
-	columns:     []string{"NAME", "POSITION", "PRIORITY", "PREEMPTED-BY", "AGE"},
+	columns:     []string{"NAME", "POSITION", "PRIORITY", "PREEMPTED-BY", "AGE", "ESTIMATED-START"},
 	wideColumns: []string{"KIND", "BACKOFF"},
 	rows: func(e openapi.QueueEntry) [][]string {
 		var preemptor, backoff string
@@ -125,7 +169,7 @@ var queueListing = listing[openapi.QueueEntry]{
 		if time.Until(e.NotBefore) > 0 {
 			backoff = timeLeft(e.NotBefore)
 		}
-		return [][]string{{e.Name, strconv.Itoa(e.Position), fmt.Sprint(e.Priority), preemptor, age(e.EnqueuedAt), e.Kind, backoff}}
+		return [][]string{{e.Name, strconv.Itoa(e.Position), fmt.Sprint(e.Priority), preemptor, age(e.EnqueuedAt), timestamp(e.EstimatedStart), e.Kind, backoff}}
 	},
 }
 
@@ -151,6 +195,14 @@ func victimNames(victims []openapi.Victim, separator string) string {
 	names := mapped(victims, func(v openapi.Victim) string { return namespacedName(v.ID) })
 	slices.Sort(names)
 	return strings.Join(slices.Compact(names), separator)
+}
+
+// timestamp is empty for the zero time.
+func timestamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339)
 }
 
 // age and timeLeft stop at 0, since the server's clock is not this one.

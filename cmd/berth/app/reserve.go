@@ -29,7 +29,8 @@ type reserveOptions struct {
 	requests, targets  []string
 	topology           fleet.Topology
 	ttl                time.Duration
-	dryRun             bool
+	start              string
+	lend, dryRun       bool
 }
 
 func newReserveCommand() *cobra.Command {
@@ -55,7 +56,9 @@ func newReserveCommand() *cobra.Command {
 	flags.StringSliceVar(&o.targets, "target", nil, "`names` of the targets to choose from (default all)")
 	flags.StringVar(&o.topology.Required, "topology", "", "`label` of targets, such as rack; all the room is within one value of it")
 	flags.StringVar(&o.topology.Preferred, "preferred-topology", "", "`label` of targets; the room is on as few values of it as possible")
-	flags.DurationVar(&o.ttl, "ttl", time.Hour, "how long the room is held, up to 720h")
+	flags.DurationVar(&o.ttl, "ttl", time.Hour, "how long the room is held from its start, up to 720h")
+	flags.StringVar(&o.start, "start", "", "`time` to book the room for, such as 2030-01-08T09:00:00+01:00 (default now)")
+	flags.BoolVar(&o.lend, "lend", false, "let others borrow the room while it is idle")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "say where the room would be, and hold nothing")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("target",
 		completeFromServer(&o.remote, func(ctx context.Context, client *openapi.Client) ([]string, error) {
@@ -85,7 +88,7 @@ func (o *reserveOptions) run(cmd *cobra.Command, args []string) error {
 	if o.output.structured() {
 		err = printStructured(cmd.OutOrStdout(), o.output, decision)
 	} else {
-		err = o.print(cmd.OutOrStdout(), workload.ID, decision)
+		err = o.print(cmd.OutOrStdout(), request, decision)
 	}
 	return cmp.Or(err, o.refusal(workload.ID, decision))
 }
@@ -138,6 +141,12 @@ func (o *reserveOptions) request(w *openapi.Workload, flags *pflag.FlagSet, args
 			return request, fmt.Errorf("--requests: %w", err)
 		}
 	}
+	if flags.Changed("start") {
+		request.StartTime, err = time.Parse(time.RFC3339, o.start)
+		if err != nil {
+			return request, fmt.Errorf("--start: %q is not a time with an offset, such as 2030-01-08T09:00:00+01:00 or 2030-01-08T08:00:00Z", o.start)
+		}
+	}
 	switch {
 	case w.Name == "":
 		return request, errors.New("the reservation needs a NAME")
@@ -154,7 +163,7 @@ func (o *reserveOptions) request(w *openapi.Workload, flags *pflag.FlagSet, args
 	}
 	w.Namespace = cmp.Or(w.Namespace, o.namespace, openapi.DefaultNamespace)
 	request.Workload, request.Targets, request.TTLSeconds = w, o.targets, new(int32(o.ttl/time.Second))
-	request.Advance, request.DryRun = true, o.dryRun
+	request.Advance, request.Lend, request.DryRun = true, o.lend, o.dryRun
 	err = openapi.Validate(&request)
 	return request, err
 }
@@ -172,20 +181,23 @@ func granted(d *openapi.Decision) bool {
 	return d.Outcome == openapi.Scheduled || d.Outcome == openapi.Unchanged
 }
 
-func (o *reserveOptions) print(w io.Writer, id openapi.ID, d *openapi.Decision) error {
+func (o *reserveOptions) print(w io.Writer, request openapi.ScheduleRequest, d *openapi.Decision) error {
 	if !granted(d) {
 		return nil
 	}
-	verb, until := "reserved", ""
+	verb, window := "reserved", ""
 	if d.Outcome == openapi.Unchanged {
 		verb = "unchanged, and not renewed"
 	} else if o.dryRun {
 		verb = "would be reserved"
 	}
-	if !d.ExpiresAt.IsZero() {
-		until = ", until " + d.ExpiresAt.UTC().Format(time.RFC3339)
+	if !request.StartTime.IsZero() {
+		window = ", from " + timestamp(request.StartTime)
 	}
-	_, err := fmt.Fprintln(w, printable(fmt.Sprintf("%s %s: %s%s", namespacedName(id), verb, describeAssignments(d), until)))
+	if !d.ExpiresAt.IsZero() {
+		window += ", until " + timestamp(d.ExpiresAt)
+	}
+	_, err := fmt.Fprintln(w, printable(fmt.Sprintf("%s %s: %s%s", namespacedName(request.Workload.ID), verb, describeAssignments(d), window)))
 	return err
 }
 

@@ -70,11 +70,12 @@ const verdicts = {
   Unschedulable: ["bad", "is unschedulable"],
 };
 
-function explanationParts({ workload, decision, term, queuePosition, candidates, feasibleCount, feasible, refusals, preemption }) {
+function explanationParts({ workload, decision, term, queuePosition, estimatedStart, candidates, feasibleCount, feasible, refusals, preemption }) {
   const [tone, verdict] = verdicts[decision.outcome] ?? ["", decision.outcome];
   return [
     el("h2", tone, workload.kind === "WhatIf" ? "This workload" : isolated(pathOf(workload)), ` ${verdict}`),
     queuePosition > 0 && el("p", "", `It is number ${numbers.format(queuePosition)} in the queue.`),
+    estimatedStart && el("p", "", `Room is being gathered for it. By what is declared, it can start at ${dateText(estimatedStart)}.`),
     decision.reason && el("p", "", isolated(decision.reason)),
     decision.assignments?.length > 0 && firstOf(decision.assignments, 10, replicasOn),
     term && el("p", "", "It uses the affinity ", isolated(term), ", the first with room. That counts before any score."),

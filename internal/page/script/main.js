@@ -19,6 +19,7 @@ function showTrouble(text) {
 
 function showLists(lists) {
   sources.forEach(([, listing, prepare], i) => listing.show(prepare?.(lists[i]) ?? lists[i]));
+  showCalendar(lists[0].items, lists[1].items);
   updatedAt = new Date().toLocaleTimeString();
   say($("#status"), `Updated ${updatedAt}`);
   showTrouble("");
@@ -38,6 +39,7 @@ function signOut(why) {
   interrupt();
   token.keep("");
   for (const [, listing] of sources) listing.show({});
+  showCalendar([], []);
   updatedAt = undefined;
   $("#explanation").replaceChildren();
   $("#why-pending").reset();

@@ -1,6 +1,6 @@
 // Shows each target's room.
 
-const amounts = ["allocatable", "headroom", "used", "held", "nominated", "free", "awaited", "over"];
+const amounts = ["allocatable", "headroom", "used", "held", "nominated", "free", "awaited", "over", "lendable"];
 const totalsShown = 8;
 
 // roomOf divides one resource of a target. The API's "reserved" includes "nominated", so held is the difference.
@@ -14,6 +14,7 @@ function roomOf(target, name) {
     held: Math.max(0, reserved - nominated),
     free: Math.max(0, free),
     over: excess - awaited,
+    lendable: amountOf(target.promised, name),
   };
 }
 
@@ -56,6 +57,7 @@ function gauge(room) {
     el("small", "",
       ["used", ...["held", "nominated"].filter(present)].map(text).join(" · "),
       present("awaited") && ` (${text("awaited")})`,
+      present("lendable") && ` · ${text("lendable")}`,
       present("headroom") && ` · ${text("headroom")}`,
       present("over") && el("span", "bad", ` · ${text("over")}`)));
 }

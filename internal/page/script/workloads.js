@@ -6,7 +6,7 @@ const roomText = (room) => Object.keys(room).map((name) => `${name}=${amountText
 
 function victimLine(victim) {
   // An advance reservation that loses some room is not cancelled: it keeps the rest.
-  const notes = [`priority ${victim.priority}`, victim.cancelled && !victim.room && "cancelled", victim.overBudget && "over its budget"];
+  const notes = [`priority ${victim.priority}`, victim.cancelled && !victim.room && "cancelled", victim.overBudget && "over its budget", victim.recalled && "a borrower"];
   const loss = victim.room ? ["lost ", isolated(roomText(victim.room)), " on ", isolated(victim.target)] : replicasOn(victim);
   return [workloadName(victim), ": ", ...loss, el("span", "quiet", ` (${notes.filter(Boolean).join(", ")})`)];
 }
@@ -17,12 +17,16 @@ function slotsCell(slots) {
   const uses = ["claimed", "idle"].map((use) => `${numbers.format(slots[use])} ${use}`);
   return [
     `${plural(slots.size, "slot")}: ${uses.join(" · ")}`,
+    slots.borrowers && el("small", "", `${numbers.format(slots.lent ?? 0)} of the idle ones lent to`, firstOf(slots.borrowers, 3, workloadName)),
     slots.missing > 0 && el("small", "bad", `${numbers.format(slots.missing)} missing`),
     slots.stranded && el("small", "bad", firstOf(slots.stranded, 3, strandedLine)),
   ];
 }
 
 const slotWords = (slots) => [slots?.missing > 0 ? "missing" : "", slots?.stranded ? "stranded" : ""];
+
+const borrows = (reservation) => reservation.assignments.some((assignment) => assignment.onLoan);
+const estimateOf = (waiter) => waiter.estimatedStart && el("small", "", "expected to start in ", clock("until", waiter.estimatedStart));
 
 const stateOf = (reservation) => (reservation.landed && reservation.state !== "Nominated" ? "Landed" : reservation.state);
 const expiryOf = (reservation) => (reservation.expiresAt ? Date.parse(reservation.expiresAt) : Number.MAX_SAFE_INTEGER);
@@ -31,12 +35,19 @@ const reservationList = new Listing($("#reservations"), {
   pageSize: 10,
   empty: "Nothing is reserved.",
   key: keyOf,
-  words: (r) => [pathOf(r), r.kind, stateOf(r), r.advance ? "advance" : "", ...slotWords(r.slots), ...r.assignments.map((a) => a.target)],
+  words: (r) => [
+    pathOf(r), r.kind, stateOf(r), r.advance ? "advance" : "", r.lend ? "lends" : "", borrows(r) ? "borrows" : "",
+    ...slotWords(r.slots), ...r.assignments.map((a) => a.target),
+  ],
   cells: (r) => [
     [workloadName(r), r.ownedByObject && el("small", "", "Reservation object")],
     [
       el("span", `state ${stateOf(r).toLowerCase()}`, stateOf(r)),
       r.advance && el("span", "quiet", " in advance"),
+      r.lend && el("span", "quiet", ", lends"),
+      borrows(r) && el("span", "quiet", " borrows"),
+      r.for && el("small", "", "for ", isolated(pathOf(r.for[0]))),
+      estimateOf(r),
       r.victims?.length > 0 && el("span", "quiet", ` waits for ${plural(r.victims.length, "victim")}`),
     ],
     r.priority,
@@ -70,6 +81,7 @@ const queueList = new Listing($("#queue"), {
     [
       clock("since", entry.enqueuedAt),
       Date.parse(entry.notBefore) > serverNow() && el("small", "", "backs off for ", clock("until", entry.notBefore)),
+      estimateOf(entry),
     ],
     whyButton(entry),
   ],
