@@ -42,7 +42,7 @@ func (r *Reservation) endFrom(begins time.Time) time.Time {
 	case r.State == Confirmed:
 		return time.Time{}
 	}
-	return r.Workload.Runtime.endFrom(begins)
+	return r.Workload.endFrom(begins)
 }
 
 func (b *borrowing) endsBy(at time.Time) bool { return endsBy(b.endsAt, at) }

@@ -44,7 +44,7 @@ export KUBEBUILDER_ASSETS HELM PROMTOOL BERTH_SKIPPED_TESTS
 # Go's test cache cannot see the binaries that the tests run, hence -count=1.
 # `make vet` runs all of vet.
 status=0
-go test -count=1 -vet=off "$@" || status=$?
+go test -count=1 -vet=off -timeout 25m "$@" || status=$?
 
 if [[ -s $BERTH_SKIPPED_TESTS ]]; then
   {

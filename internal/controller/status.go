@@ -102,7 +102,7 @@ func describeShortage(view *reservation.View, o *object, slots engine.SlotStatus
 func describeVictims(view *reservation.View, nomination *fleet.Reservation) string {
 	var names []string
 	for _, v := range engine.Awaited(view.Snapshot, nomination) {
-		names = append(names, v.ID.String())
+		names = append(names, v.String())
 	}
 	return "It has room once these have left: " + cmp.Or(events.Abridge(names), "pods that are terminating")
 }
@@ -114,7 +114,7 @@ func (c *Controller) whyItWaits(ctx context.Context, view *reservation.View, o *
 		return *blocked, nil
 	}
 	if exceeded := c.Engine.CheckRequestQuotas(view.Snapshot, req); exceeded != nil {
-		return obstacle{reasonQuotaExceeded, "It is over a quota: " + exceeded.Error()}, nil
+		return obstacle{reasonQuotaExceeded, "It is over a quota: " + exceeded.Error()}, nil //nolint:nilerr // To be over a quota is an answer, and no failure.
 	}
 	if nomination := view.Nomination(o.id); nomination != nil && !nomination.Repairs {
 		return obstacle{reasonWaitingForVictims, describeVictims(view, nomination)}, nil

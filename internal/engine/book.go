@@ -198,7 +198,7 @@ func DescribeBooking(status BookingStatus) string {
 func DescribeObstacles(obstacles []Obstacle) string {
 	parts := make([]string, len(obstacles))
 	for i, o := range obstacles {
-		parts[i] = o.ID.String() + " on " + o.Target
+		parts[i] = o.String() + " on " + o.Target
 	}
 	return abridge(slices.Compact(parts), ", ")
 }

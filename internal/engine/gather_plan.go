@@ -24,7 +24,7 @@ func (e *Engine) planGathering(ctx context.Context, snapshot *fleet.Snapshot, pa
 	now, first := e.now(), parts[0].Workload
 	for _, part := range parts {
 		if e.CheckQuotas(snapshot, part.Workload, part.Advance, part.Workload.Replicas) != nil {
-			return nil, nil
+			return nil, nil //nolint:nilerr // To be over a quota is an answer, and no failure.
 		}
 	}
 	var failed error

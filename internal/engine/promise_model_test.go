@@ -191,10 +191,11 @@ func (m *promiseModel) checkVictim(w *timedWork, by *fleet.Reservation) {
 		lender, isOwner = m.slots[by.Workload.Claim]
 	}
 	recalls := isOwner && w.priority <= lender.priority && (w.borrows || w.claim != "" && m.slots[w.claim].end <= lender.start || w.hasOverrunBy(m.second))
+	losesProtection := recalls && (w.claim != "" || w.hasOverrunBy(m.second))
 	switch {
 	case !preempts && !recalls:
 		m.fail(w.name + " is neither of a lower priority nor a borrower")
-	case (w.optsOut || m.second < w.startedAt+w.minRuntime) && !(recalls && (w.claim != "" || w.hasOverrunBy(m.second))):
+	case (w.optsOut || m.second < w.startedAt+w.minRuntime) && !losesProtection:
 		m.fail(w.name + " is protected")
 	}
 }

@@ -58,11 +58,12 @@ func (e *Engine) SlotStatus(snapshot *fleet.Snapshot, r *fleet.Reservation) Slot
 		}
 		use, room := t.SlotsOf(r.Workload.ID), r.SlotCost().Times(int64(a.Replicas)).Sub(a.Lost)
 		stranded := Stranded{a.Target, use.Short, "other work has taken their room"}
-		if objections[a.Target] != "" {
+		switch {
+		case objections[a.Target] != "":
 			stranded.Slots, stranded.Cause = a.Replicas-use.Claimed, objections[a.Target]
-		} else if !a.Lost.IsZero() {
+		case !a.Lost.IsZero():
 			stranded.Cause = "preemption has taken " + a.Lost.String()
-		} else if use.Short > 0 && !r.StartsAt.IsZero() {
+		case use.Short > 0 && !r.StartsAt.IsZero():
 			stranded.Cause = "their room is still used by " + cmp.Or(DescribeObstacles(obstaclesOn(t, r.SlotCost().Without(isPodCount), r)), "other work")
 		}
 		if stranded.Slots > 0 {

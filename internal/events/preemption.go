@@ -61,7 +61,7 @@ func occasionOf(r *fleet.Reservation) string {
 }
 
 func preemptorOf(r *fleet.Reservation, v fleet.Victim) string {
-	name := r.Workload.ID.String()
+	name := r.Workload.String()
 	if r.KeepsSlots() {
 		name = "reservation " + r.Workload.Namespace + "/" + r.Workload.Name
 	}

@@ -38,7 +38,7 @@ var blocked = waiting.Result{State: waiting.Blocked}
 // run looks for the room of the pod's nomination, else for free room, else for victims.
 func (r *retry) run(ctx context.Context) (waiting.Result, error) {
 	if r.engine.CheckQuotas(r.Snapshot, r.workload, false, 1) != nil {
-		return waiting.Result{State: waiting.Blocked, RetryAt: r.Now.Add(engine.QuotaRecheck)}, nil
+		return waiting.Result{State: waiting.Blocked, RetryAt: r.Now.Add(engine.QuotaRecheck)}, nil //nolint:nilerr // To be over a quota is an answer, and no failure.
 	}
 	if nomination := r.Snapshot.Nomination(r.workload.ID); nomination != nil {
 		node, _ := r.Snapshot.Select([]string{nodeOf(nomination)})

@@ -11,7 +11,7 @@ import (
 func TestBookingsAreListedByTime(t *testing.T) {
 	t.Parallel()
 	term, now := openTerminal(t), time.Now()
-	inHours := func(hours time.Duration) string { return now.Add(hours * time.Hour).UTC().Format(time.RFC3339) }
+	inHours := func(hours int) string { return now.Add(time.Duration(hours) * time.Hour).UTC().Format(time.RFC3339) }
 	withOffset := now.Add(48 * time.Hour).In(time.FixedZone("", 9*3600)).Format(time.RFC3339)
 	wantMention(t, term.berth(0, "reserve a --replicas 4 --requests nvidia.com/gpu=4 --ttl 2h --start "+withOffset).stdout,
 		"default/a reserved: 4 on gpu-east, from "+inHours(48)+", until "+inHours(50))

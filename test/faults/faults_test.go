@@ -46,6 +46,7 @@ func TestFaults(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			c := startCluster(t, berth)
 			tr := &trial{c, startClients(t, c.replicas, seed), rand.New(rand.NewPCG(seed, seed))}
+			promised := startPromises(t, c.replicas)
 			for _, i := range tr.random.Perm(len(faults)) {
 				started := time.Now()
 				t.Log(faults[i].name)
@@ -53,9 +54,12 @@ func TestFaults(t *testing.T) {
 				// No process is started again, except one that the fault killed.
 				tr.progress(t, tr.replicas...)
 				tr.audit()
+				promised.audit(t)
 				t.Logf("recovered after %.1f s", time.Since(started).Seconds())
 			}
 			tr.stop()
+			promised.stop()
+			promised.audit(t)
 			tr.audit()
 			tr.wantLinearizable(t)
 		})

@@ -14,9 +14,9 @@ import (
 func TestDrawsBookingsAgainstCapacity(t *testing.T) {
 	t.Parallel()
 	b, now := harness.StartBerth(t), time.Now()
-	book := func(name string, gpus int, day time.Duration) {
+	book := func(name string, gpus, day int) {
 		schedule(t, b, openapi.Scheduled, fmt.Sprintf(`{"advance": true, "startTime": %q, "ttlSeconds": 86400,
-			"workload": {"name": %q, "replicas": %d, "requests": {"nvidia.com/gpu": 1}}}`, now.Add(day*24*time.Hour).Format(time.RFC3339), name, gpus))
+			"workload": {"name": %q, "replicas": %d, "requests": {"nvidia.com/gpu": 1}}}`, now.UTC().AddDate(0, 0, day).Format(time.RFC3339), name, gpus))
 	}
 	report(t, b, "east", `{"allocatable": {"nvidia.com/gpu": 16}, "running": [{"name": "<img src=x>", "requests": {"nvidia.com/gpu": 6}}]}`)
 	p := open(t, b.URL)

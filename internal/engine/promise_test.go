@@ -1,0 +1,69 @@
+package engine
+
+import (
+	"testing"
+
+	"github.com/berth/berth/policy"
+)
+
+func TestRulesOfPromisedRoom(t *testing.T) {
+	f := newFixture(t, policy.AdvanceSlots())
+	for name, rule := range map[string]struct {
+		oneTarget bool
+		nodes     []int
+		play      func(*timedCluster)
+	}{
+		"free room is used before lent room": {nodes: []int{2, 2}, play: func(c *timedCluster) {
+			c.ask(timedSlots{name: "share", count: 2, cpu: 1, lends: true, targets: []string{"a"}})
+			c.submit(timedWork{name: "x", cpu: 2}, timedWork{name: "y", cpu: 2})
+			c.expectWork("x:b y:a*")
+		}},
+		"only what can be taken back borrows": {nodes: []int{4}, play: func(c *timedCluster) {
+			c.ask(timedSlots{name: "share", count: 4, cpu: 1, lends: true})
+			c.submit(timedWork{name: "out", cpu: 1, optsOut: true}, timedWork{name: "pdb", cpu: 1, budget: true},
+				timedWork{name: "min", cpu: 1, minRuntime: 9}, timedWork{name: "high", cpu: 1, priority: 1}, timedWork{name: "x", cpu: 1})
+			c.expectWork("out:waits pdb:waits min:waits high:waits x:a*")
+		}},
+		"the first borrower finds a node on a target of several": {oneTarget: true, nodes: []int{2, 2}, play: func(c *timedCluster) {
+			c.ask(timedSlots{name: "share", count: 4, cpu: 1, lends: true})
+			c.submit(timedWork{name: "x", cpu: 2}, timedWork{name: "y", cpu: 2})
+			c.expectWork("x:a* y:b*")
+			c.submit(timedWork{name: "owner", cpu: 1, claim: "share"})
+			c.expectWork("x:evicted y:b* owner:a")
+		}},
+		"a borrower is gone by the start, and a short job is left alone": {nodes: []int{4}, play: func(c *timedCluster) {
+			c.ask(timedSlots{name: "run", count: 1, cpu: 4, start: 30})
+			c.submit(timedWork{name: "x", cpu: 2, grace: 10}, timedWork{name: "short", cpu: 2, runtime: 29, lasts: 29, optsOut: true})
+			c.runUntil(14)
+			c.expectWork("x:a* short:a")
+			c.runUntil(15)
+			c.expectWork("x:evicted short:a")
+			c.runUntil(30)
+			c.expectRecord("run", "Held a:1")
+			c.expectWork("x:evicted short:ended")
+		}},
+		"work that has overrun is evicted before the start": {nodes: []int{4}, play: func(c *timedCluster) {
+			c.ask(timedSlots{name: "run", count: 1, cpu: 4, start: 30})
+			c.submit(timedWork{name: "liar", cpu: 2, runtime: 5, grace: 10})
+			c.runUntil(20)
+			c.expectWork("liar:evicted")
+		}},
+		"a blocked booking does not take an older reservation's room": {nodes: []int{8}, play: func(c *timedCluster) {
+			c.ask(timedSlots{name: "share", count: 1, cpu: 4, lends: true})
+			c.submit(timedWork{name: "old", cpu: 4})
+			c.ask(timedSlots{name: "run", count: 1, cpu: 4, start: 10})
+			c.runUntil(10)
+			c.submit(timedWork{name: "booker", cpu: 4, claim: "run"}, timedWork{name: "owner", cpu: 4, claim: "share"})
+			c.expectWork("old:a booker:waits owner:a")
+		}},
+		"a claimant waits for the victims of its reservation": {nodes: []int{4}, play: func(c *timedCluster) {
+			c.ask(timedSlots{name: "team", count: 1, cpu: 2, priority: 1, preempts: true})
+			c.submit(timedWork{name: "first", cpu: 2, priority: 1, claim: "team"}, timedWork{name: "low", cpu: 2, grace: 10})
+			c.ask(timedSlots{name: "team", count: 2, cpu: 2, priority: 1, preempts: true})
+			c.submit(timedWork{name: "second", cpu: 2, priority: 1, claim: "team"})
+			c.expectWork("first:a low:evicted second:waits")
+		}},
+	} {
+		t.Run(name, func(t *testing.T) { rule.play(newTimedCluster(t, f, rule.oneTarget, rule.nodes...)) })
+	}
+}
