@@ -258,5 +258,9 @@ func (a *Ask) outlastsItsSlotsOn(t *Target) bool {
 	if claimed.On(t.name) == nil || claimed.ExpiresAt.IsZero() {
 		return false
 	}
-	return slices.ContainsFunc(t.promises.gaps, func(g gap) bool { return g.isBooked && claimed.Expired(g.at) && !a.borrowing.endsBy(g.at) })
+	slots := claimed.SlotCost().Times(int64(claimed.On(t.name).Replicas))
+	return slices.ContainsFunc(t.promises.gaps, func(g gap) bool {
+		needsThem := !t.promises.unused.Add(g.ended).Covers(g.promised.Add(slots.restrictTo(g.promised)))
+		return g.isBooked && needsThem && claimed.Expired(g.at) && !a.borrowing.endsBy(g.at)
+	})
 }

@@ -10,10 +10,14 @@ type Window struct {
 	From, Until time.Time
 	// Owner's own booking, slots and gathered room are left out of a view of the window.
 	Owner ID
+	// AsOf, unless it is zero, is the present. Work that has overrun by then is not expected to end.
+	AsOf time.Time
 }
 
 // WindowOf returns a booking's window.
-func WindowOf(r *Reservation) Window { return Window{r.StartsAt, r.ExpiresAt, r.Workload.ID} }
+func WindowOf(r *Reservation) Window {
+	return Window{From: r.StartsAt, Until: r.ExpiresAt, Owner: r.Workload.ID}
+}
 
 // Overlaps reports whether a reservation has room at some time within the window.
 func (w Window) Overlaps(r *Reservation) bool {
@@ -80,7 +84,7 @@ func (t *Target) emptied(w Window) *Target {
 func (t *Target) Foreseen(w Window, alsoGone func(*Tenant) bool) *Target {
 	vacated := t.withoutTenants(func(n *Tenant) bool {
 		// A claimant ends with its slots, unless it has said that it runs for longer.
-		return n.EndsBy(w.From) || alsoGone(n) || n.InSlots && t.slotsOf(n).Expired(w.From) && n.EndsAt.IsZero()
+		return n.EndsBy(w.From) && !n.HasOverrun(w.AsOf) || alsoGone(n) || n.InSlots && t.slotsOf(n).Expired(w.From) && n.EndsAt.IsZero()
 	})
 	holds := vacated.holdsExcept(func(h *hold) bool { return h.workload().Matches(w.Owner) })
 	if t.state.calendar == nil && vacated.holds == nil {
@@ -122,7 +126,7 @@ func (s *Snapshot) AtStartOf(booking *Reservation, now time.Time) *Snapshot {
 		hasEnded := func(n *Tenant) bool { return n.EndsBy(booking.StartsAt) && !n.HasOverrun(now) }
 		started := t.withoutTenants(hasEnded).withSlowLeaversStaying().withBookingsHeld(booking.StartsAt)
 		// Room that a newer booking will not get whoever is recalled must not count against this one.
-		notYetFree := started.withoutTenants(func(n *Tenant) bool { return n.HasOverrun(now) && !n.InSlots }).bookedRoomNotYetFree()
+		notYetFree := started.withoutTenants(func(n *Tenant) bool { return n.HasOverrunInRoomBookedAt(booking.CreatedAt, now) }).bookedRoomNotYetFree()
 		holds := started.holdsExcept(func(h *hold) bool { return h.reservation.State != Nominated && h.workload().ID == booking.Workload.ID })
 		for i, h := range holds {
 			holds[i] = new(*h)

@@ -115,6 +115,12 @@ func (n *Tenant) EndsBy(at time.Time) bool { return endsBy(n.EndsAt, at) }
 // HasOverrun reports whether the tenant still runs, although its declared runtime is over.
 func (n *Tenant) HasOverrun(now time.Time) bool { return n.Pods > 0 && !n.Terminating && n.EndsBy(now) }
 
+// HasOverrunInRoomBookedAt reports whether the tenant has overrun, and may have been let into a booking's room for its runtime.
+func (n *Tenant) HasOverrunInRoomBookedAt(bookedAt, now time.Time) bool {
+	// Kubernetes gives a pod's start in whole seconds.
+	return n.HasOverrun(now) && !n.InSlots && !n.StartTime.Before(bookedAt.Truncate(time.Second))
+}
+
 // noteClaimantsInSlots tells the claimants that their slots have room for from those that run beyond them, which
 // alone can be borrowers. One that has borrowed is the last to count as within.
 func (t *Target) noteClaimantsInSlots(tenants []Tenant) {

@@ -202,7 +202,7 @@ func (p *promises) isLateAt(now time.Time) bool {
 }
 
 // roomAsOf works out a gap. With a time for now, it counts only on the evictions that can still be done in time, and
-// work that has overrun is like a borrower. Say that a borrower needs 10 minutes to stop, and was spared since the
+// not on work that has overrun. Say that a borrower needs 10 minutes to stop, and was spared since the
 // booking has enough room beside it. In the last 10 minutes, nobody may take that other room.
 func (p *promises) roomAsOf(g *gap, now time.Time) Resources {
 	canBeRecalled := func(l leaver) bool {
@@ -216,9 +216,7 @@ func (p *promises) roomAsOf(g *gap, now time.Time) Resources {
 		}
 	}
 	for i := 0; i < len(p.ending) && endsBy(p.ending[i].endsAt, now); i++ {
-		if !canBeRecalled(p.ending[i]) {
-			gone = gone.Sub(p.ending[i].room)
-		}
+		gone = gone.Sub(p.ending[i].room)
 	}
 	return g.promised.Sub(gone).nonZero()
 }

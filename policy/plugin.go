@@ -144,8 +144,8 @@ type Recall struct {
 	Targets []string
 	// Priority is the lender's. Borrowers up to and including it can be evicted.
 	Priority int32
-	// Overruns makes a borrower of the work that runs beyond its declared runtime.
-	Overruns bool
+	// BookedAt is when a booking was made, or zero. Work that was let in since, and runs beyond its declared runtime, is a borrower.
+	BookedAt time.Time
 	// By, unless it is zero, spares those whose grace periods would not be over by then.
 	By time.Time
 }

@@ -36,7 +36,7 @@ func (s *search) outranks(priority int32) bool {
 // isRecalled reports whether a tenant is a borrower in the room that is being taken back.
 func (s *search) isRecalled(m *locatedTenant) bool {
 	_, inOwnRoom := slices.BinarySearch(s.recall.Targets, m.target.Name())
-	hasOverrun := s.recall.Overruns && m.EndsBy(s.cycle.Now) && !m.InSlots && m.fate == fleet.Evict
+	hasOverrun := !s.recall.BookedAt.IsZero() && m.HasOverrunInRoomBookedAt(s.recall.BookedAt, s.cycle.Now) && m.fate == fleet.Evict
 	// Two claimants that wait for the same borrowers must not take turns at cancelling each other.
 	w := s.cycle.Workload
 	isFellowNominee := m.fate == fleet.CancelNomination && m.Claim != "" && m.Claim == w.Claim && m.Namespace == w.Namespace

@@ -43,7 +43,7 @@ func (e *Engine) CheckWindow(req Request) error { return checkWindow(req, e.now(
 // book places a booking. It fits if it does on the emptied fleet, beside the other reservations of its time.
 // Of that room it takes first what will be free by then, and then that of the targets where least is in the way.
 func (e *Engine) book(snapshot *fleet.Snapshot, req Request) (*Plan, error) {
-	window := fleet.Window{From: req.StartsAt, Until: req.expiry(req.StartsAt), Owner: req.Workload.ID}
+	window := fleet.Window{From: req.StartsAt, Until: req.expiry(req.StartsAt), Owner: req.Workload.ID, AsOf: e.now()}
 	onView := req
 	onView.at, onView.freeOnly = req.StartsAt, true
 	profile, cycle, err := e.begin(snapshot.Emptied(window), onView, "targets[%d]")
@@ -66,28 +66,47 @@ func (e *Engine) book(snapshot *fleet.Snapshot, req Request) (*Plan, error) {
 		plan.placement.Assignments, plan.unchanged = snapshot.Reservation(req.Workload.ID).Assignments, true
 		return plan, nil
 	}
-	type outlook struct {
-		room    int32
-		missing fleet.Resources
-	}
-	outlooks := map[*policy.Candidate]outlook{}
-	for _, c := range cycle.Feasible() {
-		t := foreseenFor(snapshot.Target(c.Target.Name()), req.Workload, window)
-		outlooks[c] = outlook{cycle.Ask.Room(t).Total(), cycle.Ask.Missing(t, min(req.Workload.Replicas, c.Room.Total()))}
-	}
-	plan.placement = placeOnLeast(cycle, func(c *policy.Candidate) int32 { return outlooks[c].room }, func(a, b *policy.Candidate) int {
-		return cycle.Ask.CompareMissing(outlooks[a].missing, outlooks[b].missing)
-	})
+	plan.placement = placeWhereLeastIsInTheWay(snapshot, cycle, plan.booking(window.AsOf), window)
 	return plan, cycle.Checkpoint()
 }
 
-// foreseenFor returns a target as a booking expects to find it: without what will have ended, or can be recalled.
-func foreseenFor(t *fleet.Target, booking *fleet.Workload, window fleet.Window) *fleet.Target {
-	return t.Foreseen(window, func(n *fleet.Tenant) bool { return makesWayFor(n, booking) })
+func placeWhereLeastIsInTheWay(snapshot *fleet.Snapshot, cycle *policy.Cycle, booking *fleet.Reservation, window fleet.Window) policy.Placement {
+	unobstructed, missing := map[*policy.Candidate]int32{}, map[*policy.Candidate]fleet.Resources{}
+	withoutEvictions := map[*policy.Candidate]fleet.Room{}
+	for _, c := range cycle.Feasible() {
+		present := snapshot.Target(c.Target.Name())
+		t := foreseenFor(present, booking, window)
+		unobstructed[c], missing[c] = cycle.Ask.Room(t).Total(), cycle.Ask.Missing(t, min(cycle.Workload.Replicas, c.Room.Total()))
+		free := unobstructed[c]
+		if present.HasPromises() {
+			free = cycle.Ask.Room(present.Foreseen(window, isLeavingSoon)).Total()
+		}
+		withoutEvictions[c] = limitedTo(c.Room, free)
+	}
+	if placement := cycle.PlaceWith(withoutEvictions); placement.Refusal == "" {
+		return placement
+	}
+	return placeOnLeast(cycle, func(c *policy.Candidate) int32 { return unobstructed[c] }, func(a, b *policy.Candidate) int {
+		return cycle.Ask.CompareMissing(missing[a], missing[b])
+	})
 }
 
-func makesWayFor(n *fleet.Tenant, booking *fleet.Workload) bool {
-	return n.Terminating && n.EndsAt.IsZero() || n.Borrows && n.Priority <= booking.Priority
+// foreseenFor returns a target as a booking expects to find it: without what will have ended, or can be recalled in time.
+func foreseenFor(t *fleet.Target, booking *fleet.Reservation, window fleet.Window) *fleet.Target {
+	return t.Foreseen(window, func(n *fleet.Tenant) bool {
+		evictedAt := latest(window.AsOf, n.StartTime.Add(time.Duration(n.MinRuntimeSeconds)*time.Second))
+		isInTime := !evictedAt.Add(graceOf(n)).After(window.From)
+		return isLeavingSoon(n) || isInTime && mayRecall(booking, n, window.AsOf)
+	})
+}
+
+// isLeavingSoon is for work that is terminating, and does not say for how long.
+func isLeavingSoon(n *fleet.Tenant) bool { return n.Terminating && n.EndsAt.IsZero() }
+
+func graceOf(n *fleet.Tenant) time.Duration { return time.Duration(n.GraceSeconds) * time.Second }
+
+func mayRecall(booking *fleet.Reservation, n *fleet.Tenant, now time.Time) bool {
+	return n.Priority <= booking.Workload.Priority && (n.Borrows || n.HasOverrunInRoomBookedAt(booking.CreatedAt, now))
 }
 
 // repeatsItsBooking reports whether a REST request asks for just what is booked.
@@ -143,6 +162,7 @@ type Obstacle struct {
 // BookingStatus looks at a booking that has not started.
 func (e *Engine) BookingStatus(snapshot *fleet.Snapshot, r *fleet.Reservation) BookingStatus {
 	status, window := BookingStatus{Size: r.SlotCount()}, fleet.WindowOf(r)
+	window.AsOf = e.now()
 	targets, _ := snapshot.Select(targetsOf(r.Assignments))
 	stranger := r.Workload
 	stranger.Kind, stranger.Groups = "Slot", fleet.Groups{}
@@ -158,7 +178,7 @@ func (e *Engine) BookingStatus(snapshot *fleet.Snapshot, r *fleet.Reservation) B
 			status.Stranded = append(status.Stranded, Stranded{a.Target, a.Replicas, cause})
 			continue
 		}
-		t := foreseenFor(snapshot.Target(a.Target), &r.Workload, window)
+		t := foreseenFor(snapshot.Target(a.Target), r, window)
 		status.Booked += a.Replicas
 		status.Clear += min(a.Replicas, ask.Room(t).Total())
 		status.InTheWay = append(status.InTheWay, obstaclesOn(t, ask.Missing(t, a.Replicas), r)...)

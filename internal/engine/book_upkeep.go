@@ -3,14 +3,12 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth/berth/fleet"
-	"github.com/berth/berth/internal/recheck"
 	"github.com/berth/berth/internal/waiting"
 	"github.com/berth/berth/reservation"
 )
@@ -70,12 +68,14 @@ func (u *bookingUpkeep) pass(ctx context.Context, view *reservation.View) (next 
 			look.againAt, look.open = now, open
 		}
 		recallAt := latest(look.recallAt, r.StartsAt.Add(-lead))
-		switch {
-		case !now.Before(r.StartsAt):
-			starting = append(starting, r)
-		case !now.Before(look.againAt):
+		if !now.Before(r.StartsAt) {
+			starting, next = append(starting, r), now
+			continue
+		}
+		if !now.Before(look.againAt) {
 			moving = append(moving, r)
-		case !now.Before(recallAt):
+		}
+		if !now.Before(recallAt) {
 			recalling, look.recallAt = append(recalling, r), now.Add(minBookingRest)
 			recallAt = look.recallAt
 		}
@@ -88,15 +88,16 @@ func (u *bookingUpkeep) pass(ctx context.Context, view *reservation.View) (next 
 		return cmp.Or(a.StartsAt.Compare(b.StartsAt), a.CreatedAt.Compare(b.CreatedAt))
 	})
 	failed = inChunks(ctx, u.Engine, starting, func(tx *reservation.Tx, r *fleet.Reservation) { u.start(ctx, tx, r) })
-	for _, r := range recalling {
-		failed = cmp.Or(failed, u.recall(ctx, u.Latest().Snapshot, r))
-	}
 	slices.SortFunc(moving, func(a, b *fleet.Reservation) int { return a.StartsAt.Compare(b.StartsAt) })
 	for began := time.Now(); len(moving) > 0 && time.Since(began) < bookingPassBudget; moving = moving[1:] {
 		r, look := moving[0], looks[moving[0].Workload.ID]
 		look.againAt = now.Add(min(max(r.StartsAt.Sub(now)/10, minBookingRest), maxBookingRest))
 		looks[r.Workload.ID] = look
 		failed = cmp.Or(failed, u.move(ctx, u.Latest().Snapshot, r))
+	}
+	// Moves come first, since they may spare an eviction. The budget bounds how long they hold up the recalls.
+	for _, r := range recalling {
+		failed = cmp.Or(failed, u.recall(ctx, u.Latest().Snapshot, r))
 	}
 	u.dueAt = next
 	if failed != nil {
@@ -178,7 +179,8 @@ func requestOfBooking(snapshot *fleet.Snapshot, r *fleet.Reservation) Request {
 // move books other targets, if those give the booking more slots, or more that nothing is in the way of.
 func (u *bookingUpkeep) move(ctx context.Context, snapshot *fleet.Snapshot, r *fleet.Reservation) error {
 	status := u.BookingStatus(snapshot, r)
-	if status.Clear == status.Size || snapshot.Nomination(r.Workload.ID) != nil {
+	// Once it has begun to evict, it moves only to replace slots that it has lost.
+	if status.Clear == status.Size || status.Booked == status.Size && snapshot.Nomination(r.Workload.ID) != nil {
 		return nil
 	}
 	req := requestOfBooking(snapshot, r)
@@ -203,87 +205,4 @@ func (u *bookingUpkeep) move(ctx context.Context, snapshot *fleet.Snapshot, r *f
 		}
 		return nil
 	})
-}
-
-// recall nominates a booking for the victims that have to leave before its start. The nomination has no replicas, since the booking has the room.
-func (u *bookingUpkeep) recall(ctx context.Context, snapshot *fleet.Snapshot, r *fleet.Reservation) error {
-	var victims []fleet.Victim
-	future := snapshot.AtStartOf(r, u.now())
-	for _, a := range r.Assignments {
-		more, err := u.victimsOn(ctx, future, r, a)
-		if err != nil {
-			return err
-		}
-		victims, future = append(victims, more...), future.Without(more)
-	}
-	if len(victims) == 0 {
-		return nil
-	}
-	return u.update(ctx, func(tx *reservation.Tx) error {
-		view, now := tx.View(), u.now()
-		if view.Reservation(r.Workload.ID) != r || !recheck.Victims(snapshot, view.Snapshot, victims) {
-			return nil // The next look chooses again.
-		}
-		nomination := &fleet.Reservation{
-			Workload: r.Workload, State: fleet.Nominated, Advance: true, Repairs: true, Object: r.Object,
-			CreatedAt: now, ExpiresAt: r.StartsAt.Add(DefaultTTL),
-		}
-		for _, a := range r.Assignments {
-			nomination.Assignments = append(nomination.Assignments, fleet.Assignment{Target: a.Target})
-		}
-		if earlier := view.Nomination(r.Workload.ID); earlier != nil {
-			nomination.Victims = slices.Clone(earlier.Victims)
-		}
-		plan := &Plan{request: Request{Workload: &r.Workload}}
-		plan.proposal.Assignments, plan.proposal.Victims = r.Assignments, victims
-		spendBudgets(tx, victims, now)
-		u.logPreemption(ctx, tx, plan)
-		nomination.Victims = append(nomination.Victims, u.cancelReservations(ctx, tx, plan)...)
-		tx.Put(nomination)
-		u.tell(tx, r, preemptionNotice(&fleet.Reservation{Assignments: r.Assignments, Victims: victims}))
-		return nil
-	})
-}
-
-// victimsOn returns the new victims for a booking's slots on one target: for all of them, or else for those that borrowers alone are in the way of.
-func (u *bookingUpkeep) victimsOn(ctx context.Context, future *fleet.Snapshot, r *fleet.Reservation, a fleet.Assignment) ([]fleet.Victim, error) {
-	t := future.Target(a.Target)
-	if t == nil {
-		return nil, nil
-	}
-	// The booking has its targets, so its rules for choosing them have nothing to say.
-	w := r.Workload
-	w.Placement, w.Topology, w.Groups = fleet.Placement{ClusterTolerations: w.Placement.ClusterTolerations}, fleet.Topology{}, fleet.Groups{}
-	canBeRecalled := func(n *fleet.Tenant) bool {
-		return makesWayFor(n, &w) || n.Terminating || n.HasOverrun(u.now()) && !n.InSlots && n.Priority <= w.Priority
-	}
-	withoutBorrowers := future.Ask(&w, true).Room(t.Foreseen(fleet.Window{}, canBeRecalled)).Total()
-	for _, replicas := range slices.Compact([]int32{a.Replicas, min(a.Replicas, withoutBorrowers)}) {
-		w.Replicas = replicas
-		plan, err := u.planRecall(ctx, future, r, Request{Workload: &w, Advance: true, Targets: []string{a.Target}, Profile: profileOf(r)})
-		if _, invalid := errors.AsType[*InvalidError](err); invalid {
-			return nil, nil
-		}
-		if err != nil {
-			return nil, err
-		}
-		if plan.places() || plan.preempts() {
-			return slices.DeleteFunc(slices.Clone(plan.proposal.Victims), func(v fleet.Victim) bool { return v.Fate == fleet.Leaving }), nil
-		}
-	}
-	return nil, nil
-}
-
-// planRecall prefers the borrowers that can be gone by the start, although slower ones may have a lower priority.
-func (u *bookingUpkeep) planRecall(ctx context.Context, future *fleet.Snapshot, r *fleet.Reservation, req Request) (*Plan, error) {
-	inTime, asBorrowersOnly := req, *req.Workload
-	asBorrowersOnly.PreemptionPolicy = corev1.PreemptNever
-	inTime.Workload, inTime.Eviction.Recall = &asBorrowersOnly, recallOf(r, req.Targets)
-	inTime.Eviction.Recall.By = r.StartsAt
-	plan, err := u.Plan(ctx, future, inTime)
-	if err != nil || plan.places() || plan.preempts() {
-		return plan, err
-	}
-	req.Eviction.Recall = recallOf(r, req.Targets)
-	return u.Plan(ctx, future, req)
 }

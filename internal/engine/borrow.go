@@ -67,10 +67,8 @@ func placeOnLeast(cycle *policy.Cycle, preferred func(*policy.Candidate) int32, 
 	placeWith := func(extra int) policy.Placement {
 		rooms := make(map[*policy.Candidate]fleet.Room, len(candidates))
 		for i, c := range candidates {
-			taken, room := min(extra, int(most[i]-first[i])), c.Room
-			room.Capacity, extra = first[i]+int32(taken), extra-taken
-			room.Headroom = max(0, room.Headroom-(c.Room.Capacity-room.Capacity))
-			rooms[c] = room
+			taken := min(extra, int(most[i]-first[i]))
+			rooms[c], extra = limitedTo(c.Room, first[i]+int32(taken)), extra-taken
 		}
 		return cycle.PlaceWith(rooms)
 	}
@@ -78,6 +76,13 @@ func placeOnLeast(cycle *policy.Cycle, preferred func(*policy.Candidate) int32, 
 		return placeWith(least)
 	}
 	return cycle.PlaceWith(nil)
+}
+
+// limitedTo returns a room with no more than some replicas. Headroom is the first to go.
+func limitedTo(room fleet.Room, replicas int32) fleet.Room {
+	excess := max(0, room.Capacity-replicas)
+	room.Capacity, room.Headroom = room.Capacity-excess, max(0, room.Headroom-excess)
+	return room
 }
 
 // recallFor returns what a claimant may take back, or nil.
@@ -90,7 +95,11 @@ func recallFor(ask *fleet.Ask) *policy.Recall {
 }
 
 func recallOf(lender *fleet.Reservation, targets []string) *policy.Recall {
-	return &policy.Recall{Targets: targets, Priority: lender.Workload.Priority, Overruns: !lender.StartsAt.IsZero()}
+	recall := &policy.Recall{Targets: targets, Priority: lender.Workload.Priority}
+	if !lender.StartsAt.IsZero() {
+		recall.BookedAt = lender.CreatedAt
+	}
+	return recall
 }
 
 // MayRecall reports whether a workload claims slots that other work may sit in. It then has victims whatever its preemptionPolicy.

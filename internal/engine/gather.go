@@ -88,7 +88,7 @@ func (e *Engine) Gathering(w *waiting.Waiter, parts ...Request) {
 	}
 }
 
-func (u *gatherUpkeep) pass(ctx context.Context, view *reservation.View) (next time.Time, err error) {
+func (u *gatherUpkeep) pass(ctx context.Context, view *reservation.View) (next time.Time, failed error) {
 	gatherers := u.gatherers.Load()
 	if gatherers == nil || len(gatherers.waiters)+len(view.Gatherings()) == 0 {
 		u.states = nil
@@ -106,7 +106,8 @@ func (u *gatherUpkeep) pass(ctx context.Context, view *reservation.View) (next t
 		}
 		due, err := u.refresh(ctx, view.Snapshot, w, state)
 		if err != nil {
-			return next, err
+			failed = cmp.Or(failed, err) // The other waiters go on.
+			continue
 		}
 		wanted, next = append(wanted, state.wanted...), waiting.Earliest(next, due)
 	}
@@ -114,7 +115,7 @@ func (u *gatherUpkeep) pass(ctx context.Context, view *reservation.View) (next t
 	if slices.ContainsFunc(wanted, func(r *fleet.Reservation) bool { return !gatherers.isCurrent(view, r.For[0]) }) {
 		next = waiting.Earliest(next, u.now().Add(minGatherRest))
 	}
-	return next, u.store(ctx, view.Snapshot, gatherers, wanted)
+	return next, cmp.Or(u.store(ctx, view.Snapshot, gatherers, wanted), failed)
 }
 
 // isBehind reports whether an earlier waiter gathers on a target that this one could use. It then waits its turn, so

@@ -15,6 +15,9 @@ import (
 	"github.com/berth/berth/policy"
 )
 
+// distantStart is how far off an estimate can be before work that declares no end is the better bet.
+const distantStart = 24 * time.Hour
+
 // planGathering chooses the targets on which a waiter gathers, and returns a record for each of its parts.
 //
 // If enough work has declared its end, they are the targets on which the waiter fits soonest, and that is its estimated
@@ -44,6 +47,13 @@ func (e *Engine) planGathering(ctx context.Context, snapshot *fleet.Snapshot, pa
 
 	ends := declaredEnds(snapshot, now)
 	soonest := sort.Search(len(ends), func(i int) bool { return foreseen(ends[i]) != nil })
+	if horizon := now.Add(distantStart); soonest < len(ends) && ends[soonest].After(horizon) {
+		window := fleet.Window{From: now, Owner: first.ID}
+		mayEndSooner := func(n *fleet.Tenant) bool { return n.EndsBy(horizon) || n.EndsAt.IsZero() && isOrdinaryWork(n) }
+		if plans := planOn(snapshot.Foreseen(window, mayEndSooner), now); plans != nil {
+			return gatheringsOf(snapshot, plans, time.Time{}, now), failed
+		}
+	}
 	if soonest == len(ends) {
 		return gatheringsOf(snapshot, planOn(snapshot.Emptied(fleet.Window{From: now, Owner: first.ID}), now), time.Time{}, now), failed
 	}
@@ -64,6 +74,11 @@ func requestsAt(snapshot *fleet.Snapshot, parts []waiting.Part, at time.Time) []
 		}
 	}
 	return requests
+}
+
+// isOrdinaryWork is false for what belongs to its node, or to a reservation.
+func isOrdinaryWork(n *fleet.Tenant) bool {
+	return !n.Static && !n.Pinned && !n.InSlots && (n.Reservation == nil || !n.Reservation.KeepsSlots())
 }
 
 // mayPreempt reports whether a tenant will not keep a waiter from starting, since it can be a victim then.

@@ -38,7 +38,7 @@ type timedSlots struct {
 	name                 string
 	count, cpu, priority int
 	lends, preempts      bool
-	start, end           int
+	askedAt, start, end  int
 	targets              []string
 }
 

@@ -83,7 +83,7 @@ func (m *promiseModel) request() {
 
 func (m *promiseModel) requestSlots() {
 	s := timedSlots{name: fmt.Sprint("r", m.second), count: m.between(1, 3), cpu: m.between(1, 2), priority: m.between(0, 3) / 2, lends: !m.oneIn(3)}
-	s.end = m.second + m.between(10, 50)
+	s.askedAt, s.end = m.second, m.second+m.between(10, 50)
 	if !m.oneIn(3) {
 		s.start, s.lends = (m.second+m.between(5, 25))/5*5, m.oneIn(3) // Round times make bookings meet end to start.
 		s.end = s.start + 5*m.between(1, 4)
@@ -190,7 +190,7 @@ func (m *promiseModel) checkVictim(w *timedWork, by *fleet.Reservation) {
 	if by.Workload.Claim != "" {
 		lender, isOwner = m.slots[by.Workload.Claim]
 	}
-	recalls := isOwner && w.priority <= lender.priority && (w.borrows || w.claim != "" && m.slots[w.claim].end <= lender.start || w.hasOverrunBy(m.second))
+	recalls := isOwner && w.priority <= lender.priority && (w.borrows || w.claim != "" && m.slots[w.claim].end <= lender.start || w.hasOverrunBy(m.second) && w.startedAt >= lender.askedAt)
 	losesProtection := recalls && (w.claim != "" || w.hasOverrunBy(m.second))
 	switch {
 	case !preempts && !recalls:

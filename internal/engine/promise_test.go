@@ -42,6 +42,40 @@ func TestRulesOfPromisedRoom(t *testing.T) {
 			c.expectRecord("run", "Held a:1")
 			c.expectWork("x:evicted short:ended")
 		}},
+		"a slow bystander does not get borrowers evicted early": {nodes: []int{8}, play: func(c *timedCluster) {
+			c.submit(timedWork{name: "bystander", cpu: 4, runtime: 5000, grace: 600})
+			c.ask(timedSlots{name: "run", count: 1, cpu: 4, start: 30})
+			c.submit(timedWork{name: "x", cpu: 4})
+			c.runUntil(24)
+			c.expectWork("bystander:a x:a*")
+			c.runUntil(25)
+			c.expectWork("bystander:a x:evicted")
+		}},
+		"a booking leaves a dead node although it is recalling": {nodes: []int{2, 2}, play: func(c *timedCluster) {
+			c.ask(timedSlots{name: "run", count: 2, cpu: 2, start: 60})
+			c.submit(timedWork{name: "x", cpu: 2, grace: 50, targets: []string{"a"}})
+			c.runUntil(10)
+			c.expectWork("x:evicted")
+			c.addNode("c", 2)
+			must(c.t, c.DeleteTarget(c.t.Context(), "b"))
+			c.runUntil(12)
+			c.expectRecord("run", "Booked a:1 c:1")
+		}},
+		"a booking avoids work that has overrun, and evicts none that came before it": {nodes: []int{4, 4}, play: func(c *timedCluster) {
+			c.submit(timedWork{name: "late", cpu: 4, runtime: 2, targets: []string{"a"}})
+			c.runUntil(5)
+			c.ask(timedSlots{name: "one", count: 1, cpu: 4, start: 20})
+			c.expectRecord("one", "Booked b:1")
+			c.ask(timedSlots{name: "two", count: 1, cpu: 4, start: 20})
+			c.runUntil(30)
+			c.expectWork("late:a")
+		}},
+		"a claimant is no borrower where a later booking has other room": {nodes: []int{4}, play: func(c *timedCluster) {
+			c.ask(timedSlots{name: "team", count: 1, cpu: 2, end: 10})
+			c.ask(timedSlots{name: "run", count: 1, cpu: 2, start: 20})
+			c.submit(timedWork{name: "x", cpu: 2, claim: "team"}, timedWork{name: "y", cpu: 2, optsOut: true})
+			c.expectWork("x:a y:waits")
+		}},
 		"work that has overrun is evicted before the start": {nodes: []int{4}, play: func(c *timedCluster) {
 			c.ask(timedSlots{name: "run", count: 1, cpu: 4, start: 30})
 			c.submit(timedWork{name: "liar", cpu: 2, runtime: 5, grace: 10})

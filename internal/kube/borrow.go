@@ -65,23 +65,19 @@ func (s *Source) warnOfInvalidRuntime(p *corev1.Pod, id fleet.ID) {
 	}
 }
 
-// applyDeadline gives the pods of a Job its activeDeadlineSeconds. It is called with the lock held.
-// The deadline counts from the Job's start, so from each pod's own start it errs on the late side.
-func (c *cluster) applyDeadline(owner Owner, seconds int32, touched sets.Set[string]) {
-	if c.deadlines[owner] == seconds {
+// applyDeadlines gives the pods of some Jobs the activeDeadlineSeconds that those now have. It is called with the lock
+// held. A deadline counts from the Job's start, so from each pod's own start it errs on the late side.
+func (c *cluster) applyDeadlines(owners sets.Set[Owner], touched sets.Set[string]) {
+	if len(owners) == 0 {
 		return
 	}
-	c.deadlines[owner] = seconds
-	if seconds == 0 {
-		delete(c.deadlines, owner)
-	}
 	for key, old := range c.pods {
-		if old.owner.Value() != owner {
+		if !owners.Has(old.owner.Value()) {
 			continue
 		}
 		p := *old
 		p.running = new(*old.running)
-		p.running.MaxRuntimeSeconds = ShorterRuntime(p.ownRuntime, seconds)
+		p.running.MaxRuntimeSeconds = ShorterRuntime(p.ownRuntime, c.deadlines[p.owner.Value()])
 		c.unbind(old, touched)
 		c.bind(&p, touched)
 		c.quotas.replacePod(old, &p)

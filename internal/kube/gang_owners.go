@@ -165,23 +165,29 @@ func (c *cluster) applyJobs(change feed.Change[job]) {
 	if change.Reset {
 		c.gangs.jobs = map[types.UID]job{}
 	}
-	touched, outdated := sets.New[string](), sets.New[Owner]()
+	touched, retimed := sets.New[string](), sets.New[Owner]()
 	if change.Reset {
-		outdated = sets.KeySet(c.deadlines)
+		retimed = sets.KeySet(c.deadlines)
+		clear(c.deadlines)
+	}
+	// The pods of a deleted Job go with it, or lose their owner in an update of their own.
+	for _, j := range change.Deleted {
+		delete(c.gangs.jobs, j.uid)
+		delete(c.deadlines, j.owner)
 	}
 	for _, j := range change.Put {
 		changed = changed || c.gangs.jobs[j.uid] != j
 		c.gangs.jobs[j.uid] = j
-		c.applyDeadline(j.owner, j.deadline, touched)
-		outdated.Delete(j.owner)
+		if c.deadlines[j.owner] == j.deadline {
+			continue
+		}
+		retimed.Insert(j.owner)
+		c.deadlines[j.owner] = j.deadline
+		if j.deadline == 0 {
+			delete(c.deadlines, j.owner)
+		}
 	}
-	for _, j := range change.Deleted {
-		delete(c.gangs.jobs, j.uid)
-		outdated.Insert(j.owner)
-	}
-	for owner := range outdated {
-		c.applyDeadline(owner, 0, touched)
-	}
+	c.applyDeadlines(retimed, touched)
 	if changed && len(c.gangs.members) > 0 || len(touched) > 0 {
 		c.changed(touched, nil)
 	}

@@ -100,12 +100,25 @@ type pod struct {
 	unschedulable, rejected bool
 }
 
+// startOf goes by the binding until the kubelet has said more. From its creation, a pod that has waited long would seem to have overrun.
+func startOf(p *corev1.Pod) time.Time {
+	if p.Status.StartTime != nil {
+		return p.Status.StartTime.UTC()
+	}
+	for _, c := range p.Status.Conditions {
+		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionTrue && !c.LastTransitionTime.IsZero() {
+			return c.LastTransitionTime.UTC()
+		}
+	}
+	return p.CreationTimestamp.UTC()
+}
+
 func podOf(p *corev1.Pod) *pod {
 	w := WorkloadOf(p)
 	kept := &pod{
 		running: &fleet.Running{
 			ID: w.ID, Priority: w.Priority, PriorityClassName: w.PriorityClassName, Claim: w.Claim,
-			Replicas: 1, Requests: w.Components[0].Requests, Node: p.Spec.NodeName, StartTime: p.CreationTimestamp.UTC(),
+			Replicas: 1, Requests: w.Components[0].Requests, Node: p.Spec.NodeName, StartTime: startOf(p),
 			Terminating: p.DeletionTimestamp != nil, Protection: w.Protection, Runtime: w.Runtime,
 		},
 		ownRuntime: w.MaxRuntimeSeconds,
@@ -118,9 +131,6 @@ func podOf(p *corev1.Pod) *pod {
 		kept.running.GraceEndsAt = p.DeletionTimestamp.UTC()
 	}
 	kept.claims, kept.member = devices.PodClaimsOf(p), gangMemberOf(p, w)
-	if p.Status.StartTime != nil {
-		kept.running.StartTime = p.Status.StartTime.UTC()
-	}
 	if until, err := time.Parse(time.RFC3339, p.Annotations[sparedAnnotation]); err == nil {
 		// As a minimum runtime it ends by itself, and tells preemptors when to try again.
 		kept.sparedUntil = until.Unix()
