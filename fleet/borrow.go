@@ -137,6 +137,9 @@ func (t *Target) MayHaveOthersInSlotsOf(r *Reservation) bool {
 // isOwedASlotOn leaves to the claimants that are nominated already the slots that they are taking back.
 func (a *Ask) isOwedASlotOn(t *Target) bool {
 	slots := a.claimedSlotsOn(t)
+	if slots == nil {
+		return false // It is a view of a time when they have expired.
+	}
 	owed := t.state.chargeOf(slots, t.holds).outstanding
 	for h := range t.holds.all() {
 		w := h.workload()

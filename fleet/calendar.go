@@ -115,16 +115,21 @@ func (t *Target) Calendar() (future []*Reservation) {
 func (s *Snapshot) Gatherings() []*Reservation { return s.gatherings }
 
 // ownFuture returns a workload's booking and what is gathered for it. Neither stands in its own way.
+// Nor does room that the next waiter has begun to gather where the workload is nominated already.
 func (s *Snapshot) ownFuture(id ID, standing *Reservation) (own []*Reservation) {
 	if standing != nil && standing.IsFuture() {
 		own = append(own, standing)
 	}
 	for _, r := range s.gatherings {
-		if slices.ContainsFunc(r.For, id.Matches) {
+		if slices.ContainsFunc(r.For, id.Matches) || sharesATarget(r, s.Nomination(id)) {
 			own = append(own, r)
 		}
 	}
 	return own
+}
+
+func sharesATarget(r, other *Reservation) bool {
+	return other != nil && slices.ContainsFunc(other.Assignments, func(a Assignment) bool { return r.On(a.Target) != nil })
 }
 
 // withoutOwn returns the target without some of [Snapshot.ownFuture].

@@ -86,7 +86,11 @@ func (a *Ask) measureNow(t *Target) Room {
 	claimedAlready := a.proposed.Advance && t.state.spansNodes() && t.sharesSlots(a.holdOn(t.name, 0))
 	if slots != nil && !simpleClaim || old != nil && old.involvesSlots() || claimedAlready {
 		// A claimant's hold changes what its slots are charged, so the count is found by trying.
-		room.Capacity = a.searchCapacity(t, clampReplicas(t.room.Add(t.outstanding).Add(covered).fitCount(a.spec.cost)))
+		most := t.room.Add(t.outstanding).Add(covered)
+		if old != nil && old.reservation.lends() {
+			most = most.Add(t.state.occupied) // Its own borrowers run in its slots.
+		}
+		room.Capacity = a.searchCapacity(t, clampReplicas(most.fitCount(a.spec.cost)))
 		room.Quota = a.mostReplicas(t, Unlimited, func(after *Target) bool { return t.quotaMisfit(after, &a.proposed.Workload) == nil })
 		return room
 	}

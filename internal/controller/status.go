@@ -47,6 +47,9 @@ func (c *Controller) statusOf(ctx context.Context, view *reservation.View, o *ob
 			slots = c.Engine.SlotStatus(view.Snapshot, r)
 			status.Phase, status.Slots, status.Claimed, status.Idle, status.Lent = v1alpha1.PhaseActive, slots.Usable(), slots.Claimed, slots.Idle, slots.Lent
 		}
+		if !o.isGranted(view) && !r.ExpiresAt.IsZero() {
+			status.ExpiresAt = new(metav1.NewTime(r.ExpiresAt).Rfc3339Copy()) // It keeps the window of its earlier spec.
+		}
 		if r.IsFuture() && booking.Clear == booking.Size {
 			start = r.StartsAt
 		}
@@ -129,9 +132,6 @@ func (c *Controller) whyItWaits(ctx context.Context, view *reservation.View, o *
 		return obstacle{reasonBeingGranted, "There is room for it, and it has not been granted yet"}, nil
 	}
 	message := "It waits for room: " + decision.Reason + describeRejections(decision)
-	if o.startsAt.After(c.Engine.Now()) {
-		message += ". Only the reservations that overlap it in time count against a booking"
-	}
 	if engine.GatheringFor(view.Snapshot, o.id) != nil {
 		message += ". Room is kept for it as it comes free"
 	}

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/policy"
 	"github.com/berth/berth/reservation"
@@ -21,6 +23,16 @@ const BookingRecheck = 2 * time.Second
 
 // books reports whether the request is for slots whose start has not come.
 func (r Request) books(now time.Time) bool { return r.Advance && r.StartsAt.After(now) }
+
+// bringsBookingForward reports whether the request moves a booking's start to now or earlier. It is booked
+// once more and starts at once, so that it takes its room back from the borrowers as any booking does.
+func (r Request) bringsBookingForward(snapshot *fleet.Snapshot) bool {
+	if !r.Advance || r.StartsAt.IsZero() {
+		return false
+	}
+	standing := snapshot.Reservation(r.Workload.ID)
+	return standing != nil && standing.State == fleet.Booked
+}
 
 // checkWindow refuses a start that is too far ahead, and a window that is over.
 func checkWindow(req Request, now time.Time) error {
@@ -43,9 +55,9 @@ func (e *Engine) CheckWindow(req Request) error { return checkWindow(req, e.now(
 // book places a booking. It fits if it does on the emptied fleet, beside the other reservations of its time.
 // Of that room it takes first what will be free by then, and then that of the targets where least is in the way.
 func (e *Engine) book(snapshot *fleet.Snapshot, req Request) (*Plan, error) {
-	window := fleet.Window{From: req.StartsAt, Until: req.expiry(req.StartsAt), Owner: req.Workload.ID, AsOf: e.now()}
+	window := fleet.Window{From: latest(req.StartsAt, e.now()), Until: req.expiry(req.StartsAt), Owner: req.Workload.ID, AsOf: e.now()}
 	onView := req
-	onView.at, onView.freeOnly = req.StartsAt, true
+	onView.at, onView.freeOnly = window.From, true
 	profile, cycle, err := e.begin(snapshot.Emptied(window), onView, "targets[%d]")
 	if err != nil {
 		return nil, err
@@ -59,7 +71,7 @@ func (e *Engine) book(snapshot *fleet.Snapshot, req Request) (*Plan, error) {
 		return plan, nil
 	}
 	if err != nil || !plan.places() {
-		plan.proposal = policy.Proposal{Refusal: "a booking has to fit beside the reservations that overlap it in time", Optimal: true, RetryAt: e.now().Add(BookingRecheck)}
+		plan.proposal = policy.Proposal{Refusal: describeClashes(cycle, window), Optimal: true, RetryAt: e.now().Add(BookingRecheck)}
 		return plan, err
 	}
 	if plan.repeatsItsBooking() {
@@ -68,6 +80,38 @@ func (e *Engine) book(snapshot *fleet.Snapshot, req Request) (*Plan, error) {
 	}
 	plan.placement = placeWhereLeastIsInTheWay(snapshot, cycle, plan.booking(window.AsOf), window)
 	return plan, cycle.Checkpoint()
+}
+
+// describeClashes names the reservations that have some of the resources of a booking that does not fit, so that its owner can choose another time.
+func describeClashes(cycle *policy.Cycle, window fleet.Window) string {
+	cost, clashes := cycle.Ask.Cost().Without(isPodCount), sets.New[string]()
+	for i := range cycle.Candidates {
+		c := &cycle.Candidates[i]
+		if rejection, isRejected := c.Rejection(); isRejected && !rejection.AboutRoom() {
+			continue
+		}
+		for _, r := range slices.AppendSeq(c.Target.Calendar(), c.Target.Reservations()) {
+			if window.Overlaps(r) && !cost.Sub(r.SlotCost()).Equal(cost) {
+				clashes.Insert(describeWindow(r))
+			}
+		}
+	}
+	text := "a booking has to fit beside the reservations that overlap it in time"
+	if len(clashes) == 0 {
+		return text
+	}
+	return text + ": " + abridge(sets.List(clashes), ", ")
+}
+
+func describeWindow(r *fleet.Reservation) string {
+	span := "without end"
+	if !r.ExpiresAt.IsZero() {
+		span = "until " + r.ExpiresAt.UTC().Format(time.RFC3339)
+	}
+	if r.IsFuture() {
+		span = "from " + r.StartsAt.UTC().Format(time.RFC3339) + " " + span
+	}
+	return fmt.Sprintf("%s/%s (%s)", r.Workload.Namespace, r.Workload.Name, span)
 }
 
 func placeWhereLeastIsInTheWay(snapshot *fleet.Snapshot, cycle *policy.Cycle, booking *fleet.Reservation, window fleet.Window) policy.Placement {

@@ -17,6 +17,8 @@ const (
 	// A booking is looked at ten times in the time that it has left, within these bounds, and whenever one of its targets comes, goes or is tainted.
 	minBookingRest = time.Second
 	maxBookingRest = time.Hour
+	// shortBookingRest is the most for one that has lost slots, since a newer booking could take the room that comes up. A new target ends it.
+	shortBookingRest = 10 * time.Second
 	// bookingPassBudget bounds the time that one pass spends on such looks, so that a start never waits behind thousands.
 	bookingPassBudget = 100 * time.Millisecond
 )
@@ -38,6 +40,9 @@ type bookingLook struct {
 	againAt time.Time
 	// open counts its targets that existed and had no taint.
 	open int
+	// isShort says that it had lost slots, when the fleet had fleetSize targets.
+	isShort   bool
+	fleetSize int
 	// recallAt is when to look for victims again, once the time for that has come.
 	recallAt time.Time
 }
@@ -64,7 +69,7 @@ func (u *bookingUpkeep) pass(ctx context.Context, view *reservation.View) (next 
 		}
 		look := u.looks[r.Workload.ID]
 		lead, open := u.inspect(view.Snapshot, r, graces)
-		if open != look.open {
+		if open != look.open || look.isShort && look.fleetSize != len(view.Targets()) {
 			look.againAt, look.open = now, open
 		}
 		recallAt := latest(look.recallAt, r.StartsAt.Add(-lead))
@@ -91,9 +96,15 @@ func (u *bookingUpkeep) pass(ctx context.Context, view *reservation.View) (next 
 	slices.SortFunc(moving, func(a, b *fleet.Reservation) int { return a.StartsAt.Compare(b.StartsAt) })
 	for began := time.Now(); len(moving) > 0 && time.Since(began) < bookingPassBudget; moving = moving[1:] {
 		r, look := moving[0], looks[moving[0].Workload.ID]
-		look.againAt = now.Add(min(max(r.StartsAt.Sub(now)/10, minBookingRest), maxBookingRest))
+		snapshot, rest := u.Latest().Snapshot, min(max(r.StartsAt.Sub(now)/10, minBookingRest), maxBookingRest)
+		status := u.BookingStatus(snapshot, r)
+		look.isShort, look.fleetSize = status.Booked < status.Size, len(view.Targets())
+		if look.isShort {
+			rest = min(rest, shortBookingRest)
+		}
+		look.againAt = now.Add(rest)
 		looks[r.Workload.ID] = look
-		failed = cmp.Or(failed, u.move(ctx, u.Latest().Snapshot, r))
+		failed = cmp.Or(failed, u.move(ctx, snapshot, r, status))
 	}
 	// Moves come first, since they may spare an eviction. The budget bounds how long they hold up the recalls.
 	for _, r := range recalling {
@@ -177,8 +188,7 @@ func requestOfBooking(snapshot *fleet.Snapshot, r *fleet.Reservation) Request {
 }
 
 // move books other targets, if those give the booking more slots, or more that nothing is in the way of.
-func (u *bookingUpkeep) move(ctx context.Context, snapshot *fleet.Snapshot, r *fleet.Reservation) error {
-	status := u.BookingStatus(snapshot, r)
+func (u *bookingUpkeep) move(ctx context.Context, snapshot *fleet.Snapshot, r *fleet.Reservation, status BookingStatus) error {
 	// Once it has begun to evict, it moves only to replace slots that it has lost.
 	if status.Clear == status.Size || status.Booked == status.Size && snapshot.Nomination(r.Workload.ID) != nil {
 		return nil

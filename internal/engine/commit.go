@@ -142,7 +142,7 @@ func (e *Engine) commit(ctx context.Context, op *operation) (decision Decision, 
 // placement even if it has victims to hand, since room may have come free during their search.
 func (e *Engine) currentPlan(view *reservation.View, op *operation) (*Plan, error) {
 	// A booking is placed on a view of the whole fleet at its time, which takes too long to make here.
-	if !op.slow && !op.books(e.now()) {
+	if !op.slow && !op.books(e.now()) && !op.bringsBookingForward(view.Snapshot) {
 		plan, err := e.placeWithin(placementBudget, view, op.Request)
 		op.slow = errors.Is(err, searchpool.ErrOverBudget)
 		if !op.slow && (err != nil || plan.places()) {

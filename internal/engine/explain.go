@@ -212,6 +212,14 @@ func (e *Engine) Pending(ctx context.Context, id fleet.ID) (Request, error) {
 			return req, nil
 		}
 	}
+	// A Reservation object that waits is known to every replica by the room that is gathered for it.
+	for _, r := range view.Gatherings() {
+		if Names(id, r.For[0]) {
+			w := r.Workload
+			w.ID = r.For[0]
+			return Request{Workload: &w, Advance: true}, nil
+		}
+	}
 	for r := range view.Named(id.Namespace, id.Name) {
 		if Names(id, r.Workload.ID) {
 			return Request{}, fmt.Errorf("%w: %s is not waiting; it has a reservation", ErrNotFound, r.Workload.ID)

@@ -30,6 +30,9 @@ func (e *Engine) planGathering(ctx context.Context, snapshot *fleet.Snapshot, pa
 			return nil, nil //nolint:nilerr // To be over a quota is an answer, and no failure.
 		}
 	}
+	if claimed := snapshot.Advance(first.Namespace, first.Claim); first.Claim != "" && claimed != nil && claimed.IsFuture() {
+		return nil, nil // It waits for its booking to start.
+	}
 	var failed error
 	planOn := func(view *fleet.Snapshot, at time.Time) []*Plan {
 		plans, err := e.planInSomeOrder(ctx, view, requestsAt(snapshot, parts, at), e.plannerOnFewest(snapshot))
@@ -45,6 +48,15 @@ func (e *Engine) planGathering(ctx context.Context, snapshot *fleet.Snapshot, pa
 		return planOn(snapshot.Foreseen(fleet.Window{From: at, Owner: first.ID}, func(n *fleet.Tenant) bool { return e.mayPreempt(first, n) }), at)
 	}
 
+	// What comes free is of no use to a waiter that would run into a booking, until that booking has begun.
+	emptiedUntil := func(until time.Time) []*Plan {
+		return planOn(snapshot.Emptied(fleet.Window{From: now, Until: until, Owner: first.ID}), now)
+	}
+	onEmptied := emptiedUntil(time.Time{})
+	if onEmptied == nil && emptiedUntil(now.Add(time.Nanosecond)) != nil {
+		return nil, failed
+	}
+
 	ends := declaredEnds(snapshot, now)
 	soonest := sort.Search(len(ends), func(i int) bool { return foreseen(ends[i]) != nil })
 	if horizon := now.Add(distantStart); soonest < len(ends) && ends[soonest].After(horizon) {
@@ -55,7 +67,7 @@ func (e *Engine) planGathering(ctx context.Context, snapshot *fleet.Snapshot, pa
 		}
 	}
 	if soonest == len(ends) {
-		return gatheringsOf(snapshot, planOn(snapshot.Emptied(fleet.Window{From: now, Owner: first.ID}), now), time.Time{}, now), failed
+		return gatheringsOf(snapshot, onEmptied, time.Time{}, now), failed
 	}
 	plans, estimate := foreseen(ends[soonest]), ends[soonest]
 	if !estimate.After(now) || countsOnOverruns(snapshot, plans, now) {

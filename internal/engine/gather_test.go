@@ -194,6 +194,13 @@ func TestTheRulesOfGathering(t *testing.T) {
 			c.expectGathered("big a b")
 			c.expectEstimate("big", time.Time{})
 		},
+		"a distant end is no reason to pass over work that declares none": func(c *batchCluster) {
+			c.finish("on-a")
+			c.run("a", batchJob("month", 1, 1, 30*24*time.Hour))
+			c.queue(gatherer("big", 1, 8))
+			c.expectGathered("big b")
+			c.expectEstimate("big", time.Time{})
+		},
 		"other room stays open": func(c *batchCluster) {
 			c.queue(gatherer("big", 2, 8))
 			c.expect("Unschedulable", job("three", 0, 3))

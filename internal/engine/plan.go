@@ -112,7 +112,9 @@ func (e *Engine) Place(ctx context.Context, req Request) (Decision, error) {
 	}
 	e.metrics.cycles.Inc()
 	decision := plan.Decision()
-	decision.Reason = plan.placement.Refusal
+	if !plan.books {
+		decision.Reason = plan.placement.Refusal // No victims were sought.
+	}
 	return decision, nil
 }
 
@@ -123,7 +125,7 @@ func (e *Engine) place(snapshot *fleet.Snapshot, req Request) (*Plan, error) {
 		return nil, err
 	}
 	switch {
-	case req.books(e.now()):
+	case req.books(e.now()), req.bringsBookingForward(snapshot):
 		return e.book(snapshot, req)
 	case snapshot.HasPromises():
 		return e.placeFreeRoomFirst(snapshot, req)

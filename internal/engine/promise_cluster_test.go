@@ -18,9 +18,9 @@ import (
 
 // timedWork is a pod as its caller knows it. Times are seconds since the test began.
 type timedWork struct {
-	name, claim, gang         string
-	cpu, priority             int
-	preempts, optsOut, budget bool
+	name, claim, gang                  string
+	cpu, priority                      int
+	preempts, optsOut, budget, gathers bool
 	// runtime is what it declares, and lasts how long it really runs. 0 is for ever.
 	runtime, lasts, grace, minRuntime int
 	targets                           []string
@@ -177,7 +177,7 @@ func (c *timedCluster) submit(work ...timedWork) {
 	for _, w := range work {
 		req := job(w.name, int32(w.priority), w.cpu, w.targets...)
 		req.Wait, req.Workload.OnPreemption, req.Workload.PreemptionPolicy = true, fleet.Drop, policyOf(w.preempts)
-		req.Workload.Claim, req.Workload.Protection = w.claim, w.protection()
+		req.Gather, req.Workload.Claim, req.Workload.Protection = w.gathers, w.claim, w.protection()
 		req.Workload.Runtime = fleet.Runtime{MaxRuntimeSeconds: int32(w.runtime), GraceSeconds: int32(w.grace)}
 		decision, err := c.Schedule(c.t.Context(), req)
 		must(c.t, err)

@@ -14,7 +14,7 @@ import (
 var promiseSeeds = flag.Int("promise-seeds", 20, "how many random histories the model of promised room is compared on")
 
 // rareSeeds reach what few histories do, such as overlapping bookings of mixed priorities, overruns, and slots that move beside a booking.
-var rareSeeds = []int{24, 27, 33, 52, 93, 100, 176, 192, 295, 331, 353, 365, 408, 858, 1002, 1071, 1432, 1888, 1989}
+var rareSeeds = []int{24, 27, 33, 52, 93, 100, 176, 192, 295, 331, 353, 365, 408, 858, 1002, 1071, 1432, 1508, 1888, 1989}
 
 const (
 	// A history has requests until lastRequest, and nothing is left to happen at lastSecond.
@@ -29,6 +29,8 @@ type promiseModel struct {
 	*timedCluster
 	random *rand.Rand
 	names  []string
+	// gathers makes all work that waits gather.
+	gathers bool
 	// placed has the slots of each reservation on each node, with the step and the second since which it has had so many.
 	placed map[[2]string]placedSlots
 	// owedFor counts the seconds for which a claimant has waited beside an idle slot.
@@ -45,27 +47,33 @@ func TestPromisesAgreeWithANaiveModel(t *testing.T) {
 	}
 	slices.Sort(seeds)
 	for _, seed := range slices.Compact(seeds) {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			random := rand.New(rand.NewPCG(uint64(seed), 16))
-			sizes := make([]int, 1+random.IntN(2))
-			for i := range sizes {
-				sizes[i] = 4 + random.IntN(5)
-			}
-			m := &promiseModel{timedCluster: newTimedCluster(t, f, false, sizes...), random: random, owedFor: map[string]int{}}
-			m.onEviction = m.checkVictim
-			for m.second < lastSecond {
-				if m.second < lastRequest && random.IntN(2) == 0 {
-					m.request()
-				}
-				m.runUntil(m.second + 1)
-				m.notePlacements()
-				m.checkPromised()
-				m.checkStarts()
-				m.checkClaimants()
-			}
-			m.checkRest()
-		})
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { playHistory(t, f, seed, false) })
 	}
+	for seed := range *promiseSeeds / 2 {
+		t.Run(fmt.Sprint(seed, " gathering"), func(t *testing.T) { playHistory(t, f, seed, true) })
+	}
+}
+
+func playHistory(t *testing.T, f *fixture, seed int, gathers bool) {
+	t.Helper()
+	random := rand.New(rand.NewPCG(uint64(seed), 16))
+	sizes := make([]int, 1+random.IntN(2))
+	for i := range sizes {
+		sizes[i] = 4 + random.IntN(5)
+	}
+	m := &promiseModel{timedCluster: newTimedCluster(t, f, false, sizes...), random: random, gathers: gathers, owedFor: map[string]int{}}
+	m.onEviction = m.checkVictim
+	for m.second < lastSecond {
+		if m.second < lastRequest && random.IntN(2) == 0 {
+			m.request()
+		}
+		m.runUntil(m.second + 1)
+		m.notePlacements()
+		m.checkPromised()
+		m.checkStarts()
+		m.checkClaimants()
+	}
+	m.checkRest()
 }
 
 func (m *promiseModel) oneIn(n int) bool { return m.random.IntN(n) == 0 }
@@ -76,7 +84,9 @@ func (m *promiseModel) request() {
 	if len(m.names) == 0 || m.oneIn(4) {
 		m.requestSlots()
 	} else {
-		m.submit(m.randomWork())
+		w := m.randomWork()
+		w.gathers = m.gathers
+		m.submit(w)
 	}
 	m.notePlacements()
 }
@@ -262,7 +272,7 @@ func (m *promiseModel) checkStartOn(s timedSlots, node string) {
 		case w.preempts && w.priority > s.priority:
 			return true
 		case w.hasOverrunBy(m.second):
-			return isProtected || !w.hasOverrunBy(m.second-recallTime) || placed.second+recallTime > m.second
+			return isProtected || w.startedAt < s.askedAt || !w.hasOverrunBy(m.second-recallTime) || placed.second+recallTime > m.second
 		case w.claim != "": // A claimant cannot be refused its slots, and is expected to end when they expire.
 			return isProtected || !w.borrows || m.slots[w.claim].end+recallTime > m.second
 		}
@@ -328,7 +338,7 @@ func (m *promiseModel) isOwedASlot(claimant *timedWork) bool {
 // checkRest sees that no slots and no loans are left over.
 func (m *promiseModel) checkRest() {
 	for _, r := range m.records() {
-		if r.Advance || r.Assignments[0].OnLoan {
+		if r.Advance || r.Assignments[0].OnLoan && !m.gathers {
 			m.fail(r.Workload.Name + " is left over")
 		}
 	}

@@ -76,6 +76,37 @@ func TestRulesOfPromisedRoom(t *testing.T) {
 			c.submit(timedWork{name: "x", cpu: 2, claim: "team"}, timedWork{name: "y", cpu: 2, optsOut: true})
 			c.expectWork("x:a y:waits")
 		}},
+		"a share grows while it is lent": {nodes: []int{4}, play: func(c *timedCluster) {
+			c.ask(timedSlots{name: "share", count: 4, cpu: 1, lends: true})
+			c.submit(timedWork{name: "x", cpu: 4})
+			c.addNode("b", 2)
+			c.ask(timedSlots{name: "share", count: 6, cpu: 1, lends: true})
+			c.expectRecord("share", "Held a:4 b:2")
+			c.expectWork("x:a*")
+		}},
+		"a booking that is brought forward to now recalls its borrowers": {nodes: []int{4}, play: func(c *timedCluster) {
+			c.ask(timedSlots{name: "run", count: 1, cpu: 4, start: 3600})
+			c.submit(timedWork{name: "x", cpu: 4})
+			c.runUntil(2)
+			c.ask(timedSlots{name: "run", count: 1, cpu: 4, start: 1})
+			c.runUntil(5)
+			c.expectRecord("run", "Held a:1")
+			c.expectWork("x:evicted")
+		}},
+		"a distant booking takes the node that replaces its own": {nodes: []int{4}, play: func(c *timedCluster) {
+			c.ask(timedSlots{name: "run", count: 1, cpu: 4, start: 9000})
+			must(c.t, c.DeleteTarget(c.t.Context(), "a"))
+			c.runUntil(2)
+			c.addNode("b", 4)
+			c.runUntil(3)
+			c.expectRecord("run", "Booked b:1")
+		}},
+		"a waiter that only a booking stops keeps no room idle": {nodes: []int{8}, play: func(c *timedCluster) {
+			c.ask(timedSlots{name: "run", count: 1, cpu: 1, start: 9000})
+			c.submit(timedWork{name: "large", cpu: 8, optsOut: true, gathers: true})
+			c.submit(timedWork{name: "small", cpu: 1})
+			c.expectWork("large:waits small:a")
+		}},
 		"work that has overrun is evicted before the start": {nodes: []int{4}, play: func(c *timedCluster) {
 			c.ask(timedSlots{name: "run", count: 1, cpu: 4, start: 30})
 			c.submit(timedWork{name: "liar", cpu: 2, runtime: 5, grace: 10})

@@ -197,6 +197,14 @@ func (c *SlotChanges) Advance(now *fleet.Snapshot) (changed func(*fleet.Reservat
 					touched[fleet.ID{Namespace: use.Namespace, Name: use.Name}] = true
 				}
 			}
+			for _, t := range earlier.ChangedSince(now) {
+				// A booking is not looked at for each pod that comes or goes, but for a target that does, or is tainted.
+				if current := now.Target(t.Name()); current == nil || current.Tainted() != t.Tainted() {
+					for _, booking := range t.Calendar() {
+						touched[fleet.ID{Namespace: booking.Workload.Namespace, Name: booking.Workload.Name}] = true
+					}
+				}
+			}
 		}
 		return touched[fleet.ID{Namespace: r.Workload.Namespace, Name: r.Workload.Name}] || earlier.Reservation(r.Workload.ID) != r
 	}

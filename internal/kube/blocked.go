@@ -46,7 +46,8 @@ func (s *Source) explainRejection(cycle *policy.Cycle) {
 		s.warnOfHolders(cycle.Workload.ID, holders)
 		s.explainNoVictims(cycle)
 	}
-	if claimed := cycle.Ask.Claimed(); claimed != nil && len(holders) == 0 {
+	// A claimant whose slots are lent takes them back, and hears of that instead.
+	if claimed := cycle.Ask.Claimed(); claimed != nil && len(holders) == 0 && len(cycle.Ask.LentSlots()) == 0 {
 		s.warnOfClaim(cycle.Workload.ID, claimed)
 	}
 }
@@ -100,7 +101,7 @@ func describeHolder(r *fleet.Reservation) string {
 	case r.State == fleet.Nominated:
 		return fmt.Sprintf("the nomination of %s (priority %d)", r.Workload.ID, r.Workload.Priority)
 	case r.Lend:
-		return fmt.Sprintf("reservation %s (which lends only to work of priority %d or less that can be evicted at any time)", name, r.Workload.Priority)
+		return fmt.Sprintf("reservation %s (which lends only to work of priority %d or less that can be evicted at any time, and only slots that nobody has borrowed)", name, r.Workload.Priority)
 	case r.ExpiresAt.IsZero():
 		return fmt.Sprintf("reservation %s (until it is released)", name)
 	}

@@ -111,3 +111,12 @@ func TestPodsFollowTheirBudgetsSelector(t *testing.T) {
 		}
 	}
 }
+
+func TestAPodThatHasWaitedStartsWhenItIsBound(t *testing.T) {
+	bound := metav1.Unix(20_000, 0)
+	p := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.Unix(1, 0)}, Spec: corev1.PodSpec{NodeName: "n1"}}
+	p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: bound}}
+	if got := podOf(p).running.StartTime; !got.Equal(bound.Time) {
+		t.Errorf("it starts at %v, want %v", got, bound)
+	}
+}

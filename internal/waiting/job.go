@@ -2,6 +2,8 @@ package waiting
 
 import (
 	"context"
+	"fmt"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -42,7 +44,7 @@ func (j Job) Run(ctx context.Context) {
 			continue
 		}
 		started := j.Now()
-		next, err := j.Pass(ctx, view)
+		next, err := survivingPanics(func() (time.Time, error) { return j.Pass(ctx, view) })
 		if err != nil {
 			if failures == 0 && ctx.Err() == nil {
 				j.Log.Warn("background work failed, and will be tried again", zap.String("work", j.Name), zap.Error(err))
@@ -56,6 +58,17 @@ func (j Job) Run(ctx context.Context) {
 		sleep(ctx, min(max(minRest, j.Now().Sub(started)), maxRest))
 		j.awaitWork(ctx, view, next)
 	}
+}
+
+// survivingPanics turns a panic into an error. Background work is driven by stored objects, so a fault that one
+// of them brings out would otherwise end every replica, again after each restart, and stop all scheduling.
+func survivingPanics[T any](work func() (T, error)) (result T, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return work()
 }
 
 // RunAll runs jobs side by side until ctx ends.

@@ -91,7 +91,7 @@ func (l *Loop) tryIfWorthIt(ctx context.Context, s *status, setAside *roomSetAsi
 	attempt := Attempt{Snapshot: offered, Now: now, Refusals: s.refusals, Unanswered: s.unanswered}
 	go func() {
 		defer close(t.done)
-		t.result, t.err = s.Try(ctx, attempt)
+		t.result, t.err = survivingPanics(func() (Result, error) { return s.Try(ctx, attempt) })
 	}()
 
 	var impatient <-chan time.Time

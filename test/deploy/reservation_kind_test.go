@@ -142,13 +142,15 @@ func (c cluster) reservationHasStatusScaleAndColumns(t *testing.T) {
 	reservations := c.Reservations(namespace)
 	_, err := reservations.Create(t.Context(), reservation(t, "train", ""), metav1.CreateOptions{})
 	must(t, err)
+	// The berth of a later test would grant it.
+	defer func() { must(t, reservations.Delete(t.Context(), "train", metav1.DeleteOptions{})) }()
 	patch := func(body string, subresource ...string) error {
 		_, err := reservations.Patch(t.Context(), "train", types.MergePatchType, []byte(body), metav1.PatchOptions{}, subresource...)
 		return err
 	}
 
 	const expiry = "2099-01-05T09:00:00Z"
-	must(t, patch(`{"status": {"phase": "Active", "slots": 2, "claimed": 0, "idle": 2, "expiresAt": "`+expiry+`", "conditions": [
+	must(t, patch(`{"status": {"phase": "Active", "slots": 2, "claimed": 0, "idle": 2, "lent": 1, "estimatedStart": "`+expiry+`", "expiresAt": "`+expiry+`", "conditions": [
 		{"type": "Ready", "status": "False", "reason": "NoRoom", "message": "1 is missing", "lastTransitionTime": "`+expiry+`"}]}}`, "status"))
 	must(t, patch(`{"status": {"phase": "Expired"}}`)) // Without the subresource, this changes nothing.
 	must(t, patch(`{"spec": {"replicas": 3}}`, "scale"))
@@ -166,7 +168,10 @@ func (c cluster) reservationHasStatusScaleAndColumns(t *testing.T) {
 		got = append(got, fmt.Sprintf("%s=%v", column.Name, table.Rows[0].Cells[i]))
 	}
 	got = slices.DeleteFunc(got, func(cell string) bool { return strings.HasPrefix(cell, "Age=") })
-	want := []string{"Name=train", "Phase=Active", "Ready=False", "Replicas=3", "Claimed=0", "Idle=2", "Expires=" + expiry, "Reason=NoRoom", "Message=1 is missing"}
+	want := []string{
+		"Name=train", "Phase=Active", "Ready=False", "Replicas=3", "Claimed=0", "Idle=2", "Lent=1",
+		"Starts=" + expiry, "Expires=" + expiry, "Reason=NoRoom", "Message=1 is missing",
+	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("the columns differ (-want +got):\n%s", diff)
 	}

@@ -59,7 +59,7 @@ func claimantsTakeLentSlotsBack(t *testing.T, c *liveCluster) {
 func gangTakesLentSlotsFromAGang(t *testing.T, c *liveCluster) {
 	nodes := c.nodes(t, 2, gpu+"=8")
 	c.preemptingBerth(t)
-	c.applyReservation(t, "share", gpuSlots(1, 8)+", lend: true")
+	c.applyReservation(t, "share", gpuSlots(1, 8)+", lend: true, duration: 8h")
 	c.waitReservation(t, "share", "Granted")
 	c.job(t, "batch", 2, 2, gpu+"=8")
 	c.wantNodes(t, "batch", nodes...)
@@ -69,6 +69,17 @@ func gangTakesLentSlotsFromAGang(t *testing.T, c *liveCluster) {
 	c.waitGang(t, "owner", 2, 0)
 	c.waitRunning(t, "berth.dev/gang=batch", 0)
 	c.waitEvents(t, "Preempted", 2)
+}
+
+func gangWaitsInItsBooking(t *testing.T, c *liveCluster) {
+	c.node(t, "n1", gpu+"=8")
+	b := c.preemptingBerth(t)
+	c.applyReservation(t, "run", gpuSlots(2, 4)+startingAt(time.Now().Add(-time.Minute))+", duration: 1h")
+	c.waitReservation(t, "run", "Active Granted")
+	c.job(t, "first", 2, 2, gpu+"=4", claiming("run"))
+	c.waitGang(t, "first", 2, 0)
+	c.job(t, "second", 2, 2, gpu+"=4", claiming("run"))
+	b.waitGathering(t)
 }
 
 func bookingIsBorrowedAndStartsOnTime(t *testing.T, c *liveCluster) {

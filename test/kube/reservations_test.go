@@ -41,6 +41,7 @@ func TestReservations(t *testing.T) {
 		releasedRightsStillWork,
 		claimantsTakeLentSlotsBack,
 		gangTakesLentSlotsFromAGang,
+		gangWaitsInItsBooking,
 		bookingIsBorrowedAndStartsOnTime,
 		bookingSaysWhatIsInTheWay,
 		gangGathersWhileSmallJobsKeepComing,
