@@ -33,6 +33,7 @@ type leavers struct {
 
 func (t *Target) leavers() (l leavers) {
 	// staying has, for the name of each reservation, the room of the claimants that will still run when it has expired.
+	// One that has only a hold is left out, or a later promise could refuse a claimant its own slots.
 	staying := map[ID]Resources{}
 	for _, tenant := range t.Tenants() {
 		next := leaver{room: tenant.Room(), endsAt: tenant.EndsAt, priority: tenant.Priority, graceSeconds: tenant.GraceSeconds}
@@ -42,7 +43,7 @@ func (t *Target) leavers() (l leavers) {
 		switch {
 		case tenant.Borrows:
 			l.borrowers = append(l.borrowers, next)
-		case tenant.InSlots && tenant.Pods > 0 && !tenant.EndsBy(t.slotsOf(&tenant).ExpiresAt) && !t.everyBookingMayRecall(&tenant):
+		case tenant.InSlots && tenant.Reservation == nil && !tenant.EndsBy(t.slotsOf(&tenant).ExpiresAt) && !t.everyBookingMayRecall(&tenant):
 			name := ID{Namespace: tenant.Namespace, Name: tenant.Claim}
 			staying[name] = staying[name].Add(next.room)
 			if !tenant.EndsAt.IsZero() && !t.slotsOf(&tenant).ExpiresAt.IsZero() {

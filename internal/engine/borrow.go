@@ -109,6 +109,17 @@ func MayRecall(snapshot *fleet.Snapshot, w *fleet.Workload) bool {
 
 func isOnLoan(a fleet.Assignment) bool { return a.OnLoan }
 
+// onlyWaitsToBorrow reports whether a plan evicts nobody, and makes the workload a borrower. It gets no
+// nomination for that: the room's owner may be waiting for the same pods, and would only cancel it.
+func (p *Plan) onlyWaitsToBorrow() bool {
+	hasVictims := slices.ContainsFunc(p.proposal.Victims, func(v fleet.Victim) bool { return v.Fate != fleet.Leaving })
+	if hasVictims || !p.cycle.Snapshot.HasPromises() || p.request.Eviction.Required != nil || p.cycle.Eviction.Recall != nil {
+		return false
+	}
+	nomination := p.cycle.Ask.Nominate(p.proposal.Assignments, p.proposal.Victims, p.cycle.Now, p.request.expiry(p.cycle.Now))
+	return slices.ContainsFunc(nomination.Assignments, isOnLoan)
+}
+
 // withLoansOf returns a copy of a placement that says where its reservation is a borrower.
 func withLoansOf(r *fleet.Reservation, placement []fleet.Assignment) []fleet.Assignment {
 	if !slices.ContainsFunc(r.Assignments, isOnLoan) {

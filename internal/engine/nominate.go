@@ -31,6 +31,11 @@ func (e *Engine) nominate(ctx context.Context, tx *reservation.Tx, plan *Plan) (
 		decision.Reservation = old
 		return decision, nil
 	}
+	if old == nil && plan.onlyWaitsToBorrow() {
+		decision = plan.refusal()
+		decision.Reason = "it can borrow room once the pods that are leaving have left"
+		return decision, nil
+	}
 	if err := e.checkCount(view, req.Workload.ID); err != nil {
 		return Decision{}, err
 	}

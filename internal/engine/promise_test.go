@@ -73,7 +73,8 @@ func TestRulesOfPromisedRoom(t *testing.T) {
 		"a claimant is no borrower where a later booking has other room": {nodes: []int{4}, play: func(c *timedCluster) {
 			c.ask(timedSlots{name: "team", count: 1, cpu: 2, end: 10})
 			c.ask(timedSlots{name: "run", count: 1, cpu: 2, start: 20})
-			c.submit(timedWork{name: "x", cpu: 2, claim: "team"}, timedWork{name: "y", cpu: 2, optsOut: true})
+			c.submit(timedWork{name: "x", cpu: 2, claim: "team"})
+			c.submit(timedWork{name: "y", cpu: 2, optsOut: true})
 			c.expectWork("x:a y:waits")
 		}},
 		"a share grows while it is lent": {nodes: []int{4}, play: func(c *timedCluster) {
@@ -106,6 +107,12 @@ func TestRulesOfPromisedRoom(t *testing.T) {
 			c.submit(timedWork{name: "large", cpu: 8, optsOut: true, gathers: true})
 			c.submit(timedWork{name: "small", cpu: 1})
 			c.expectWork("large:waits small:a")
+		}},
+		"a later booking does not refuse a claimant its slots": {nodes: []int{2}, play: func(c *timedCluster) {
+			c.ask(timedSlots{name: "team", count: 1, cpu: 2, end: 10})
+			c.ask(timedSlots{name: "run", count: 1, cpu: 2, start: 20})
+			c.submit(timedWork{name: "x", cpu: 2, claim: "team", optsOut: true})
+			c.expectWork("x:a*")
 		}},
 		"work that has overrun is evicted before the start": {nodes: []int{4}, play: func(c *timedCluster) {
 			c.ask(timedSlots{name: "run", count: 1, cpu: 4, start: 30})

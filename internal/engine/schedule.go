@@ -57,7 +57,7 @@ func (e *Engine) grantOrNominate(ctx context.Context, tx *reservation.Tx, plan *
 			return e.grantPlacement(ctx, tx, plan)
 		}
 		decision, err := e.nominate(ctx, tx, plan)
-		newlyNominated := err == nil && plan.preempts() && !plan.proposal.Stands
+		newlyNominated := err == nil && decision.Outcome == Preempting && !plan.proposal.Stands
 		if !newlyNominated || len(decision.Reservation.Victims) > 0 {
 			return decision, err
 		}
