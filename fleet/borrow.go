@@ -18,12 +18,13 @@ type borrowing struct {
 	recalledBy    time.Time
 	// A higher priority goes before a waiter. It goes before a booking only if it preempts, and is no reservation itself.
 	outranksWaiters, outranksBookings bool
+	goesFirst                         bool
 }
 
 // borrowingOf returns the grounds of a reservation that begins at some time. Only with onLoan is it a borrower.
 func borrowingOf(r *Reservation, begins time.Time, onLoan bool) borrowing {
 	w := &r.Workload
-	b := borrowing{now: begins, priority: w.Priority, endsAt: r.endFrom(begins), outranksWaiters: true}
+	b := borrowing{now: begins, priority: w.Priority, endsAt: r.endFrom(begins), outranksWaiters: true, goesFirst: w.GoesFirst}
 	if r.KeepsSlots() {
 		return b
 	}
@@ -60,7 +61,7 @@ func (b *borrowing) canBeRecalled(recalls int64, by time.Time) bool {
 
 // passes reports whether the workload may use the room of a gap, although it does not end in time.
 func (b *borrowing) passes(g *gap) bool {
-	outranks := b.priority > g.priority && !g.at.IsZero()
+	outranks := !g.at.IsZero() && (b.priority > g.priority || b.goesFirst && !g.isBooked && b.priority == g.priority)
 	if g.isBooked {
 		return b.canBeRecalled(g.recalls, g.at) || outranks && b.outranksBookings
 	}

@@ -86,6 +86,8 @@ type Workload struct {
 	Assigned []Assignment `json:"-"`
 	// NeverBorrows is for a workload that will be protected once it runs, as a pod is that a disruption budget selects.
 	NeverBorrows bool `json:"-"`
+	// GoesFirst puts it ahead of the waiters of its own priority, so that it may use the room that they gather.
+	GoesFirst bool `json:"-"`
 	// ImpliedResources are those among the requests that the workload did not ask for. They are
 	// other names of what it did ask for, as a device can have.
 	ImpliedResources []string `json:"-"`

@@ -201,7 +201,7 @@ func (m *promiseModel) checkVictim(w *timedWork, by *fleet.Reservation) {
 		lender, isOwner = m.slots[by.Workload.Claim]
 	}
 	recalls := isOwner && w.priority <= lender.priority && (w.borrows || w.claim != "" && m.slots[w.claim].end <= lender.start || w.hasOverrunBy(m.second) && w.startedAt >= lender.askedAt)
-	losesProtection := recalls && (w.claim != "" || w.hasOverrunBy(m.second))
+	losesProtection := recalls && w.hasOverrunBy(m.second) || w.claim != "" && (recalls || w.borrows)
 	switch {
 	case !preempts && !recalls:
 		m.fail(w.name + " is neither of a lower priority nor a borrower")
@@ -289,7 +289,11 @@ func (m *promiseModel) checkStartOn(s timedSlots, node string) {
 	}
 	canBeRecalled := func(w *timedWork) bool { return isLater(w) && w.borrows && w.priority <= s.priority }
 	recalled := m.slotsFree(s, node, func(w *timedWork) bool { return !canBeRecalled(w) })
-	if all < recalled && !slices.ContainsFunc(m.runningOn(node), isSurprise) {
+	// Nor is it evicted for slots that other work blocks anyway, and that work may end sooner than it has said.
+	endedEarly := func(w *timedWork) bool {
+		return w.node == node && w.stopping && !w.evicted && w.step < placed.step && w.goneAt+recallTime > m.second
+	}
+	if all < recalled && !slices.ContainsFunc(m.runningOn(node), isSurprise) && !slices.ContainsFunc(m.work, endedEarly) {
 		m.fail(fmt.Sprintf("%s has %d slots free on %s, and would have %d without the borrowers", s.name, all, node, recalled))
 	}
 

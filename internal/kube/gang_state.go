@@ -95,6 +95,7 @@ func (s *Source) requestOf(view *reservation.View, g *gang, part *gangPart) engi
 	mayPreempt := (said != nil || nomination != nil) && int32(len(part.pending)) >= part.slots && !s.timedOutLately(g, s.engine.Now())
 	// Slots that claim those of an advance reservation are an ordinary hold.
 	w := s.workloadOf(g, part, mayPreempt)
+	w.GoesFirst = len(g.placed) > 0 // The room of a gang that runs in part is of no use until it is whole.
 	req := engine.Request{Workload: w, Advance: w.Claim == "", TTL: s.nominationTTL}
 
 	said = cmp.Or(said, &reservation.PreemptCall{})

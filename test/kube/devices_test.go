@@ -20,6 +20,7 @@ import (
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/berth/berth/openapi"
 	"github.com/berth/berth/test/internal/harness"
 )
 
@@ -348,7 +349,12 @@ func devicePodsPreempt(t *testing.T, c *deviceCluster) {
 	c.WaitBound(t, c.CreatePod(t, forCPU))
 	b.waitHolds(t, advanceHold("team"))
 	c.WaitBound(t, c.CreatePod(t, forDevice))
-	b.waitHolds(t)
+	b.waitHolds(t, advanceHold("team"))
+	var team openapi.Reservation
+	b.Call(t, http.MethodGet, "/v1/reservations/default/team", nil).Want(t, http.StatusOK).Decode(t, &team)
+	if team.Slots.Missing != 1 {
+		t.Errorf("the slots are %+v, want the one to be missing", team.Slots)
+	}
 }
 
 func lateRightsArePickedUp(t *testing.T, c *deviceCluster) {
