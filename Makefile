@@ -17,7 +17,7 @@ GOLANGCI_LINT_VERSION := 2.12.2
 CHECK_ENV = GOFLAGS="$(strip $(shell go env GOFLAGS) $(RACE))"
 
 .DEFAULT_GOAL := help
-.PHONY: help build dist test compat bench gangs reservations faults differential soak fuzz lint vet tidy tidy-check manifests manifests-check image-check verify
+.PHONY: help build dist test compat bench gangs reservations faults differential soak fuzz lint vet tidy tidy-check manifests manifests-check image-check verify verify-raced verify-unraced verify-static
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -85,5 +85,19 @@ manifests-check: ## Fail if those generated files are out of date
 image-check: ## Run the Dockerfile's build command, and check that the binary is static
 	hack/check-image-build.sh
 
-# image-check comes before the tests, whose archive reuses its build.
-verify: tidy-check manifests-check image-check test vet lint ## Run everything that CI runs
+# On two cores, the race detector on every suite would take more than half an hour. It is kept for the packages' own
+# tests, and for the suites that upset berth most. The others use the image's build flags, and so reuse its build.
+# The longest suites come first, so that no core idles at the end.
+RACED_SUITES := ./test/kube ./test/karmada ./test/faults
+AS_IN_IMAGE := CGO_ENABLED=0 GOFLAGS="$(shell go env GOFLAGS) -trimpath"
+
+verify: tidy-check manifests-check image-check verify-raced verify-unraced verify-static ## Run everything that CI runs
+
+verify-raced:
+	$(MAKE) test PACKAGES="$(RACED_SUITES) $$(go list ./... | grep -v /berth/test/ | xargs)"
+
+verify-unraced:
+	$(AS_IN_IMAGE) $(MAKE) test RACE= PACKAGES="./test/controlplane $$(go list ./test/... | grep -v $(RACED_SUITES:.%=-e %$$) | xargs)"
+
+verify-static:
+	$(AS_IN_IMAGE) $(MAKE) vet lint RACE=

@@ -72,7 +72,7 @@ func TestWorkloadNamesTheBadField(t *testing.T) {
 // A merge patch that left a count out would keep its old value.
 func TestStatusWritesCountsOfZero(t *testing.T) {
 	got, err := json.Marshal(v1alpha1.ReservationStatus{})
-	if want := `{"slots":0,"claimed":0,"idle":0}`; err != nil || string(got) != want {
+	if want := `{"slots":0,"claimed":0,"idle":0,"lent":0}`; err != nil || string(got) != want {
 		t.Errorf("got %s and %v, want %s", got, err, want)
 	}
 }
