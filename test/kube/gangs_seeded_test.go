@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
@@ -111,7 +112,10 @@ func TestSeededJobsStartWhole(t *testing.T) {
 		log.mu.Lock()
 		log.sizes[name] = int(size)
 		log.mu.Unlock()
-		c.job(t, name, size, size, fmt.Sprint(gpu, "=", 4+4*random.IntN(2)), traits...)
+		job := gangJob(name, size, size, fmt.Sprint(gpu, "=", 4+4*random.IntN(2)), traits...)
+		// The Job controller doubles its back-off of 10 s for each failed pod, so an evicted gang of 4 would be gone for 80 s. Per index, it is 10 s.
+		job.Spec.CompletionMode, job.Spec.BackoffLimitPerIndex = new(batchv1.IndexedCompletion), new(int32(100))
+		c.createJob(t, job)
 		if random.IntN(8) == 0 {
 			b.Restart()
 		}

@@ -74,19 +74,28 @@ func ofClass(name string) trait { return func(p *corev1.Pod) { p.Spec.PriorityCl
 // job makes a Job whose pods are a gang of its name.
 func (c *liveCluster) job(t *testing.T, name string, parallelism, completions int32, request string, traits ...trait) {
 	t.Helper()
+	c.createJob(t, gangJob(name, parallelism, completions, request, traits...))
+}
+
+func (c *liveCluster) createJob(t *testing.T, job *batchv1.Job) {
+	t.Helper()
+	_, err := c.Client.BatchV1().Jobs(metav1.NamespaceDefault).Create(t.Context(), job, metav1.CreateOptions{})
+	must(t, err)
+}
+
+func gangJob(name string, parallelism, completions int32, request string, traits ...trait) *batchv1.Job {
 	pod := harness.Pod("", request)
 	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
 	for _, apply := range append([]trait{gangOf(name, 0)}, traits...) {
 		apply(pod)
 	}
-	_, err := c.Client.BatchV1().Jobs(metav1.NamespaceDefault).Create(t.Context(), &batchv1.Job{
+	return &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: batchv1.JobSpec{
 			Parallelism: &parallelism, Completions: &completions, BackoffLimit: new(int32(1000)),
 			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels, Annotations: pod.Annotations}, Spec: pod.Spec},
 		},
-	}, metav1.CreateOptions{})
-	must(t, err)
+	}
 }
 
 func (c *liveCluster) member(t *testing.T, name, request string, traits ...trait) *corev1.Pod {

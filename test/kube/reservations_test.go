@@ -99,8 +99,10 @@ func editsResizeIt(t *testing.T, c *liveCluster) {
 	c.applyReservation(t, "next", gpuSlots(1, 8))
 	c.waitReservation(t, "next", "Pending WaitingForRoom")
 
-	// A node that joins goes to the older of the two.
+	// A node that joins goes to the older of the two. berth is down meanwhile, since a try that is under way takes what it finds.
+	b.Kill()
 	c.node(t, "z", gpu+"=8")
+	b.Restart()
 	c.waitReservation(t, "train", "Granted claimed=0 idle=3")
 
 	// It shrinks to where its claimant runs.
