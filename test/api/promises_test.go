@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/openapi"
+	"github.com/berth/berth/test/internal/harness"
 )
 
 const (
@@ -64,6 +66,12 @@ func TestAQueueEntryGathersAndShortWorkBackfills(t *testing.T) {
 	s, began := start(t), time.Now().UTC().Truncate(time.Second)
 	s.report("a", 4, running(job("old", 0, 1, startAt(began), `"maxRuntimeSeconds": 3600`)))
 	wantEqual(t, "the estimate", s.expect("Queued", job("large", 0, 4), wait, gather).EstimatedStart, began.Add(time.Hour))
+	harness.Eventually(t, func() error {
+		if s.queue()[0].EstimatedStart.IsZero() {
+			return errors.New("no room is gathered yet")
+		}
+		return nil
+	})
 	s.Restart()
 	wantEqual(t, "the estimate in the queue", s.queue()[0].EstimatedStart, began.Add(time.Hour))
 	s.expect("Unschedulable", job("long", 0, 1, `"maxRuntimeSeconds": 7200`))
