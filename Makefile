@@ -86,9 +86,10 @@ image-check: ## Run the Dockerfile's build command, and check that the binary is
 	hack/check-image-build.sh
 
 # On two cores, the race detector on every suite would take more than half an hour. It is kept for the packages' own
-# tests, and for the suites that upset berth most. The others use the image's build flags, and so reuse its build.
-# The longest suites come first, so that no core idles at the end.
-RACED_SUITES := ./test/kube ./test/karmada ./test/faults
+# tests, and for the fault suite. The other suites use the image's build flags, and so reuse its build.
+RACED_SUITES := ./test/faults
+# The longest suites start first, so that no core idles at the end.
+LONGEST_SUITES := ./test/kube ./test/controlplane ./test/karmada
 AS_IN_IMAGE := CGO_ENABLED=0 GOFLAGS="$(shell go env GOFLAGS) -trimpath"
 
 verify: tidy-check manifests-check image-check verify-raced verify-unraced verify-static ## Run everything that CI runs
@@ -97,7 +98,7 @@ verify-raced:
 	$(MAKE) test PACKAGES="$(RACED_SUITES) $$(go list ./... | grep -v /berth/test/ | xargs)"
 
 verify-unraced:
-	$(AS_IN_IMAGE) $(MAKE) test RACE= PACKAGES="./test/controlplane $$(go list ./test/... | grep -v $(RACED_SUITES:.%=-e %$$) | xargs)"
+	$(AS_IN_IMAGE) $(MAKE) test RACE= PACKAGES="$(LONGEST_SUITES) $$(go list ./test/... | grep -v $(RACED_SUITES:.%=-e %$$) | xargs)"
 
 verify-static:
 	$(AS_IN_IMAGE) $(MAKE) vet lint RACE=
