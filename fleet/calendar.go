@@ -120,8 +120,12 @@ func (s *Snapshot) ownFuture(id ID, standing *Reservation) (own []*Reservation) 
 	if standing != nil && standing.IsFuture() {
 		own = append(own, standing)
 	}
+	if len(s.gatherings) == 0 {
+		return own
+	}
+	nomination := s.Nomination(id)
 	for _, r := range s.gatherings {
-		if slices.ContainsFunc(r.For, id.Matches) || sharesATarget(r, s.Nomination(id)) {
+		if slices.ContainsFunc(r.For, id.Matches) || sharesATarget(r, nomination) {
 			own = append(own, r)
 		}
 	}

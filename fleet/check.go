@@ -73,7 +73,7 @@ func (s *Snapshot) Check(r *Reservation) error {
 			return err
 		}
 		if emptied := t.besideBookings(r); emptied != nil {
-			if err := emptied.misfit(emptied.with(h), h, nil); err != nil {
+			if err := emptied.misfitOf(h); err != nil {
 				return err
 			}
 		}
@@ -94,6 +94,9 @@ func (t *Target) misfit(after *Target, h *hold, claimed *Reservation) error {
 	}
 	return nil
 }
+
+// misfitOf is misfit for a hold that replaces none and claims nothing.
+func (t *Target) misfitOf(h *hold) error { return t.misfit(t.with(h), h, nil) }
 
 // capacityMisfit compares a target with what it would become. Whatever rises must stay
 // within the report; what was already over may stay so.

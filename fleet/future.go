@@ -190,8 +190,7 @@ func (s *Snapshot) checkBooking(r *Reservation) error {
 		if t == nil {
 			return &MisfitError{Target: h.Target, Limit: LimitNoTarget}
 		}
-		t = t.emptied(WindowOf(r))
-		if err := t.misfit(t.with(h), h, nil); err != nil {
+		if err := t.emptied(WindowOf(r)).misfitOf(h); err != nil {
 			return err
 		}
 	}

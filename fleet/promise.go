@@ -228,8 +228,8 @@ func earlier(a, b time.Time) time.Time {
 	return b
 }
 
-// differFor reports whether a workload finds other room than the target's own.
-func (p *promises) differFor(b *borrowing) bool {
+// changeRoomFor reports whether a workload finds other room than the target's own.
+func (p *promises) changeRoomFor(b *borrowing) bool {
 	return p != nil && (*b != borrowing{now: b.now} || p.isLateAt(b.now))
 }
 

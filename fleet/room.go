@@ -251,7 +251,7 @@ func (a *Ask) fastRoom(t *Target) (room Room, answered bool) {
 	room.Quota = Unlimited
 	switch {
 	case !a.Admitted(t):
-	case t.promises.differFor(&a.borrowing):
+	case t.promises.changeRoomFor(&a.borrowing):
 		room.Capacity = clampReplicas(t.promises.roomFor(&a.borrowing).fitCount(a.spec.cost))
 	default:
 		room.Capacity = clampReplicas(t.room.fitCount(a.spec.cost))

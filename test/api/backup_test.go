@@ -125,3 +125,15 @@ func TestFormatOneStillOpens(t *testing.T) {
 		})
 	}
 }
+
+// restoredFromBackup kills a server, and returns a new one on its backup, which must list the same.
+func restoredFromBackup(t *testing.T, s server, records int) server {
+	t.Helper()
+	want, file, store := s.listings(), filepath.Join(t.TempDir(), "backup"), "--data-dir="+t.TempDir()
+	wantExit(t, 0, "", "backup", file, "--server", s.URL)
+	s.Kill()
+	wantExit(t, 0, fmt.Sprintf("restored %d records", records), "restore", file, store)
+	s = start(t, store)
+	wantEqual(t, "the listings", s.listings(), want)
+	return s
+}

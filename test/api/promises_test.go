@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -49,12 +48,7 @@ func TestABookingSurvivesABackupAndStarts(t *testing.T) {
 	s.expect("Unschedulable", job("endless", 0, 1, `"preemptible": false`))
 	s.expect("Scheduled a=1", job("short", 0, 1, `"preemptible": false`, `"maxRuntimeSeconds": 60`))
 
-	want, file, store := s.listings(), filepath.Join(t.TempDir(), "backup"), "--data-dir="+t.TempDir()
-	wantExit(t, 0, "", "backup", file, "--server", s.URL)
-	s.Kill()
-	wantExit(t, 0, "restored 3 records", "restore", file, store)
-	s = start(t, store)
-	wantEqual(t, "the listings", s.listings(), want)
+	s = restoredFromBackup(t, s, 3)
 
 	s.expect("Scheduled a=1", job("soon", 0, 2), advance, startAt(time.Now().Add(time.Second)))
 	s.Restart()

@@ -3,7 +3,6 @@ package api_test
 import (
 	"errors"
 	"net/http"
-	"path/filepath"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -114,12 +113,7 @@ func TestAReservationWithoutAssignmentsIsListedAndRestored(t *testing.T) {
 	// A repeat of the request must not pass for a grant.
 	s.expect("Unschedulable", job("team", 0, 2, `"replicas": 2`), advance)
 
-	want, file, store := s.listings(), filepath.Join(t.TempDir(), "backup"), "--data-dir="+t.TempDir()
-	wantExit(t, 0, "", "backup", file, "--server", s.URL)
-	s.Kill()
-	wantExit(t, 0, "restored 3 records", "restore", file, store)
-	s = start(t, store)
-	wantEqual(t, "the listings", s.listings(), want)
+	s = restoredFromBackup(t, s, 3)
 	_, err := s.api.Confirm(t.Context(), named("team"))
 	must(t, err)
 	s.report("b", 4)
