@@ -7,7 +7,7 @@ profiles:
         args:
           minRuntimeSeconds: 60
 
-  # Fills the fullest target first, which keeps whole targets free for large jobs.
+  # Fills the fullest target first, also where there are no GPUs, so that an autoscaler can remove the others.
   - name: packed
     extends: default
     disabled: [least-allocated, available-replicas]

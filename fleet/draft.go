@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -15,6 +16,8 @@ import (
 type Draft struct {
 	next    Snapshot
 	pending map[string]*targetChange
+	// mixChange is what has happened to the mix of sizes since the result was last read.
+	mixChange mixCounts
 }
 
 // targetChange is what has happened to one target since it was last derived.
@@ -50,6 +53,7 @@ func (s *Snapshot) Edit() *Draft {
 			advances:     s.advances.Copy(),
 			marks:        s.marks.Copy(),
 			budgets:      s.budgets,
+			mix:          s.mix,
 			gatherings:   s.gatherings,
 			promiseCount: s.promiseCount,
 			copying:      &sync.Mutex{},
@@ -67,13 +71,17 @@ func (d *Draft) SetReport(target string, report *Report) (old *Report) {
 		next = newReportState(report) // first, so that a malformed report's panic changes nothing
 	}
 	c := d.changeOf(target)
+	was := cmp.Or(c.state, noReport)
 	if t := d.next.Target(target); c.state == nil && t != nil {
-		old = t.state.report
-	} else if c.state != nil && c.state != noReport {
-		old = c.state.report
+		was = t.state
 	}
 	c.state = next
-	return old
+	d.mixChange.addReport(was, -1)
+	d.mixChange.addReport(next, 1)
+	if was == noReport {
+		return nil
+	}
+	return was.report
 }
 
 // Put stores a reservation, and returns the one that it replaced: the nomination,
@@ -83,6 +91,7 @@ func (d *Draft) Put(r *Reservation) (old *Reservation) {
 	if old != nil {
 		d.drop(old)
 	}
+	d.mixChange.addReservation(r, 1)
 	if r.Workload.Groups != (Groups{}) {
 		d.next.grouped.Set(r)
 	}
@@ -125,6 +134,7 @@ func (d *Draft) delete(key *Reservation) (old *Reservation) {
 }
 
 func (d *Draft) drop(r *Reservation) {
+	d.mixChange.addReservation(r, -1)
 	d.next.grouped.Delete(r)
 	if r.lends() || r.IsFuture() {
 		d.next.promiseCount--
@@ -218,6 +228,8 @@ func (d *Draft) changeOf(target string) *targetChange {
 // targets follow only when Snapshot is called again.
 func (d *Draft) Snapshot() *Snapshot {
 	s := &d.next
+	s.mix = s.mix.with(d.mixChange)
+	d.mixChange = mixCounts{}
 	if len(d.pending) == 0 {
 		return s
 	}

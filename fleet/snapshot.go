@@ -23,6 +23,7 @@ type Snapshot struct {
 	advances     *btree.BTreeG[*Reservation] // those that are advance reservations, or their nominations
 	marks        *btree.BTreeG[Mark]
 	budgets      *budgets
+	mix          *sizeMix
 	// gatherings is never changed in place. promiseCount counts them, the bookings and the reservations that lend.
 	gatherings   []*Reservation
 	promiseCount int
@@ -67,6 +68,7 @@ func NewSnapshot() *Snapshot {
 		advances:     btree.NewBTreeGOptions(less, options),
 		marks:        btree.NewBTreeGOptions(func(a, b Mark) bool { return compareMarks(a, b) < 0 }, options),
 		budgets:      &budgets{},
+		mix:          newSizeMix(mixCounts{}),
 		copying:      &sync.Mutex{},
 		nextOrder:    1,
 	}

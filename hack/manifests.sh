@@ -49,6 +49,7 @@ generate manifests/karmada.yaml karmada-system source=karmada,certificates.mode=
 # The end-to-end tests load these.
 generate kube-scheduler/rbac.yaml kube-system source=kubernetes,part=rbac,protectNodes=true
 generate kube-scheduler/config.yaml kube-system source=kubernetes,part=scheduler-config,url=http://127.0.0.1:8888
+generate kube-scheduler/config-device-pods.yaml kube-system source=kubernetes,part=scheduler-config,url=http://127.0.0.1:8888,scheduler.devicePodsOnly=true
 for part in rbac member-rbac webhooks; do
   generate "karmada/$part.yaml" karmada-system "source=karmada,part=$part"
 done

@@ -1,7 +1,9 @@
 package handlers
 
 import (
+	"cmp"
 	"net/http"
+	"strconv"
 
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 
@@ -30,13 +32,17 @@ func (s *server) extenderFilter(r *http.Request) (answer, error) {
 }
 
 func (s *server) extenderPrioritize(r *http.Request) (answer, error) {
+	devicesOnly, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get("devicesOnly"), "false"))
+	if err != nil {
+		return answer{}, &openapi.FieldError{Field: "devicesOnly", Reason: "must be true or false"}
+	}
 	args, err := readArgs(r, s.lastFilter.take())
 	if err != nil {
 		return answer{}, err
 	}
 	ctx, cancel := engineContext(r)
 	defer cancel()
-	priorities, err := s.extender.Prioritize(ctx, args.offer)
+	priorities, err := s.extender.Prioritize(ctx, args.offer, devicesOnly)
 	if err != nil {
 		return answer{}, err
 	}

@@ -115,7 +115,7 @@ func (s *server) routes() []route {
 		{http.MethodGet, "/v1/backup", auth.Admin, general, nil, s.backup},
 
 		{http.MethodPost, "/extender/filter", auth.Schedule, extender, nil, s.extenderFilter},
-		{http.MethodPost, "/extender/prioritize", auth.Schedule, extender, nil, s.extenderPrioritize},
+		{http.MethodPost, "/extender/prioritize", auth.Schedule, extender, []string{"devicesOnly"}, s.extenderPrioritize},
 		{http.MethodPost, "/extender/preempt", auth.Schedule, extender, nil, s.extenderPreempt},
 		{http.MethodPost, "/extender/bind", auth.Schedule, extender, nil, s.extenderBind},
 

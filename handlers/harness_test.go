@@ -42,11 +42,6 @@ type api struct {
 
 func newAPI(t *testing.T, extra ...policy.Plugin) *api {
 	t.Helper()
-	t.Parallel()
-	ledger, err := reservation.Open(t.Context(), reservation.Config{DataDir: t.TempDir()})
-	must(t, err)
-	t.Cleanup(ledger.Close)
-
 	var members []policy.Member
 	for _, plugin := range append([]policy.Plugin{
 		policy.NodeAffinity(), policy.Taints(), policy.AdvanceSlots(), policy.Quota(), policy.Capacity(),
@@ -56,6 +51,15 @@ func newAPI(t *testing.T, extra ...policy.Plugin) *api {
 	}
 	profile, err := policy.NewProfile(members...)
 	must(t, err)
+	return newAPIWith(t, profile)
+}
+
+func newAPIWith(t *testing.T, profile *policy.Profile) *api {
+	t.Helper()
+	t.Parallel()
+	ledger, err := reservation.Open(t.Context(), reservation.Config{DataDir: t.TempDir()})
+	must(t, err)
+	t.Cleanup(ledger.Close)
 
 	core, logs := observer.New(zap.InfoLevel)
 	a := &api{t: t, ledger: ledger, logs: logs}

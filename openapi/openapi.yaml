@@ -504,6 +504,11 @@ paths:
       tags: [extender]
       x-role: schedule
       summary: Score nodes for a pod
+      parameters:
+        - name: devicesOnly
+          in: query
+          description: With true, a pod that asks for no device gets no scores.
+          schema: {type: boolean}
       requestBody:
         required: true
         content:

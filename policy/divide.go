@@ -73,7 +73,10 @@ func (d *divider) divideByRoom(tier []*targetOption, room func(*targetOption) in
 			targets = append(targets, weightedTarget{targetOption: o, weight: int64(n), limit: n})
 		}
 	}
-	if d.cycle.division() == fleet.Aggregated {
+	switch {
+	case !keeping && d.cycle.packsDevices(targets):
+		targets = d.leastWasteful(targets)
+	case d.cycle.division() == fleet.Aggregated:
 		targets = d.fewestTargets(targets, keeping)
 	}
 	d.give(targets)

@@ -33,6 +33,7 @@ func Factories() []Factory {
 	for _, plugin := range []Plugin{
 		clusterEviction(), apiEnablement(), clusterAffinity{}, spreadProperties(), Taints(), NodeAffinity(),
 		workloadAffinity(), workloadAntiAffinity(), AdvanceSlots(), Capacity(), Quota(), locality{}, AvailableReplicas(),
+		fragmentation{},
 	} {
 		factories = append(factories, NewFactory(plugin.Name(), func(struct{}) (Plugin, error) { return plugin, nil }))
 	}

@@ -19,6 +19,8 @@ type targetOption struct {
 	current, realRoom, totalRoom int32
 	// running says that the workload has replicas there, whether or not they may stay.
 	running bool
+	// assumed says that its room is not the one that was measured.
+	assumed bool
 	// replicas is what the division gives it.
 	replicas int32
 }
@@ -39,7 +41,7 @@ func (c *Cycle) optionsIn(t *affinityTerm, assumed assumptions, headroom bool) (
 		if !changed {
 			room = candidate.Room
 		}
-		o := targetOption{Candidate: candidate, index: int32(i), tier: int32(tier), running: room.Has > 0 && !room.Preempted}
+		o := targetOption{Candidate: candidate, index: int32(i), tier: int32(tier), running: room.Has > 0 && !room.Preempted, assumed: changed}
 		o.realRoom, o.totalRoom = c.capUnlimited(room, min(room.Total(), room.Capacity-room.Headroom)), c.capUnlimited(room, room.Total())
 		o.current = min(room.Has, room.Total())
 		// What is there already stays, even if it was put on headroom.

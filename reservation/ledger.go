@@ -137,6 +137,8 @@ type Observation struct {
 	Reports map[string]*fleet.Report
 	// Budgets, unless nil, replace the disruption budgets that belong to no one target.
 	Budgets map[fleet.BudgetID]fleet.Budget
+	// Waiting, unless nil, replaces the pods that the source has seen wait for devices.
+	Waiting []fleet.Share
 	// Watch and ResourceVersion say how far the source has read.
 	Watch           string
 	ResourceVersion uint64

@@ -27,6 +27,8 @@ func (e *Entry) Compare(o *Entry) int {
 	return cmp.Or(cmp.Compare(o.Workload.Priority, e.Workload.Priority), e.EnqueuedAt.Compare(o.EnqueuedAt), compareName(e, o.Workload.ID))
 }
 
+func (e *Entry) pods() []fleet.Share { return e.Workload.Shares(e.Workload.Replicas) }
+
 func withoutUID(id fleet.ID) fleet.ID {
 	id.UID = ""
 	return id
@@ -93,10 +95,12 @@ func (r entryRecord) apply(e *editor) record {
 	i, found := slices.BinarySearchFunc(q.byName, r.id, compareName)
 	if found {
 		undo.value = q.byName[i]
+		e.fleet.CountWaiting(undo.value.pods(), -1)
 		at := e.next.Position(undo.value)
 		q.inOrder, q.byName = slices.Delete(q.inOrder, at, at+1), slices.Delete(q.byName, i, i+1)
 	}
 	if r.value != nil {
+		e.fleet.CountWaiting(r.value.pods(), 1)
 		q.inOrder, q.byName = slices.Insert(q.inOrder, e.next.Position(r.value), r.value), slices.Insert(q.byName, i, r.value)
 	}
 	return undo

@@ -22,6 +22,8 @@ type View struct {
 	calls       map[fleet.ID]*PreemptCall
 	watermarks  map[string]uint64
 	observed    map[string]uint64
+	// waiting is the latest [Observation.Waiting].
+	waiting []fleet.Share
 	// observedTargets came from a watch, and so outlive a reload of the store.
 	observedTargets bool
 	superseded      chan struct{}
@@ -104,8 +106,13 @@ func (v *View) observing(o Observation) *View {
 	next := *v
 	next.observed = cloned(v.observed)
 	next.observed[o.Watch] = o.ResourceVersion
-	if len(o.Reports) > 0 || o.Budgets != nil {
+	if len(o.Reports) > 0 || o.Budgets != nil || o.Waiting != nil {
 		draft := v.Edit()
+		if o.Waiting != nil {
+			draft.CountWaiting(v.waiting, -1)
+			draft.CountWaiting(o.Waiting, 1)
+			next.waiting = o.Waiting
+		}
 		if o.Budgets != nil {
 			draft.SetWatchedBudgets(o.Budgets)
 		}
@@ -122,6 +129,8 @@ func (v *View) editObservations() *editor {
 	e := emptyView().edit()
 	e.next.observed, e.next.observedTargets = v.observed, v.observedTargets
 	if v.observedTargets {
+		e.next.waiting = v.waiting
+		e.fleet.CountWaiting(v.waiting, 1)
 		e.fleet.SetWatchedBudgets(v.WatchedBudgets())
 		for _, t := range v.Targets() {
 			e.fleet.SetReport(t.Name(), t.Report())

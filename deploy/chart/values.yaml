@@ -70,6 +70,8 @@ scheduler:
   name: berth
   replicas: 2
   bootstrapNodes: []
+  devices: [nvidia.com/gpu, amd.com/gpu, gpu.intel.com/i915, habana.ai/gaudi, google.com/tpu, aws.amazon.com/neuron]
+  devicePodsOnly: false
   resources:
     requests: {cpu: 100m, memory: 128Mi}
 

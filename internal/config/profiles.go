@@ -18,9 +18,10 @@ import (
 )
 
 const (
-	preemptionName = "preemption"
-	bestScored     = "bestScored"
-	roomiest       = "roomiest"
+	preemptionName    = "preemption"
+	fragmentationName = "fragmentation"
+	bestScored        = "bestScored"
+	roomiest          = "roomiest"
 )
 
 // Options are what profiles are built from.
@@ -57,7 +58,7 @@ type plugin struct {
 	at string
 }
 
-func builtIn() []profile {
+func (b *builder) builtIn() []profile {
 	named := func(names ...string) (plugins []plugin) {
 		for _, name := range names {
 			plugins = append(plugins, plugin{Name: name})
@@ -68,6 +69,10 @@ func builtIn() []profile {
 		"workload-affinity", "workload-anti-affinity", "advance-slots", "capacity", "quota", preemptionName)
 	// Locality outweighs the two scores of room together, so that a workload does not wander.
 	byRoom := append(named("least-allocated", "available-replicas"), plugin{Name: "locality", Weight: new(int64(3))})
+	if !slices.ContainsFunc(b.Plugins, isFragmentation) {
+		// The best target leads the others by 50 in this score, so its weight outweighs the two scores of room too.
+		byRoom = append(byRoom, plugin{Name: fragmentationName, Weight: new(int64(5))})
+	}
 	return []profile{
 		{Name: "default", Aggregate: bestScored, Plugins: slices.Concat(shared, byRoom)},
 		{Name: "karmada", Aggregate: roomiest, Plugins: slices.Concat(shared, named("locality"))},
@@ -85,7 +90,10 @@ func notOneOf(key, value string, choices []string) error {
 
 // Profiles returns the built-in profiles and those of the file, by name.
 func Profiles(o Options) (map[string]*policy.Profile, error) {
-	b := builder{Options: o, factories: slices.Concat(policy.Factories(), []policy.Factory{preemptionFactory(o.Preemption)}, o.Plugins)}
+	// A program may have had a plugin of this name before berth did. Its own then takes the place of berth's.
+	ownFragmentation := slices.ContainsFunc(o.Plugins, isFragmentation)
+	provided := slices.DeleteFunc(policy.Factories(), func(f policy.Factory) bool { return ownFragmentation && isFragmentation(f) })
+	b := builder{Options: o, factories: slices.Concat(provided, []policy.Factory{preemptionFactory(o.Preemption)}, o.Plugins)}
 	for _, f := range b.factories {
 		if slices.Contains(b.names, f.Name()) {
 			return nil, fmt.Errorf("two plugins are named %q", f.Name())
@@ -116,6 +124,8 @@ func Profiles(o Options) (map[string]*policy.Profile, error) {
 	return profiles, err
 }
 
+func isFragmentation(f policy.Factory) bool { return f.Name() == fragmentationName }
+
 type builder struct {
 	Options
 	factories []policy.Factory
@@ -123,7 +133,7 @@ type builder struct {
 }
 
 func (b *builder) build(stated []profile) (map[string]*policy.Profile, error) {
-	resolved, profiles := builtIn(), map[string]*policy.Profile{}
+	resolved, profiles := b.builtIn(), map[string]*policy.Profile{}
 	for i, p := range stated {
 		at := fmt.Sprintf("profiles[%d]", i)
 		if p.Name == "" || profiles[p.Name] != nil {
@@ -199,6 +209,7 @@ func (b *builder) resolve(at string, p profile, known []profile) (profile, error
 
 func (b *builder) assemble(at string, p profile) (*policy.Profile, error) {
 	var members []policy.Member
+	var statesScores, statesFragmentation bool
 	for _, stated := range p.Plugins {
 		member, err := b.member(stated)
 		if err != nil {
@@ -207,6 +218,13 @@ func (b *builder) assemble(at string, p profile) (*policy.Profile, error) {
 		if stated.Name != preemptionName || !b.NoPreemption {
 			members = append(members, member)
 		}
+		if _, scores := member.Plugin.(policy.ScorePlugin); scores && stated.at != "" {
+			statesScores, statesFragmentation = true, statesFragmentation || stated.Name == fragmentationName
+		}
+	}
+	// The inherited fragmentation score would overrule the ones that the file has chosen.
+	if statesScores && !statesFragmentation {
+		members = slices.DeleteFunc(members, func(m policy.Member) bool { return m.Plugin.Name() == fragmentationName })
 	}
 	built, err := policy.NewProfile(members...)
 	if err != nil {

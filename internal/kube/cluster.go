@@ -40,6 +40,7 @@ type cluster struct {
 	version uint64
 	devices clusterDevices
 	gangs   clusterGangs
+	waiting waitingSizes
 	// quotas is nil for a member cluster.
 	quotas         *clusterQuotas
 	claimSelectors ClaimSelectors
@@ -135,6 +136,7 @@ func (c *cluster) applyPods(change feed.Change[*pod]) {
 		touched = sets.KeySet(c.bound)
 		for _, p := range c.pods {
 			c.quotas.replacePod(p, nil)
+			c.waiting.replacePod(p, nil)
 		}
 		clear(c.pods)
 		clear(c.bound)
@@ -156,12 +158,14 @@ func (c *cluster) applyPods(change feed.Change[*pod]) {
 			c.bind(p, touched)
 		}
 		c.quotas.replacePod(c.pods[p.key()], p)
+		c.waiting.replacePod(c.pods[p.key()], p)
 		c.pods[p.key()] = p
 	}
 	for _, p := range change.Deleted {
 		c.unbind(c.pods[p.key()], touched)
 		c.gangs.index(c.pods[p.key()], nil)
 		c.quotas.replacePod(c.pods[p.key()], nil)
+		c.waiting.replacePod(c.pods[p.key()], nil)
 		delete(c.pods, p.key())
 	}
 	c.version = change.ResourceVersion

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -37,6 +36,7 @@ func NewExtender(e *engine.Engine, source *Source) *Extender { return &Extender{
 type Offer struct {
 	args    *extenderv1.ExtenderArgs
 	names   []string
+	request engine.Request
 	cycle   *policy.Cycle
 	unknown []string
 }
@@ -83,7 +83,7 @@ func (x *Extender) filter(ctx context.Context, o *Offer) error {
 	req := engine.Request{Workload: w, Unsteered: schedulerRefusesSlot(snapshot, w, o.args.Pod.Status.NominatedNodeName, o.names)}
 	cycle, err := x.engine.FilterAmong(snapshot, req, targets)
 	if err == nil {
-		o.cycle, o.unknown = cycle, unknown
+		o.request, o.cycle, o.unknown = req, cycle, unknown
 	}
 	return err
 }
@@ -168,31 +168,6 @@ func (o *Offer) failures() extenderv1.FailedNodesMap {
 		failed[name] = unknownNode
 	}
 	return failed
-}
-
-// Prioritize scores the offered nodes from 0 to 10. It leaves out those that score 0.
-// Only differences matter to the scheduler, so a long list is lowered until its worst do.
-func (x *Extender) Prioritize(ctx context.Context, o *Offer) (extenderv1.HostPriorityList, error) {
-	if err := x.filter(ctx, o); err != nil {
-		return nil, err
-	}
-	if err := x.engine.Score(engine.DefaultProfile, o.cycle); err != nil {
-		return nil, err
-	}
-	feasible, floor := o.cycle.Feasible(), int64(0)
-	tenths := func(c *policy.Candidate) int64 {
-		return (c.Score*extenderv1.MaxExtenderPriority + policy.MaxScore/2) / policy.MaxScore
-	}
-	if len(feasible) >= sampleSize && len(feasible) == len(o.names) {
-		floor = tenths(slices.MinFunc(feasible, func(a, b *policy.Candidate) int { return cmp.Compare(a.Score, b.Score) }))
-	}
-	scores := make(extenderv1.HostPriorityList, 0, len(feasible))
-	for _, candidate := range feasible {
-		if score := tenths(candidate) - floor; score > 0 {
-			scores = append(scores, extenderv1.HostPriority{Host: candidate.Target.Name(), Score: score})
-		}
-	}
-	return scores, nil
 }
 
 // Bind reserves the node and binds the pod. It succeeds only if the pod is bound there.

@@ -115,7 +115,9 @@ func (s *Source) publish(nodes sets.Set[string], budgets map[fleet.BudgetID]flee
 			reports[name] = s.cluster.reportOf(node)
 		}
 	}
-	s.engine.Observe(reservation.Observation{Reports: reports, Budgets: budgets, Watch: podWatch, ResourceVersion: s.cluster.version})
+	s.engine.Observe(reservation.Observation{
+		Reports: reports, Budgets: budgets, Waiting: s.cluster.waiting.takeChange(), Watch: podWatch, ResourceVersion: s.cluster.version,
+	})
 }
 
 // Owns implements [engine.Source].

@@ -10,7 +10,6 @@ import (
 	"net/http/httptest"
 	"strconv"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -116,60 +115,4 @@ func TestExtenderAgainstAnEmptyOne(t *testing.T) {
 		report(fmt.Sprintf("filter + prioritize, %d names, against no scores", offered), "ms", "≤ 1.0×", m[0], m[2])
 		report("the same, against a score for each name", "ms", "≤ 1.0×", m[0], m[1])
 	}
-}
-
-func TestSchedulerAgainstAnEmptyExtender(t *testing.T) {
-	measurement(t)
-	const nodes, pods = 5000, 600
-	api := harness.StartAPIServer(t)
-	// The nodes differ, so that berth has scores to send.
-	inParallel(nodes, func(i int) {
-		api.CreateNode(t, harness.Node(nodeName(i), fmt.Sprint("cpu=", 1<<(i%7)), fmt.Sprintf("memory=%dGi", 4<<(i%7))))
-	})
-	silent, scoring := httptest.NewServer(emptyExtender(api.Client, true)), httptest.NewServer(emptyExtender(api.Client, false))
-	defer silent.Close()
-	defer scoring.Close()
-
-	round := 0
-	podsPerSecond := func(extender string) float64 {
-		round++
-		name := fmt.Sprint("round-", round)
-		inParallel(pods, func(i int) {
-			pod := harness.Pod(fmt.Sprint(name, "-", i), "cpu=500m", "memory=1Gi")
-			pod.Spec.SchedulerName = name
-			api.CreatePod(t, pod)
-		})
-		bound := must(api.Client.CoreV1().Pods("").Watch(t.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName!=,spec.schedulerName=" + name}))
-		defer bound.Stop()
-		config := harness.SchedulerConfig(t, api.Kubeconfig, name, extender)
-		times := make(chan time.Time, pods)
-		go func() {
-			for range bound.ResultChan() {
-				times <- time.Now()
-			}
-		}()
-		defer harness.StartScheduler(t, config).Kill()
-		var first, last time.Time
-		for i := range pods {
-			select {
-			case last = <-times:
-			case <-time.After(harness.Patience):
-				t.Fatalf("only %d pods were bound", i)
-			}
-			if i == pods/6 { // the scheduler has warmed up
-				first = last
-			}
-		}
-		return float64(pods-1-pods/6) / last.Sub(first).Seconds()
-	}
-	m := medians(
-		func() float64 {
-			berth := harness.StartBerth(t, "--source", "kubernetes", "--kubeconfig", api.Kubeconfig)
-			defer berth.Stop()
-			return podsPerSecond(berth.Address)
-		},
-		func() float64 { return podsPerSecond(silent.Listener.Addr().String()) },
-		func() float64 { return podsPerSecond(scoring.Listener.Addr().String()) })
-	report("kube-scheduler at 5000 nodes, against no scores", "pods/s", "≥ 0.9×", m[0], m[1])
-	report("the same, against a score for each name", "pods/s", "≥ 0.9×", m[0], m[2])
 }

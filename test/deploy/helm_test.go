@@ -97,6 +97,8 @@ func TestRefusals(t *testing.T) {
 		{"source=kubernetes,scheduler.enabled=true", "set scheduler.image"},
 		{"source=kubernetes,scheduler.bootstrapNodes={n1}", "set scheduler.image"},
 		{"scheduler.name=default-scheduler", "must not depend on berth"},
+		{"scheduler.devices={gpu}", "/scheduler/devices/0"},
+		{"scheduler.devices=null,scheduler.devicePodsOnly=true", "needs the names of the devices"},
 		{"persistence.size=447Mi", "needs at least 448Mi"},
 		{"persistence.size=448M", "needs at least 448Mi"},
 		{"persistence.size=4", "needs at least 448Mi"},

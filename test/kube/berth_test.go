@@ -151,11 +151,11 @@ func (b *berth) waitHolds(t *testing.T, want ...hold) {
 	harness.Eventually(t, func() error { return b.checkHolds(t, want...) })
 }
 
-// filterCalls returns how often the filter verb was called since berth started.
-func (b *berth) filterCalls(t *testing.T) (calls int) {
+// calls returns how often an extender verb was called since berth started.
+func (b *berth) calls(t *testing.T, verb string) (calls int) {
 	t.Helper()
 	for line := range strings.Lines(string(b.Call(t, http.MethodGet, "/metrics", nil).Want(t, http.StatusOK).Body)) {
-		if strings.HasPrefix(line, "berth_http_requests_total{") && strings.Contains(line, `/extender/filter"`) {
+		if strings.HasPrefix(line, "berth_http_requests_total{") && strings.Contains(line, "/extender/"+verb+`"`) {
 			n, err := strconv.Atoi(strings.TrimSpace(line[strings.LastIndex(line, " "):]))
 			must(t, err)
 			calls += n

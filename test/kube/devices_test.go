@@ -54,6 +54,7 @@ func TestDevices(t *testing.T) {
 		lateRightsArePickedUp,
 		lateAPIIsPickedUp,
 		ignoredResourceIsNotCounted,
+		podsWithClaimsFillWholeNodes,
 	)
 }
 

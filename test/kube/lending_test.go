@@ -1,6 +1,7 @@
 package kube_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -203,5 +204,22 @@ func reservationGathersAndIsBackfilled(t *testing.T, c *liveCluster) {
 	c.finish(t, append(running, short))
 	c.waitReservation(t, "large", "Active Granted")
 	c.wantNode(t, long, "")
+	c.waitEvents(t, "Preempted", 0)
+}
+
+func queueEntryGathersWhileSmallJobsKeepComing(t *testing.T, c *liveCluster) {
+	c.nodes(t, 3, gpu+"=2")
+	b := c.preemptingBerth(t)
+	c.deployment(t, "small", 6, gpu+"=1")
+	small := c.waitRunning(t, "app=small", 6)
+	request := fmt.Sprintf(`{"wait": true, "gather": true, "workload": {"name": "large", "replicas": 2, "requests": {%q: 2}}}`, gpu)
+	b.Call(t, http.MethodPost, "/v1/schedule", json.RawMessage(request)).Want(t, http.StatusOK)
+	b.waitGathering(t)
+
+	for _, pod := range small {
+		c.RemovePod(t, pod)
+	}
+	c.waitRunning(t, "app=small", 2)
+	b.waitHolds(t, advanceHold("large"))
 	c.waitEvents(t, "Preempted", 0)
 }

@@ -45,6 +45,9 @@ func TestReservations(t *testing.T) {
 		bookingIsBorrowedAndStartsOnTime,
 		bookingSaysWhatIsInTheWay,
 		gangGathersWhileSmallJobsKeepComing,
+		queueEntryGathersWhileSmallJobsKeepComing,
+		smallPodsFillWholeNodes,
+		slotsAndGangsUseOddDevices,
 		reservationGathersAndIsBackfilled,
 		seededEventsLeaveReservationsWhole,
 		manualOfLendingWorks,
@@ -96,8 +99,9 @@ func editsResizeIt(t *testing.T, c *liveCluster) {
 	c.waitReservation(t, "train", "Granted claimed=0 idle=2")
 	c.applyReservation(t, "train", gpuSlots(3, 8))
 	c.waitReservation(t, "train", "Active WaitingForRoom claimed=0 idle=2", "keeps the slots of its earlier spec")
-	c.applyReservation(t, "next", gpuSlots(1, 8))
-	c.waitReservation(t, "next", "Pending WaitingForRoom")
+	// Creation times are in whole seconds, and names break the tie. So the younger has the later name.
+	c.applyReservation(t, "tune", gpuSlots(1, 8))
+	c.waitReservation(t, "tune", "Pending WaitingForRoom")
 
 	// A node that joins goes to the older of the two. berth is down meanwhile, since a try that is under way takes what it finds.
 	b.Kill()
@@ -109,10 +113,10 @@ func editsResizeIt(t *testing.T, c *liveCluster) {
 	c.WaitBound(t, c.member(t, "claimant", gpu+"=8", claiming("train"), only("z")))
 	c.applyReservation(t, "train", gpuSlots(1, 8))
 	c.waitReservation(t, "train", "Granted claimed=1 idle=0 on=z:1;")
-	c.waitReservation(t, "next", "Active Granted")
+	c.waitReservation(t, "tune", "Active Granted")
 
-	c.applyReservation(t, "next", gpuSlots(1, 8)+", duration: 1s")
-	c.waitReservation(t, "next", "Expired Expired claimed=0 idle=0 on=;")
+	c.applyReservation(t, "tune", gpuSlots(1, 8)+", duration: 1s")
+	c.waitReservation(t, "tune", "Expired Expired claimed=0 idle=0 on=;")
 	b.waitFree(t, "n000", gpu+"=8")
 	b.waitFree(t, "n001", gpu+"=8")
 }

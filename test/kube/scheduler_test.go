@@ -20,6 +20,8 @@ func TestScheduler(t *testing.T) {
 		advanceReservationAdmitsOnlyItsOwn,
 		rejectedPodRestsUntilTheHoldEnds,
 		roomOutsideTheSampleIsReached,
+		roomIsKeptForPodsThatWait,
+		eachConfigurationAsksOnlyWhatItNeeds,
 	)
 }
 
@@ -126,11 +128,11 @@ func rejectedPodRestsUntilTheHoldEnds(t *testing.T, c *cluster) {
 	}{
 		{"released", func(t *testing.T) { b.unreserve(t, "team") }},
 		{"expired", func(t *testing.T) {
-			before := b.filterCalls(t)
+			before := b.calls(t, "filter")
 			shorten(t)
 			b.waitHolds(t)
 			// A hot loop makes about 100 calls in that second.
-			if after := b.filterCalls(t); before == 0 || after-before > 5 {
+			if after := b.calls(t, "filter"); before == 0 || after-before > 5 {
 				t.Errorf("filter calls went from %d to %d while the pod waited", before, after)
 			}
 		}},

@@ -1,27 +1,44 @@
-{{/* Takes berth's URL, and the name in its certificate. */}}
+{{/* Takes the root, and berth's URL. */}}
 {{- define "berth.extenders" -}}
+{{- $scheduler := (first .).Values.scheduler -}}
 extenders:
-  - urlPrefix: {{ first . }}/extender
+  - {{ include "berth.extenderAddress" . | indent 4 | trim }}
     filterVerb: filter
-    prioritizeVerb: prioritize
-    weight: 1
     # Without it, the scheduler evicts for room that berth may then refuse.
     preemptVerb: preempt
     # Bind is the atomic step: berth reserves the room, then binds the pod.
     bindVerb: bind
     # With true, the scheduler would bind a pod that berth has refused.
     ignorable: false
-    # berth watches the nodes itself, so their names are enough. Whole Node
-    # objects make every call many times slower.
-    nodeCacheCapable: true
-    {{- if hasPrefix "https:" (first .) }}
-    enableHTTPS: true
-    tlsConfig:
-      serverName: {{ last . }}
-      caFile: /etc/kubernetes/berth/ca.crt
-      certFile: /etc/kubernetes/berth/tls.crt
-      keyFile: /etc/kubernetes/berth/tls.key
+{{- if not $scheduler.devicePodsOnly }}
+  # Scores are asked for only where they keep devices from being wasted.
+  - {{ include "berth.extenderAddress" . | indent 4 | trim }}
+{{- end }}
+    prioritizeVerb: {{ if $scheduler.devices }}prioritize{{ else }}prioritize?devicesOnly=true{{ end }}
+    # With less, the scheduler's own scores would spread small pods over all nodes.
+    weight: 10
+    {{- with $scheduler.devices }}
+    # This entry is called only for pods that ask for one of these. Add your own devices.
+    managedResources:
+      {{- range . }}
+      - name: {{ . }}
+      {{- end }}
     {{- end }}
+{{- end }}
+
+{{/* How the scheduler reaches berth. Takes the root, and berth's URL. */}}
+{{- define "berth.extenderAddress" -}}
+urlPrefix: {{ last . }}/extender
+# berth watches the nodes, so their names are enough. Node objects are many times slower.
+nodeCacheCapable: true
+{{- if hasPrefix "https:" (last .) }}
+enableHTTPS: true
+tlsConfig:
+  serverName: {{ include "berth.host" (first .) }}
+  caFile: /etc/kubernetes/berth/ca.crt
+  certFile: /etc/kubernetes/berth/tls.crt
+  keyFile: /etc/kubernetes/berth/tls.key
+{{- end }}
 {{- end }}
 
 {{/* Takes the root and a component: scheduler, or bootstrap, which has no extender. */}}
@@ -39,8 +56,7 @@ profiles:
   - schedulerName: {{ $name }}
 {{- else }}
   - schedulerName: {{ quote $root.Values.scheduler.name }}
-{{- $host := include "berth.host" $root }}
-{{ include "berth.extenders" (list (printf "https://%s:8888" $host) $host) }}
+{{ include "berth.extenders" (list $root (printf "https://%s:8888" (include "berth.host" $root))) }}
 {{- end }}
 {{- end }}
 

@@ -26,6 +26,9 @@
 {{- if and (eq $v.source "api") (has $v.part (list "rbac" "crds")) }}
   {{- fail (printf "source api calls no API server, so it has no part %s" $v.part) }}
 {{- end }}
+{{- if and $v.scheduler.devicePodsOnly (not $v.scheduler.devices) }}
+  {{- fail "scheduler.devicePodsOnly needs the names of the devices in scheduler.devices" }}
+{{- end }}
 {{- if and $v.protectNodes (ne $v.source "kubernetes") }}
   {{- fail "protectNodes needs source kubernetes" }}
 {{- end }}

@@ -16,7 +16,7 @@
 {{- end }}
 {{- end }}
 {{- else if eq .Values.part "scheduler-config" -}}
-# kube-scheduler --config config.yaml
+# For kube-scheduler --config. docs/kube-scheduler.md explains the choices.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 clientConnection:
@@ -25,5 +25,5 @@ leaderElection:
   leaderElect: true
 profiles:
   - schedulerName: default-scheduler
-{{ include "berth.extenders" (list (include "berth.url" .) (include "berth.host" .)) }}
+{{ include "berth.extenders" (list . (include "berth.url" .)) }}
 {{- end }}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/url"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -14,24 +15,52 @@ import (
 // Scheduler is a kube-scheduler process.
 type Scheduler struct{ process *process }
 
-// SchedulerConfig writes deploy/kube-scheduler/config.yaml with only what must
+// The shipped configurations of kube-scheduler.
+const (
+	ShippedConfig    = "deploy/kube-scheduler/config.yaml"
+	DevicePodsConfig = "deploy/kube-scheduler/config-device-pods.yaml"
+)
+
+// SchedulerConfig writes [ShippedConfig] with only what must
 // differ in a test, and returns the path. The scheduler takes the pods that name
 // it ("default-scheduler" takes those that name none) and calls berth at
 // berthAddress, a host:port. With no address it has no extender.
 func SchedulerConfig(t testing.TB, kubeconfig, name, berthAddress string) string {
 	t.Helper()
-	shipped, err := os.ReadFile(RepoPath(t, "deploy/kube-scheduler/config.yaml"))
+	return WriteSchedulerConfig(t, ReadSchedulerConfig(t, RepoPath(t, ShippedConfig)), kubeconfig, name, berthAddress)
+}
+
+// ReadSchedulerConfig reads a configuration of kube-scheduler.
+func ReadSchedulerConfig(t testing.TB, file string) configv1.KubeSchedulerConfiguration {
+	t.Helper()
+	shipped, err := os.ReadFile(file)
 	must(t, err)
 	var cfg configv1.KubeSchedulerConfiguration
 	must(t, yaml.UnmarshalStrict(shipped, &cfg))
+	return cfg
+}
 
+// RenderSchedulerConfig returns the configuration that the chart gives with these flags of helm.
+func RenderSchedulerConfig(t testing.TB, flags ...string) configv1.KubeSchedulerConfiguration {
+	t.Helper()
+	args := []string{"template", "berth", RepoPath(t, "deploy/chart"), "--set", "source=kubernetes,part=scheduler-config,url=http://127.0.0.1:8888"}
+	rendered, err := exec.CommandContext(t.Context(), Helm(t), append(args, flags...)...).Output()
+	must(t, err)
+	return ReadSchedulerConfig(t, writeFile(t, "rendered.yaml", rendered))
+}
+
+// WriteSchedulerConfig is [SchedulerConfig] for any configuration.
+func WriteSchedulerConfig(t testing.TB, cfg configv1.KubeSchedulerConfiguration, kubeconfig, name, berthAddress string) string {
+	t.Helper()
 	cfg.ClientConnection.Kubeconfig = kubeconfig
 	cfg.LeaderElection.LeaderElect = new(false)
 	cfg.Profiles[0].SchedulerName = &name
-	prefix, err := url.Parse(cfg.Extenders[0].URLPrefix)
-	must(t, err)
-	prefix.Host = berthAddress
-	cfg.Extenders[0].URLPrefix = prefix.String()
+	for i := range cfg.Extenders {
+		prefix, err := url.Parse(cfg.Extenders[i].URLPrefix)
+		must(t, err)
+		prefix.Host = berthAddress
+		cfg.Extenders[i].URLPrefix = prefix.String()
+	}
 	if berthAddress == "" {
 		cfg.Extenders = nil
 	}

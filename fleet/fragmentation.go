@@ -1,0 +1,102 @@
+package fleet
+
+// Fragmentation measures how many free devices a workload would make unusable. The measure is that of
+// "Beware of Fragmentation" (Weng and others, USENIX ATC 2023), for whole devices.
+//
+// A node's free devices are unusable for a pod that does not fit there, whether for lack of devices, CPU or
+// memory. Over the fleet's mix of sizes, the node so wastes its free devices × the share of pods that do not fit.
+// Say that half the pods ask for 1 GPU and half for 8. An empty node of 8 wastes none. With a pod of 1 on it,
+// it wastes 7 × ½. The same pod on a node with 3 free lowers the waste from 3 × ½ to 2 × ½, and so goes there.
+type Fragmentation struct {
+	ask   *Ask
+	mixes []deviceMix
+	// costs has what one replica takes, for each of the mixes.
+	costs          []nodeRoom
+	asksForDevices bool
+}
+
+// Waste is what replicas do to a target's devices. Its figures serve only to compare targets.
+type Waste struct {
+	// Added is the rise in unusable devices. It is negative where the replicas use up devices that others could not.
+	Added float64
+	// Left is the devices that stay free there: those of the kinds that the workload asks for, or all if it asks for none.
+	Left float64
+}
+
+// Fragmentation returns the measure for the workload, or nil if no target has devices.
+func (a *Ask) Fragmentation() *Fragmentation {
+	f := &Fragmentation{ask: a, mixes: a.snapshot.mix.byDevice()}
+	if len(f.mixes) == 0 {
+		return nil
+	}
+	for _, mix := range f.mixes {
+		f.costs = append(f.costs, mix.roomIn(a.spec.cost))
+	}
+	f.asksForDevices = a.spec.cost.HasDevices()
+	return f
+}
+
+// Of returns the waste of more replicas on a target. Where that has several nodes, it is the waste of one replica on the node that it would be counted on.
+func (f *Fragmentation) Of(t *Target, replicas int32) (waste Waste) {
+	room := t.realRoom
+	if t.multiNode {
+		room, replicas = f.nextNodeRoom(t), 1
+	}
+	for i := range f.mixes {
+		mix, cost := &f.mixes[i], f.costs[i]
+		if room.get(mix.key) == 0 {
+			continue
+		}
+		before := mix.roomIn(room)
+		after := before.less(cost, int64(replicas))
+		waste.Added += mix.weight * mix.addedWaste(before, after)
+		if cost.devices > 0 || !f.asksForDevices {
+			waste.Left += float64(after.devices) / mix.capacity
+		}
+	}
+	return waste
+}
+
+// nextNodeRoom returns the room of the first node that takes a whole replica, or else that of the target.
+func (f *Fragmentation) nextNodeRoom(t *Target) Resources {
+	spec := f.ask.spec
+	if t.state.modelled || len(spec.components) != 1 {
+		return t.realRoom
+	}
+	for i, room := range t.nodeRoom {
+		if room.Covers(spec.cost) && spec.components[0].admits(&t.state.nodes[i]) {
+			return room
+		}
+	}
+	return t.realRoom
+}
+
+func (m *deviceMix) roomIn(r Resources) nodeRoom {
+	return nodeRoom{r.get(m.key), r.get(cpuKey), r.get(memoryKey)}
+}
+
+func (r nodeRoom) less(cost nodeRoom, replicas int64) nodeRoom {
+	return nodeRoom{
+		devices: max(0, r.devices-multiply(cost.devices, replicas)),
+		cpu:     max(0, r.cpu-multiply(cost.cpu, replicas)),
+		memory:  max(0, r.memory-multiply(cost.memory, replicas)),
+	}
+}
+
+// addedWaste returns by how much free devices × the pods that do not fit rises, when a node's room shrinks.
+func (m *deviceMix) addedWaste(before, after nodeRoom) float64 {
+	if after.covers(m.largest) {
+		return 0
+	}
+	var unfitBefore, unfitAfter int64
+	for _, size := range m.sizes {
+		if after.covers(size.nodeRoom) {
+			continue
+		}
+		unfitAfter += size.pods
+		if !before.covers(size.nodeRoom) {
+			unfitBefore += size.pods
+		}
+	}
+	return float64(after.devices)*float64(unfitAfter) - float64(before.devices)*float64(unfitBefore)
+}
