@@ -26,6 +26,7 @@ func (s *server) extenderFilter(r *http.Request) (answer, error) {
 	}
 	if len(result.FailedAndUnresolvableNodes) == 0 {
 		s.lastFilter.keep(args)
+		return answer{http.StatusOK, jsonType, encodeAllPassed(args.nodeNamesJSON)}, nil
 	}
 	body, err := encodeFiltered(result)
 	return answer{http.StatusOK, jsonType, body}, err

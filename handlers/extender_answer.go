@@ -22,6 +22,13 @@ func encodeFiltered(result *extenderv1.ExtenderFilterResult) ([]byte, error) {
 	return json.Marshal(result, json.FormatNilMapAsNull(true), json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 }
 
+// encodeAllPassed is [encodeFiltered] for a result that rejects no node. It repeats the list of the request.
+func encodeAllPassed(nodeNamesJSON string) []byte {
+	const before, after = `{"Nodes":null,"NodeNames":`, `,"FailedNodes":null,"FailedAndUnresolvableNodes":{},"Error":""}`
+	body := make([]byte, 0, len(before)+len(nodeNamesJSON)+len(after))
+	return append(append(append(body, before...), nodeNamesJSON...), after...)
+}
+
 // encodePriorities is a quicker [kubernetesAnswer] for scores.
 func encodePriorities(priorities extenderv1.HostPriorityList) (body []byte, err error) {
 	const beforeHost, beforeScore = `{"Host":`, `,"Score":`

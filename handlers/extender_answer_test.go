@@ -51,3 +51,10 @@ func TestAFilterResultIsEncodedAsKubernetesWould(t *testing.T) {
 		t.Errorf("got %s (%v), want %s", got, err, want)
 	}
 }
+
+func TestAResultThatRejectsNothingIsEncodedAsKubernetesWould(t *testing.T) {
+	plain, _ := kubernetesAnswer(extenderv1.ExtenderFilterResult{NodeNames: &[]string{"a", "b"}, FailedAndUnresolvableNodes: extenderv1.FailedNodesMap{}})
+	if got := encodeAllPassed(`["a","b"]`); string(got) != string(plain.body) {
+		t.Errorf("got %s, want %s", got, plain.body)
+	}
+}

@@ -26,6 +26,8 @@ type decodedArgs struct {
 	body     []byte
 	offer    *kube.Offer
 	received time.Time
+	// nodeNamesJSON is the list of names as it was sent.
+	nodeNamesJSON string
 }
 
 // readArgs decodes a request, or returns earlier if that has the same body. earlier may be nil.
@@ -45,8 +47,12 @@ func readArgs(r *http.Request, earlier *decodedArgs) (*decodedArgs, error) {
 	if err != nil {
 		return nil, err
 	}
-	offer, err := kube.NewOffer(&extenderv1.ExtenderArgs{Pod: sent.Pod, Nodes: sent.Nodes, NodeNames: (*[]string)(sent.NodeNames)})
-	return &decodedArgs{body, offer, time.Now()}, err
+	args, offered := &decodedArgs{body: body, received: time.Now()}, &extenderv1.ExtenderArgs{Pod: sent.Pod, Nodes: sent.Nodes}
+	if sent.NodeNames != nil {
+		offered.NodeNames, args.nodeNamesJSON = &sent.NodeNames.names, sent.NodeNames.text
+	}
+	args.offer, err = kube.NewOffer(offered)
+	return args, err
 }
 
 // argsCache keeps the last filter request for the prioritize that follows it. When every node
@@ -75,39 +81,52 @@ func (c *argsCache) take() *decodedArgs {
 	return nil
 }
 
-// nodeNames is the list of candidate nodes, which is most of each request. It is decoded
-// by hand, so that 5,000 names take one allocation and not 5,000.
-type nodeNames []string
+// nodeNames is the list of candidate nodes, which is most of each request. The names are
+// cut out of one string, so that 5,000 of them take one allocation and not 5,000.
+type nodeNames struct {
+	names []string
+	// text is the list as it was sent. If every node passes the filter, it is the answer too.
+	text string
+}
 
 var errNotNames = errors.New("must be a list of names")
 
 func (n *nodeNames) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
-	open, err := dec.ReadToken()
-	if err != nil || open.Kind() != '[' {
+	list, err := dec.ReadValue()
+	if err != nil || list.Kind() != '[' {
 		return cmp.Or(err, errNotNames)
 	}
-	var text strings.Builder
-	text.Grow(len(dec.UnreadBuffer()))
-	names := make([]string, 0, min(maxNodeNames, len(dec.UnreadBuffer())/16))
-	for dec.PeekKind() == '"' && len(names) < maxNodeNames {
-		quoted, err := dec.ReadValue()
-		if err != nil {
-			return err
+	// The decoder has checked the syntax, so only the kind of each item is in doubt.
+	n.text = string(list)
+	n.names = make([]string, 0, min(maxNodeNames, strings.Count(n.text, ",")+1))
+	for rest := n.text[1:]; ; {
+		rest = strings.TrimLeftFunc(rest, func(r rune) bool { return r == ',' || r <= ' ' })
+		switch {
+		case rest == "]":
+			return nil
+		case rest[0] != '"':
+			return errNotNames
+		case len(n.names) == maxNodeNames:
+			return fmt.Errorf("a list has at most %d items", maxNodeNames)
 		}
-		name := []byte(quoted[1 : len(quoted)-1])
-		if bytes.IndexByte(name, '\\') >= 0 {
-			name, _ = jsontext.AppendUnquote(nil, quoted) // the decoder has validated it
+		var name string
+		name, rest = cutString(rest)
+		n.names = append(n.names, name)
+	}
+}
+
+// cutString returns the JSON string that a valid text starts with, unquoted, and what follows it.
+func cutString(text string) (value, rest string) {
+	end, escaped := 1, false
+	for ; text[end] != '"'; end++ {
+		if text[end] == '\\' {
+			escaped = true
+			end++
 		}
-		text.Write(name)
-		names = append(names, text.String()[text.Len()-len(name):])
 	}
-	end, err := dec.ReadToken()
-	switch {
-	case err == nil && end.Kind() == '"':
-		return fmt.Errorf("a list has at most %d items", maxNodeNames)
-	case err != nil || end.Kind() != ']':
-		return cmp.Or(err, errNotNames)
+	if !escaped {
+		return text[1:end], text[end+1:]
 	}
-	*n = names
-	return nil
+	unquoted, _ := jsontext.AppendUnquote(nil, text[:end+1])
+	return string(unquoted), text[end+1:]
 }
