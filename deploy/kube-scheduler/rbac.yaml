@@ -92,7 +92,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: berth
+  name: berth.kube-system
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth}
 subjects:
   - {kind: ServiceAccount, namespace: "kube-system", name: berth}

@@ -134,9 +134,13 @@ func parseCertificates(content []byte) (certificates []*x509.Certificate, err er
 }
 
 // Client names the files of a TLS client. All are optional.
-type Client struct{ CAFile, CertFile, KeyFile string }
+type Client struct {
+	CAFile, CertFile, KeyFile string
+	// ServerName is the name to expect in the server's certificate, if that is not the one that is dialled.
+	ServerName string
+}
 
-// Config returns nil if no file is named. The client's own certificate is reloaded when it changes.
+// Config returns nil if nothing is set. The client's own certificate is reloaded when it changes.
 func (c Client) Config(log *zap.Logger) (config *tls.Config, err error) {
 	if c == (Client{}) {
 		return config, nil
@@ -144,7 +148,7 @@ func (c Client) Config(log *zap.Logger) (config *tls.Config, err error) {
 	if (c.CertFile == "") != (c.KeyFile == "") {
 		return nil, errors.New("a certificate and its key go together")
 	}
-	config = &tls.Config{MinVersion: tls.VersionTLS12}
+	config = &tls.Config{MinVersion: tls.VersionTLS12, ServerName: c.ServerName}
 	if c.CAFile != "" {
 		authorities, err := LoadAuthorities(log, c.CAFile)
 		if err != nil {

@@ -46,7 +46,7 @@ func examplesOf(blocks []harness.Block) (examples []example) {
 
 func TestTheManualsCommandsDoWhatItShows(t *testing.T) {
 	t.Parallel()
-	for _, page := range []string{"README.md", "docs/api.md", "docs/cli.md", "docs/explain.md"} {
+	for _, page := range []string{"README.md", "docs/api.md", "docs/cli.md", "docs/explain.md", "docs/policy.md", "docs/preemption.md"} {
 		t.Run(page, func(t *testing.T) {
 			t.Parallel()
 			runManual(t, page)
@@ -66,7 +66,7 @@ func runManual(t *testing.T, page string) {
 	// Until the page starts a server, the address is one that nobody can listen on.
 	address, code := "127.0.0.1:0", 0
 	for _, e := range examples {
-		if flags, serves := strings.CutPrefix(e.command, "berth serve"); serves {
+		if flags, serves := strings.CutPrefix(strings.TrimPrefix(e.command, "go run ./cmd/"), "berth serve"); serves {
 			flags = strings.ReplaceAll(flags, "examples/", harness.RepoPath(t, "examples")+"/")
 			address = harness.StartBerth(t, strings.Fields(flags)...).Address
 			continue

@@ -56,7 +56,7 @@ func TestThePagesOnClusters(t *testing.T) {
 		sh := secured(t, "curl", "kubectl")
 		sh.Env = []string{"KUBECONFIG=" + filepath.Join(sh.Dir, "kubeconfig")}
 		sh.Run("cp " + api.Kubeconfig + " kubeconfig")
-		sh.Link(api.KubeconfigAs(t, "system:serviceaccount:kube-system:berth"), "berth.conf")
+		sh.Link(api.KubeconfigAs(t, "berth"), "berth.conf")
 		return sh
 	}
 
@@ -70,24 +70,15 @@ func TestThePagesOnClusters(t *testing.T) {
 		wantMention(t, output, "STATUS: deployed", "https://10.96.0.88:8888/extender", "validatingwebhookconfiguration")
 	})
 
-	t.Run("kube-scheduler", func(t *testing.T) {
-		sh, blocks := withCluster(t), harness.ShellBlocks(t, "docs/kube-scheduler.md", 1)
-		api.CreateNode(t, harness.Node("n", "cpu=13"))
-		steps := strings.Split(blocks[0], "\n")
-		sh.Run(steps[0])
-		sh.Put(sh.Dir+"/data", "/var/lib/berth")
-		b := harness.StartBerth(t, sh.ServeFlags(steps[1])...)
-		// The harness changes the URL and the kubeconfig in that file, as the page says to.
-		wantSame(t, steps[2:], []string{"kube-scheduler --config deploy/kube-scheduler/config.yaml"})
-		harness.StartScheduler(t, harness.SchedulerConfig(t, api.Kubeconfig, "default-scheduler", b.Address))
-		wantSame(t, api.WaitBound(t, api.CreatePod(t, harness.Pod("p", "cpu=1"))), "n")
-	})
-
-	// This API server lacks Karmada's kinds. The page's other commands need them, and test/karmada covers those.
+	// This API server lacks Karmada's kinds. The page's other commands need them, and test/controlplane covers those.
 	t.Run("Karmada", func(t *testing.T) {
 		sh := withCluster(t)
 		sh.Link(api.Kubeconfig, "karmada.conf")
-		b := harness.LaunchBerth(t, sh.ServeFlags(harness.ShellBlocks(t, "docs/karmada.md", 3)[0])...)
+		steps := strings.SplitN(harness.ShellBlocks(t, "docs/karmada.md", 3)[0], "\n", 3)
+		sh.Run(steps[0])
+		b := harness.LaunchBerth(t, sh.ServeFlags(strings.TrimSuffix(steps[1], " &"))...)
 		b.Call(t, http.MethodGet, "/healthz", nil).Want(t, http.StatusOK)
+		sh.Run(steps[2])
+		wantMention(t, sh.Run("kubectl get validatingwebhookconfiguration berth -o yaml"), "https://127.0.0.1:8888/admission/reserve", "caBundle: LS0t")
 	})
 }

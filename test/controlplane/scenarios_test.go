@@ -25,6 +25,7 @@ func scenarios() []func(*scenario) {
 		statusThatChangesBeforeAnyPodEndsNoHold,
 		failedApplyStaysHeld,
 		kindThatIsHealthyWithoutPodsStaysHeld,
+		manualOfPreemptionWorks,
 		minReplicasOnTheWorkloadIsObeyed,
 		parkOnTheWorkloadOrItsPolicyIsObeyed,
 		labelOnTheBindingWins,

@@ -33,6 +33,7 @@ func TestChart(t *testing.T) {
 	t.Run("API priority", c.callsHaveTheSchedulersPriority)
 	t.Run("volumes that exist", c.volumesThatExistKeepWorking)
 	t.Run("roles", c.certificatesHaveTheirRoles)
+	t.Run("notes", c.notesLeadToTheCLIAndThePage)
 	t.Run("schedulers", c.schedulersBindPods)
 	t.Run("karmada", c.karmadaCallsTheWebhooks)
 }

@@ -47,7 +47,7 @@ func (r release) waitForPriority(t *testing.T, account, schemaName, levelName st
 func (c cluster) callsHaveTheSchedulersPriority(t *testing.T) {
 	const values = "source=kubernetes,scheduler.enabled=true,scheduler.image=kube-scheduler,scheduler.bootstrapNodes={n1}"
 	r := c.install(t, "priority", values+",flowSchema=false")
-	// The next release with this source needs the name of the ClusterRole.
+	// The next release with a scheduler needs the names of its ClusterRoleBindings.
 	defer r.upgrade(t, "source=api")
 	r.waitForPriority(t, "berth", "service-accounts", "workload-low")
 

@@ -48,6 +48,8 @@ func TestReservations(t *testing.T) {
 		queueEntryGathersWhileSmallJobsKeepComing,
 		smallPodsFillWholeNodes,
 		slotsAndGangsUseOddDevices,
+		manualOfTwoSchedulersWorks,
+		manualOfGangsWorks,
 		reservationGathersAndIsBackfilled,
 		seededEventsLeaveReservationsWhole,
 		manualOfLendingWorks,

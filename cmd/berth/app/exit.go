@@ -1,6 +1,7 @@
 package app
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -64,10 +65,13 @@ func printError(w io.Writer, command string, err error) {
 	}
 	_, calling := errors.AsType[*url.Error](err)
 	network, _ := errors.AsType[*net.OpError](err)
+	wrongName, _ := errors.AsType[x509.HostnameError](err)
 	switch {
 	case exitCode(err) == exitUsage:
 		fmt.Fprintf(w, "See '%s --help'.\n", command)
 	case calling && network != nil && network.Op == "dial":
 		fmt.Fprintln(w, "Is berth running there? --server or BERTH_SERVER names another address.")
+	case calling && wrongName.Certificate != nil && len(wrongName.Certificate.DNSNames) > 0:
+		fmt.Fprintf(w, "If you reach that server through a port forward, add --tls-server-name %s.\n", printable(wrongName.Certificate.DNSNames[0]))
 	}
 }

@@ -29,6 +29,7 @@ func (o *remoteOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.tls.CAFile, "certificate-authority", "", "PEM `file` of the authority that signed the server's certificate")
 	flags.StringVar(&o.tls.CertFile, "client-certificate", "", "PEM `file` of a client certificate")
 	flags.StringVar(&o.tls.KeyFile, "client-key", "", "PEM `file` of its key")
+	flags.StringVar(&o.tls.ServerName, "tls-server-name", "", "`name` to expect in the server's certificate, as behind a port forward")
 	flags.DurationVar(&o.timeout, "request-timeout", 2*time.Minute, "how long to wait for an answer")
 }
 

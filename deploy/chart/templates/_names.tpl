@@ -42,3 +42,16 @@ apiserver: schedule
 {{- if .Values.autoscaling.enabled }}true{{ end }}
 {{- else if and .Values.etcd.endpoints (kindIs "invalid" .Values.replicas) }}true{{ end }}
 {{- end }}
+
+{{/*
+Takes the root, a kind of RBAC object without a namespace, and a name. It is not empty if the cluster has such an
+object from kubectl or from another release. Helm refuses to take those over.
+*/}}
+{{- define "berth.belongsToAnother" -}}
+{{- $root := first . }}
+{{- with lookup "rbac.authorization.k8s.io/v1" (index . 1) "" (last .) }}
+{{- $ownerName := dig "metadata" "annotations" "meta.helm.sh/release-name" "" . }}
+{{- $ownerNamespace := dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" . }}
+{{- if or (ne $ownerName $root.Release.Name) (ne $ownerNamespace $root.Release.Namespace) }}true{{ end }}
+{{- end }}
+{{- end }}

@@ -1,9 +1,20 @@
 {{- if and (eq .Values.source "kubernetes") (has .Values.part (list "release" "rbac")) -}}
+{{- /* Where a name is taken, the namespace is added. The plain binding always has it, so that it cannot replace a release's. */}}
+{{- $role := include "berth.name" . }}
+{{- $binding := $role }}
+{{- $qualified := printf "%s.%s" $role .Release.Namespace }}
+{{- if or (eq .Values.part "rbac") (include "berth.belongsToAnother" (list . "ClusterRoleBinding" $binding)) }}
+{{- $binding = $qualified }}
+{{- end }}
+{{- if include "berth.belongsToAnother" (list . "ClusterRole" $role) }}
+{{- $role = printf "%s.release" $qualified }}
+{{- $binding = $role }}
+{{- end -}}
 # What `berth serve --source kubernetes` may do.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: {{ include "berth.name" . }}
+  name: {{ $role }}
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -67,10 +78,12 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: {{ include "berth.name" . }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "berth.name" . }}}
+  name: {{ $binding }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $role }}}
 subjects:
   - {kind: ServiceAccount, namespace: {{ quote .Release.Namespace }}, name: {{ include "berth.name" . }}}
+{{- if not (include "berth.belongsToAnother" (list . "ClusterRole" (printf "%s-reservation-editor" (include "berth.name" .)))) }}
 ---
 {{ include "berth.reservationRoles" . }}
+{{- end }}
 {{- end }}
