@@ -19,7 +19,8 @@ type Fragmentation struct {
 type Waste struct {
 	// Added is the rise in unusable devices. It is negative where the replicas use up devices that others could not.
 	Added float64
-	// Left is the devices that stay free there: those of the kinds that the workload asks for, or all if it asks for none.
+	// Left is the devices that stay free there, of the kinds that the workload asks for. For a workload that asks for
+	// none, it is 1 if the target has any free. Such pods then keep off devices, and still spread among like targets.
 	Left float64
 }
 
@@ -50,8 +51,10 @@ func (f *Fragmentation) Of(t *Target, replicas int32) (waste Waste) {
 		before := mix.roomIn(room)
 		after := before.less(cost, int64(replicas))
 		waste.Added += mix.weight * mix.addedWaste(before, after)
-		if cost.devices > 0 || !f.asksForDevices {
+		if cost.devices > 0 {
 			waste.Left += float64(after.devices) / mix.capacity
+		} else if !f.asksForDevices {
+			waste.Left = 1
 		}
 	}
 	return waste

@@ -19,7 +19,9 @@ var usualCounts = []int64{1, 2, 4, 8}
 var cpuKey, memoryKey = unique.Make(CPU), unique.Make("memory")
 
 // isDevice reports whether a resource is an extended one, such as nvidia.com/gpu.
-func isDevice(resource string) bool { return strings.Contains(resource, "/") }
+func isDevice(resource string) bool {
+	return strings.Contains(resource, "/") && !strings.HasPrefix(resource, "kubernetes.io/")
+}
 
 // HasDevices reports whether there is some of an extended resource, such as nvidia.com/gpu.
 func (r Resources) HasDevices() bool {

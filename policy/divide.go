@@ -74,9 +74,10 @@ func (d *divider) divideByRoom(tier []*targetOption, room func(*targetOption) in
 		}
 	}
 	switch {
-	case !keeping && d.cycle.packsDevices(targets):
+	case d.cycle.division() != fleet.Aggregated:
+	case d.cycle.packsDevices(targets):
 		targets = d.leastWasteful(targets)
-	case d.cycle.division() == fleet.Aggregated:
+	default:
 		targets = d.fewestTargets(targets, keeping)
 	}
 	d.give(targets)

@@ -2,10 +2,11 @@ package policy
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/berth/berth/fleet"
 )
+
+const fragmentationName = "fragmentation"
 
 // fragmentation prefers the targets where the workload leaves the fewest devices unusable. See [fleet.Fragmentation].
 type fragmentation struct{}
@@ -20,7 +21,7 @@ type wasteRanking struct {
 	least, most float64
 }
 
-var wasteKey = NewStateKey[*wasteRanking]("fragmentation")
+var wasteKey = NewStateKey[*wasteRanking](fragmentationName)
 
 // deviceFit is the waste of a target that takes as many of the replicas as it can.
 type deviceFit struct {
@@ -47,7 +48,7 @@ func compareWaste(a, b fleet.Waste) int {
 	return cmp.Compare(a.Left, b.Left)
 }
 
-func (fragmentation) Name() string { return "fragmentation" }
+func (fragmentation) Name() string { return fragmentationName }
 
 // PreScore stands aside on a fleet without devices.
 func (fragmentation) PreScore(c *Cycle) error {
@@ -60,7 +61,7 @@ func (fragmentation) PreScore(c *Cycle) error {
 		if err := c.checkpointAt(i); err != nil {
 			return err
 		}
-		replicas := min(candidate.Room.Available(), c.Workload.Replicas)
+		replicas := c.mostReplicasOn(candidate)
 		fit := deviceFit{measure.Of(candidate.Target, replicas), replicas < c.Workload.Replicas}
 		if i == 0 {
 			r.best, r.least, r.most = fit, fit.Added, fit.Added
@@ -71,6 +72,18 @@ func (fragmentation) PreScore(c *Cycle) error {
 	}
 	wasteKey.Set(c, r)
 	return nil
+}
+
+func (c *Cycle) mostReplicasOn(candidate *Candidate) int32 {
+	return min(candidate.Room.Available(), c.Workload.Replicas)
+}
+
+// wasteOn returns the waste of some replicas on a candidate, and measures only what PreScore has not.
+func (c *Cycle) wasteOn(r *wasteRanking, candidate *Candidate, replicas int32) fleet.Waste {
+	if candidate.rejection == nil && replicas == c.mostReplicasOn(candidate) {
+		return r.fits[candidate.feasibleIndex].Waste
+	}
+	return r.measure.Of(candidate.Target, replicas)
 }
 
 // Score gives the best targets 100 and all others at most 50. A small difference in waste adds up over
@@ -87,64 +100,4 @@ func (fragmentation) Score(c *Cycle, candidate *Candidate) (int64, error) {
 		return MaxScore / 2, nil
 	}
 	return int64(MaxScore / 2 * (r.most - fit.Added) / (r.most - r.least)), nil
-}
-
-// packsDevices reports whether [divider.leastWasteful] chooses among some targets. That takes a workload that asks
-// for devices and names no division, and targets that are single nodes: a workload is not split over
-// clusters to save a device. Preemption, which tries out other room than there is, does without it.
-func (c *Cycle) packsDevices(targets []weightedTarget) bool {
-	_, scored := wasteKey.Get(c)
-	if !scored || c.preferRoom || c.Workload.Replicas < 2 || c.Workload.Placement.ReplicaScheduling != nil || !c.Ask.Cost().HasDevices() {
-		return false
-	}
-	return !slices.ContainsFunc(targets, func(t weightedTarget) bool { return t.assumed || len(t.Target.Report().Nodes) != 1 })
-}
-
-// leastWasteful returns the nodes for the replicas that are left: as few as suffice, unless it wastes less to
-// use up odd devices first. Four pods of 1 GPU take two nodes with 2 free each, and leave a node of 8 whole.
-func (d *divider) leastWasteful(nodes []weightedTarget) []weightedTarget {
-	r, _ := wasteKey.Get(d.cycle)
-	perReplica := make([]fleet.Waste, len(d.cycle.Candidates))
-	for _, node := range nodes {
-		replicas := min(node.limit, d.left)
-		perReplica[node.index] = r.measure.Of(node.Target, replicas)
-		perReplica[node.index].Added /= float64(replicas)
-	}
-	byRoom := func(a, b weightedTarget) int { return cmp.Compare(min(b.limit, d.left), min(a.limit, d.left)) }
-	byWaste := func(a, b weightedTarget) int { return compareWaste(perReplica[a.index], perReplica[b.index]) }
-
-	fewest, fewestWaste := d.fillInOrder(r.measure, nodes, func(a, b weightedTarget) int { return cmp.Or(byRoom(a, b), byWaste(a, b)) })
-	tightest, tightestWaste := d.fillInOrder(r.measure, nodes, func(a, b weightedTarget) int { return cmp.Or(byWaste(a, b), byRoom(a, b)) })
-	// The same waste, summed in another order, can differ in its last bits.
-	const rounding = 1e-9
-	if fewestWaste-tightestWaste > rounding*max(fewestWaste, -fewestWaste) {
-		return tightest
-	}
-	return fewest
-}
-
-// fillInOrder fills nodes in an order, with each one's limit set to what it gets, and returns the waste that this adds.
-// The last replicas, which may not fill a node, go where just so many waste the least.
-func (d *divider) fillInOrder(measure *fleet.Fragmentation, nodes []weightedTarget, order func(a, b weightedTarget) int) (filled []weightedTarget, added float64) {
-	nodes = slices.SortedStableFunc(slices.Values(nodes), order)
-	left := d.left
-	for i, node := range nodes {
-		if node.limit < left {
-			added += measure.Of(node.Target, node.limit).Added
-			left -= node.limit
-			continue
-		}
-		least := measure.Of(node.Target, left)
-		for _, other := range nodes[i+1:] {
-			if other.limit < left {
-				continue
-			}
-			if waste := measure.Of(other.Target, left); compareWaste(waste, least) < 0 {
-				node, least = other, waste
-			}
-		}
-		node.limit = left
-		return append(nodes[:i], node), added + least.Added
-	}
-	return nodes, added
 }

@@ -72,6 +72,8 @@ scheduler:
   bootstrapNodes: []
   devices: [nvidia.com/gpu, amd.com/gpu, gpu.intel.com/i915, habana.ai/gaudi, google.com/tpu, aws.amazon.com/neuron]
   devicePodsOnly: false
+  scoreAllPods: null
+  percentageOfNodesToScore: 0
   resources:
     requests: {cpu: 100m, memory: 128Mi}
 

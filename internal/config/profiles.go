@@ -209,7 +209,7 @@ func (b *builder) resolve(at string, p profile, known []profile) (profile, error
 
 func (b *builder) assemble(at string, p profile) (*policy.Profile, error) {
 	var members []policy.Member
-	var statesScores, statesFragmentation bool
+	var statesScores bool
 	for _, stated := range p.Plugins {
 		member, err := b.member(stated)
 		if err != nil {
@@ -218,12 +218,12 @@ func (b *builder) assemble(at string, p profile) (*policy.Profile, error) {
 		if stated.Name != preemptionName || !b.NoPreemption {
 			members = append(members, member)
 		}
-		if _, scores := member.Plugin.(policy.ScorePlugin); scores && stated.at != "" {
-			statesScores, statesFragmentation = true, statesFragmentation || stated.Name == fragmentationName
-		}
+		_, scores := member.Plugin.(policy.ScorePlugin)
+		statesScores = statesScores || scores && stated.at != ""
 	}
-	// The inherited fragmentation score would overrule the ones that the file has chosen.
-	if statesScores && !statesFragmentation {
+	// The built-in fragmentation score would overrule the ones that the file has chosen.
+	isInherited := slices.ContainsFunc(p.Plugins, func(o plugin) bool { return o.Name == fragmentationName && o.at == "" })
+	if statesScores && isInherited {
 		members = slices.DeleteFunc(members, func(m policy.Member) bool { return m.Plugin.Name() == fragmentationName })
 	}
 	built, err := policy.NewProfile(members...)

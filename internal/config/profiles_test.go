@@ -45,7 +45,7 @@ func TestWhenFragmentationTakesPart(t *testing.T) {
 		want                    bool
 	}{
 		{"by default", gpus, "", true},
-		{"not without devices", "cpu=1,hugepages-2Mi=1Gi,example.com/gpu=0", "", false},
+		{"not without devices", "cpu=1,hugepages-2Mi=1Gi,kubernetes.io/batch-cpu=1,example.com/gpu=0", "", false},
 		{"beside other settings", gpus, "profiles: [{name: default, plugins: [{name: preemption, args: {steps: 9}}]}]", true},
 		{"not beside scores that the file has chosen", gpus, "profiles: [{name: default, plugins: [{name: least-allocated, weight: 2}]}]", false},
 		{"unless it names it too", gpus, "profiles: [{name: default, plugins: [{name: most-allocated}, {name: fragmentation}]}]", true},

@@ -16,6 +16,9 @@ type waitingSizes struct {
 
 // replacePod takes in a change of a pod. Either version may be nil.
 func (w *waitingSizes) replacePod(old, current *pod) {
+	if old != nil && current != nil && old.waits() == current.waits() && old.running.Requests.Equal(current.running.Requests) {
+		return
+	}
 	w.add(old, -1)
 	w.add(current, 1)
 }

@@ -121,3 +121,25 @@ what runs does not move for less waste:
   placement: &oneTarget {replicaScheduling: {replicaSchedulingType: Duplicated}, spreadConstraints: [{spreadByField: cluster, minGroups: 1, maxGroups: 1}]}
   want: a=1
 - {targets: {b: {allocatable: {cpu: 64, nvidia.com/gpu: 1}}}, profile: default, replicas: 1, requests: *one, placement: *oneTarget, want: a=1}
+
+an extended resource that nobody asks for does not pile pods up:
+- targets:
+    a: {allocatable: {cpu: 16, example.com/eni: 38}}
+    b: {allocatable: {cpu: 16, example.com/eni: 38}}
+    c: {allocatable: {cpu: 4, example.com/eni: 9}}
+  profile: default
+  replicas: 1
+  want: a=1
+- {name: second, profile: default, replicas: 1, want: b=1}
+
+a workload grows where it is:
+- {targets: {a: *eight}, profile: default, replicas: 2, requests: *one, want: a=2}
+- {targets: {b: *two, c: *two}, profile: default, replicas: 4, requests: *one, want: a=4}
+
+the least wasteful target of a term is taken, although a later term has a better one:
+- targets: {a: *eight, b: *seven, c: *two, z: {allocatable: {cpu: 1, nvidia.com/gpu: 1}}}
+  profile: default
+  replicas: 1
+  requests: *one
+  placement: {clusterAffinities: [{affinityName: first, clusterNames: [a, b, c]}, {affinityName: second, clusterNames: [z]}]}
+  want: c=1

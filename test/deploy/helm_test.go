@@ -153,3 +153,22 @@ func TestProtectNodesSetsTheFlagAndGivesTheRight(t *testing.T) {
 		}
 	}
 }
+
+func TestWhichPodsAreScoredFollowsTheValues(t *testing.T) {
+	for values, want := range map[string]string{
+		"source=kubernetes":                                         " 0, prioritize 10,",
+		"profiles[0].name=default":                                  "prioritize 1, prioritize 10,",
+		"profiles[0].name=default,scheduler.scoreAllPods=false":     " 0, prioritize 10,",
+		"scheduler.scoreAllPods=true":                               "prioritize 1, prioritize 10,",
+		"scheduler.scoreAllPods=true,scheduler.devicePodsOnly=true": "prioritize 10,",
+	} {
+		config := harness.RenderSchedulerConfig(t, "--set", values+",scheduler.percentageOfNodesToScore=100")
+		var entries []string
+		for _, extender := range config.Extenders {
+			entries = append(entries, fmt.Sprintf("%s %d,", extender.PrioritizeVerb, extender.Weight))
+		}
+		if got := strings.Join(entries, " "); got != want || *config.PercentageOfNodesToScore != 100 {
+			t.Errorf("with %s the entries are %q, want %q, for %d%% of the nodes", values, got, want, *config.PercentageOfNodesToScore)
+		}
+	}
+}

@@ -1,6 +1,11 @@
 {{/* Takes the root, and berth's URL. */}}
 {{- define "berth.extenders" -}}
 {{- $scheduler := (first .).Values.scheduler -}}
+{{- /* A release that has profiles of its own may rely on their scores. */ -}}
+{{- $scoreAllPods := ternary $scheduler.scoreAllPods (not (empty (first .).Values.profiles)) (kindIs "bool" $scheduler.scoreAllPods) -}}
+{{- with $scheduler.percentageOfNodesToScore -}}
+percentageOfNodesToScore: {{ int . }}
+{{ end -}}
 extenders:
   - {{ include "berth.extenderAddress" . | indent 4 | trim }}
     filterVerb: filter
@@ -11,6 +16,10 @@ extenders:
     # With true, the scheduler would bind a pod that berth has refused.
     ignorable: false
 {{- if not $scheduler.devicePodsOnly }}
+    {{- if $scoreAllPods }}
+    prioritizeVerb: prioritize
+    weight: 1
+    {{- end }}
   # Scores are asked for only where they keep devices from being wasted.
   - {{ include "berth.extenderAddress" . | indent 4 | trim }}
 {{- end }}
