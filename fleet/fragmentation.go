@@ -4,9 +4,12 @@ package fleet
 // "Beware of Fragmentation" (Weng and others, USENIX ATC 2023), for whole devices.
 //
 // A node's free devices are unusable for a pod that does not fit there, whether for lack of devices, CPU or
-// memory. Over the fleet's mix of sizes, the node so wastes its free devices × the share of pods that do not fit.
+// memory. The node's waste is the mean of that over the fleet's mix of sizes.
 // Say that half the pods ask for 1 GPU and half for 8. An empty node of 8 wastes none. With a pod of 1 on it,
 // it wastes 7 × ½. The same pod on a node with 3 free lowers the waste from 3 × ½ to 2 × ½, and so goes there.
+//
+// Unlike the paper, berth also counts the remainder for a pod that does fit: of 7 free GPUs, pods of 4 cannot use 3.
+// Otherwise a pod of 1 would rather break the last whole node of 8 than a block of 4, although that helps no pod of 4.
 type Fragmentation struct {
 	ask   *Ask
 	mixes []deviceMix
@@ -22,6 +25,8 @@ type Waste struct {
 	// Left is the devices that stay free there, of the kinds that the workload asks for. For a workload that asks for
 	// none, it is 1 if the target has any free. Such pods then keep off devices, and still spread among like targets.
 	Left float64
+	// CPULeft is the CPU that stays free beside the devices that the workload asks for.
+	CPULeft int64
 }
 
 // Fragmentation returns the measure for the workload, or nil if no target has devices.
@@ -53,6 +58,7 @@ func (f *Fragmentation) Of(t *Target, replicas int32) (waste Waste) {
 		waste.Added += mix.weight * mix.addedWaste(before, after)
 		if cost.devices > 0 {
 			waste.Left += float64(after.devices) / mix.capacity
+			waste.CPULeft = after.cpu
 		} else if !f.asksForDevices {
 			waste.Left = 1
 		}
@@ -86,20 +92,27 @@ func (r nodeRoom) less(cost nodeRoom, replicas int64) nodeRoom {
 	}
 }
 
-// addedWaste returns by how much free devices × the pods that do not fit rises, when a node's room shrinks.
-func (m *deviceMix) addedWaste(before, after nodeRoom) float64 {
-	if after.covers(m.largest) {
-		return 0
+// addedWaste returns by how much the unusable devices rise, summed over the pods of the mix, when a node's room shrinks.
+func (m *deviceMix) addedWaste(before, after nodeRoom) (added float64) {
+	for i := range m.groups {
+		group := &m.groups[i]
+		added += group.wasteIn(after) - group.wasteIn(before)
 	}
-	var unfitBefore, unfitAfter int64
-	for _, size := range m.sizes {
-		if after.covers(size.nodeRoom) {
-			continue
-		}
-		unfitAfter += size.pods
-		if !before.covers(size.nodeRoom) {
-			unfitBefore += size.pods
+	return added
+}
+
+// wasteIn returns the free devices of a node that the group's pods could not use, summed over those pods.
+func (g *sizeGroup) wasteIn(room nodeRoom) float64 {
+	if room.devices < g.largest.devices {
+		return float64(room.devices) * float64(g.pods)
+	}
+	var unfit int64
+	if !room.covers(g.largest) {
+		for _, size := range g.sizes {
+			if !room.covers(size.nodeRoom) {
+				unfit += size.pods
+			}
 		}
 	}
-	return float64(after.devices)*float64(unfitAfter) - float64(before.devices)*float64(unfitBefore)
+	return float64(room.devices)*float64(unfit) + float64(room.devices%g.largest.devices)*float64(g.pods-unfit)
 }

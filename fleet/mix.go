@@ -124,11 +124,23 @@ func (m *sizeMix) with(change mixCounts) *sizeMix {
 type deviceMix struct {
 	key      unique.Handle[string]
 	capacity float64
-	sizes    []countedSize
-	// largest has the most of each resource that any size needs.
-	largest nodeRoom
+	groups   []sizeGroup
 	// weight turns a sum of devices × pods into a share of the fleet's devices, times how scarce they are.
 	weight float64
+}
+
+// sizeGroup is the sizes that ask for the same number of devices.
+type sizeGroup struct {
+	sizes []countedSize
+	pods  int64
+	// largest has the most of each resource that any of them needs.
+	largest nodeRoom
+}
+
+func (g *sizeGroup) add(size countedSize) {
+	g.sizes = append(g.sizes, size)
+	g.pods += size.pods
+	g.largest = nodeRoom{size.devices, max(g.largest.cpu, size.cpu), max(g.largest.memory, size.memory)}
 }
 
 // nodeRoom is the three amounts that decide whether a pod can use a node's devices.
@@ -166,15 +178,20 @@ func newDeviceMix(device string, capacity int64, sizes []countedSize) deviceMix 
 	slices.SortFunc(sizes, func(a, b countedSize) int {
 		return cmp.Or(cmp.Compare(b.asked(), a.asked()), cmp.Compare(b.devices, a.devices), cmp.Compare(b.cpu, a.cpu), cmp.Compare(b.memory, a.memory))
 	})
-	mix := deviceMix{key: unique.Make(device), capacity: float64(capacity), sizes: sizes[:min(len(sizes), maxSizes)]}
+	sizes = sizes[:min(len(sizes), maxSizes)]
 	for _, count := range usualCounts {
-		mix.sizes = append(mix.sizes, countedSize{nodeRoom{devices: count}, 1})
+		sizes = append(sizes, countedSize{nodeRoom{devices: count}, 1})
 	}
+	mix := deviceMix{key: unique.Make(device), capacity: float64(capacity)}
 	var pods, asked float64
-	for _, size := range mix.sizes {
+	for _, size := range sizes {
 		pods += float64(size.pods)
 		asked += float64(size.asked())
-		mix.largest = nodeRoom{max(mix.largest.devices, size.devices), max(mix.largest.cpu, size.cpu), max(mix.largest.memory, size.memory)}
+		i := slices.IndexFunc(mix.groups, func(g sizeGroup) bool { return g.largest.devices == size.devices })
+		if i < 0 {
+			i, mix.groups = len(mix.groups), append(mix.groups, sizeGroup{})
+		}
+		mix.groups[i].add(size)
 	}
 	// Nodes also list extended resources by the thousand that hardly any pod asks for. Those must not outweigh the GPUs.
 	scarcity := min(1, asked/mix.capacity)

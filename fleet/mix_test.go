@@ -67,8 +67,12 @@ func TestALargeSizeIsKeptAmongManySmallOnes(t *testing.T) {
 		counts.addPods(Resources{}.With(CPU, cpu).With("example.com/gpu", 1), 3)
 	}
 	counts.addPods(Resources{}.With(CPU, 90_000).With("example.com/gpu", 8), 1)
-	mix := counts.deviceMixes()[0]
-	if len(mix.sizes) != maxSizes+len(usualCounts) || mix.largest.cpu != 90_000 {
-		t.Errorf("%d sizes are kept, the largest with %d CPU", len(mix.sizes), mix.largest.cpu)
+	kept := map[int64]int{}
+	for _, group := range counts.deviceMixes()[0].groups {
+		kept[group.largest.devices] = len(group.sizes)
+	}
+	// Each count has one size that the mix always has.
+	if want := map[int64]int{1: maxSizes, 2: 1, 4: 1, 8: 2}; !maps.Equal(kept, want) {
+		t.Errorf("the sizes per count of devices are %v, want %v", kept, want)
 	}
 }

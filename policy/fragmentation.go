@@ -40,12 +40,12 @@ func (f deviceFit) compare(o deviceFit) int {
 	return -1
 }
 
-// compareWaste breaks a tie by best fit, which keeps the larger blocks of devices whole.
+// compareWaste breaks a tie by best fit, which keeps the largest nodes for sizes that the mix has not seen yet.
 func compareWaste(a, b fleet.Waste) int {
 	if a.Added != b.Added {
 		return cmp.Compare(a.Added, b.Added)
 	}
-	return cmp.Compare(a.Left, b.Left)
+	return cmp.Or(cmp.Compare(a.Left, b.Left), cmp.Compare(a.CPULeft, b.CPULeft))
 }
 
 func (fragmentation) Name() string { return fragmentationName }

@@ -150,6 +150,9 @@ func (s *Source) sendBinding(ctx context.Context, p *pod, node string, timeout t
 		},
 		Target: corev1.ObjectReference{Kind: "Node", Name: node},
 	}
+	if p.member != nil {
+		binding.Annotations = map[string]string{boundAnnotation: "true"}
+	}
 	// The client must not retry, as it would after some 5xx: the refusal of a second send would say nothing about the first.
 	return s.client.CoreV1().RESTClient().Post().MaxRetries(0).
 		Namespace(id.Namespace).Resource("pods").Name(id.Name).SubResource("binding").

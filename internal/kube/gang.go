@@ -28,6 +28,9 @@ type gang struct {
 	gangTerms
 	// placed are bound, or have a bind under way, and are not leaving. pending wait for a node. Both are oldest first.
 	placed, pending []*pod
+	// bypassed were bound without berth, as a launcher is if only pods with devices reach berth. They count towards
+	// the size and for nothing else: they do not start the timeout, are not evicted by it, and do not fix the topology.
+	bypassed []*pod
 	// jobs are those that own members, as far as berth can see them.
 	jobs map[types.UID]job
 	// fault says why the gang cannot start as it is. isInvalid says that only its owner can change that.
@@ -84,6 +87,8 @@ func (gangs *clusterGangs) assemble(snapshot *fleet.Snapshot, id gangID, members
 		isWanted := seen && !owner.stopped || p.member.job == "" || gangs.absent.Has(jobResource)
 		switch {
 		case p.running.Terminating || len(snapshot.MarksOn(p.running.ID)) > 0:
+		case p.running.Node != "" && !p.member.boundByBerth:
+			g.bypassed = append(g.bypassed, p)
 		case p.running.Node != "" || snapshot.Reservation(p.running.ID) != nil:
 			g.placed = append(g.placed, p)
 		case !isWanted:
@@ -138,6 +143,7 @@ func (g *gang) readTerms(gangs *clusterGangs, members []*pod) {
 	if done > 0 {
 		g.size = min(g.size, max(wanted, g.size-done))
 	}
+	g.size = max(0, g.size-int32(len(g.bypassed)))
 }
 
 // isWhole reports whether enough members are placed, so that any others are ordinary pods. That holds from the start if the size is not known.
@@ -181,7 +187,7 @@ func (g *gang) parts(forReplacements bool) (parts []*gangPart) {
 		}
 	}
 	existing := map[types.UID]int32{}
-	for _, p := range slices.Concat(g.placed, g.pending) {
+	for _, p := range slices.Concat(g.placed, g.pending, g.bypassed) {
 		existing[p.member.job]++
 	}
 	for _, p := range g.placed {

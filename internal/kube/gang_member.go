@@ -29,6 +29,9 @@ const (
 	lwsSizeAnnotation = "leaderworkerset.sigs.k8s.io/size"
 )
 
+// boundAnnotation is on the members that berth has bound. The API server copies it there from the binding.
+const boundAnnotation = "berth.dev/bound"
+
 // gangID names the pods that start together.
 type gangID = types.NamespacedName
 
@@ -49,7 +52,8 @@ type gangMember struct {
 	createdAt, boundAt, wokenAt, timedOutAt time.Time
 	nominatedNode                           string
 	// gated says that the pod has a scheduling gate, and so is not there for the scheduler yet.
-	gated bool
+	gated        bool
+	boundByBerth bool
 	// refusedByScheduler says that the scheduler last gave the pod up for another cause than its gang.
 	refusedByScheduler bool
 }
@@ -70,6 +74,7 @@ func gangMemberOf(p *corev1.Pod, w *fleet.Workload) *gangMember {
 		podGroup: group, workload: w, shape: w.Fingerprint()[:8],
 		createdAt: p.CreationTimestamp.UTC(), nominatedNode: p.Status.NominatedNodeName, gated: len(p.Spec.SchedulingGates) > 0,
 	}
+	m.boundByBerth = p.Annotations[boundAnnotation] != ""
 	m.readTerms(p)
 	if owner := metav1.GetControllerOfNoCopy(p); owner != nil && owner.Kind == "Job" && owner.APIVersion == batchv1.SchemeGroupVersion.String() {
 		m.job = owner.UID

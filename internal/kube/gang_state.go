@@ -116,7 +116,7 @@ func (s *Source) requestOf(view *reservation.View, g *gang, part *gangPart) engi
 			needed.Insert(other.running.ID)
 		}
 	}
-	for _, p := range g.placed {
+	for _, p := range slices.Concat(g.placed, g.bypassed) {
 		needed.Insert(p.running.ID)
 	}
 	req.Eviction.Exempt = func(t *fleet.Tenant) bool { return needed.Has(t.ID) }

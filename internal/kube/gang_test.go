@@ -26,6 +26,7 @@ func (o *offline) members(name string, count, bound int, change func(*corev1.Pod
 		}}
 		if i < bound {
 			p.Spec.NodeName = "a"
+			metav1.SetMetaDataAnnotation(&p.ObjectMeta, boundAnnotation, "true")
 		}
 		change(p)
 		last = podOf(p)

@@ -137,9 +137,16 @@ a workload grows where it is:
 - {targets: {b: *two, c: *two}, profile: default, replicas: 4, requests: *one, want: a=4}
 
 the least wasteful target of a term is taken, although a later term has a better one:
-- targets: {a: *eight, b: *seven, c: *two, z: {allocatable: {cpu: 1, nvidia.com/gpu: 1}}}
+- targets: {a: *eight, b: *seven, c: {allocatable: {cpu: 64, nvidia.com/gpu: 3}}, z: {allocatable: {cpu: 1, nvidia.com/gpu: 1}}}
   profile: default
   replicas: 1
   requests: *one
   placement: {clusterAffinities: [{affinityName: first, clusterNames: [a, b, c]}, {affinityName: second, clusterNames: [z]}]}
   want: c=1
+
+a small pod breaks a block of four before the last whole node:
+- {targets: {a: *eight, b: *eight, c: *eight}, profile: default, replicas: 3, requests: {nvidia.com/gpu: 4}, want: a=2 b=1}
+- {name: small, profile: default, replicas: 1, requests: *one, want: "b=1 a:capacity"}
+
+of like nodes, the one with the most CPU is kept for last:
+- {targets: {large: {allocatable: {cpu: 128, nvidia.com/gpu: 8}}, usual: {allocatable: {cpu: 96, nvidia.com/gpu: 8}}}, profile: default, replicas: 1, requests: *one, want: usual=1}

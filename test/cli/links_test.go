@@ -13,6 +13,7 @@ import (
 
 var (
 	localLink   = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	code        = regexp.MustCompile("(?s)```.*?```")
 	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
 	punctuation = regexp.MustCompile(`[^\w -]`)
 )
@@ -31,7 +32,7 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	for _, page := range append(pages, harness.RepoPath(t, "README.md"), harness.RepoPath(t, "deploy/chart/README.md")) {
 		text, err := os.ReadFile(page)
 		noError(t, err)
-		for _, link := range localLink.FindAllStringSubmatch(string(text), -1) {
+		for _, link := range localLink.FindAllStringSubmatch(code.ReplaceAllString(string(text), ""), -1) {
 			target, anchor := page, link[2]
 			if link[1] != "" {
 				target = filepath.Join(filepath.Dir(page), link[1])

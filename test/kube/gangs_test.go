@@ -43,6 +43,7 @@ func TestGangs(t *testing.T) {
 		gangLeavesARackThatHasLostANode,
 		gangUsesTheSlotsThatItClaims,
 		podGroupGivesTheSize,
+		launcherThatBypassesBerthDoesNotHarmItsGang,
 		slotsOutsideTheSampleAreReached,
 	)
 }

@@ -1,6 +1,7 @@
 package kube_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"path/filepath"
@@ -142,4 +143,38 @@ func podsWithClaimsFillWholeNodes(t *testing.T, c *deviceCluster) {
 	if len(nodes) != 2 {
 		t.Errorf("the pods are on %v, want 2 nodes", sets.List(nodes))
 	}
+}
+
+// Only pods with devices reach berth here, so the launcher is bound at once, and outside any rack with GPUs.
+func launcherThatBypassesBerthDoesNotHarmItsGang(t *testing.T, c *liveCluster) {
+	for name, room := range map[string]string{"cpu1": "cpu=4", "gpu1": listedGPU + "=8", "gpu2": listedGPU + "=8"} {
+		node := harness.Node(name, room)
+		node.Labels["rack"] = name[:3]
+		c.CreateNode(t, node)
+	}
+	busy := c.podOn(t, "gpu1", "busy", listedGPU+"=8")
+	c.schedulerFrom(t, harness.RepoPath(t, harness.DevicePodsConfig), c.berth(t, "--gang-timeout", "2s"))
+	inGang := []trait{gangOf("train", 3), labeled("berth.dev/topology", "rack")}
+	c.job(t, "launcher", 1, 1, "cpu=1", inGang...)
+	launcher, _ := c.waitGang(t, "train", 1, 0)
+	c.job(t, "workers", 2, 2, listedGPU+"=8", inGang...)
+	c.waitGang(t, "train", 1, 2)
+
+	// A gang that does time out shows that the time has passed.
+	c.node(t, "other", gpu+"=2")
+	c.member(t, "clock-1", listedGPU+"=0", gangOf("clock", 2), hostPort, only("other"))
+	waiting := c.member(t, "clock-2", listedGPU+"=0", gangOf("clock", 2), hostPort, only("other"))
+	harness.Eventually(t, func() error {
+		for _, name := range []string{"clock-1", waiting.Name} {
+			if c.GetPod(t, harness.Pod(name)).Annotations["berth.dev/gang-timed-out"] != "" {
+				return nil
+			}
+		}
+		return errors.New("the other gang has not timed out")
+	})
+	if c.GetPod(t, launcher[0]).DeletionTimestamp != nil {
+		t.Fatal("the launcher was evicted")
+	}
+	c.RemovePod(t, busy)
+	c.wantNodes(t, "train", "cpu1", "gpu1", "gpu2")
 }
