@@ -88,10 +88,16 @@ func (a *Ask) Lacking(t *Target, replicas int32) Resources {
 // if no replica fits, that the nearest node lacks for a pod.
 func (a *Ask) Missing(t *Target, replicas int32) Resources {
 	s := a.Shortage(t, replicas)
-	missing := s.Total
+	missing := a.missingRoom(t, s)
 	for _, quota := range s.Quotas {
 		missing = missing.Max(quota)
 	}
+	return missing
+}
+
+// missingRoom is [Ask.Missing] without the quotas.
+func (a *Ask) missingRoom(t *Target, s Shortage) Resources {
+	missing := s.Total
 	if !t.state.spansNodes() || t.state.modelled || a.Room(t).Capacity > 0 {
 		return missing
 	}

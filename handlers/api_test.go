@@ -45,7 +45,7 @@ func TestReservationLifecycle(t *testing.T) {
 	a.put("b", `{"allocatable": {"cpu": 4}}`)
 	const (
 		id     = `"kind": "Job", "namespace": "ml", "name": "train", "uid": "u1"`
-		common = id + `, "priority": 7, "createdAt": "2030-01-01T00:00:00Z", "advance": false, "landed": false`
+		common = id + `, "priority": 7, "createdAt": "2030-01-01T00:00:00Z", "advance": false, "landed": false, "requests": {"cpu": "1"}`
 		onA    = `{"target": "a", "replicas": 3, "landed": false}`
 		onB    = `{"target": "b", "replicas": 0, "landed": false}`
 		held   = `{` + common + `, "state": "Held", "expiresAt": "2030-01-01T00:01:00Z", "assignments": [` + onA + `,` + onB + `]}`

@@ -21,10 +21,11 @@ func TestPreemptionOnTheWire(t *testing.T) {
 	a.call("POST /v1/postfilter", `{`+workload+`, "ttlSeconds": 60}`).is(200)
 	a.call("POST /v1/schedule", `{`+workload+`, "wait": true}`).is(200)
 	a.call("GET /v1/victims?target=a", "").equals(`{"items": [{` + victim + `, "preemptor": {` + id + `}}]}`)
-	a.call("GET /v1/queue", "").equals(`{"items": [{` + id + `, "position": 1, "priority": 9, "enqueuedAt": "2030-01-01T00:00:00Z"}]}`)
+	a.call("GET /v1/queue", "").equals(`{"items": [{` + id + `, "position": 1, "priority": 9, "replicas": 1, "requests": {"cpu": "2"},
+		"enqueuedAt": "2030-01-01T00:00:00Z"}]}`)
 	a.call("GET /v1/queue/default/p?while=Preempting", "").equals(`{"outcome": "Preempting", "assignments": [{"target": "a", "replicas": 1}],
 		"victims": [{` + victim + `}], "optimal": true, "rejected": [], "expiresAt": "2030-01-01T00:01:00Z"}`)
-	a.call("GET /v1/reservations?state=Nominated", "").equals(`{"items": [{` + id + `, "state": "Nominated", "priority": 9,
+	a.call("GET /v1/reservations?state=Nominated", "").equals(`{"items": [{` + id + `, "state": "Nominated", "priority": 9, "requests": {"cpu": "2"},
 		"assignments": [{"target": "a", "replicas": 1, "landed": false}], "victims": [{` + victim + `}],
 		"createdAt": "2030-01-01T00:00:00Z", "expiresAt": "2030-01-01T00:01:00Z", "advance": false, "landed": false}]}`)
 	a.call("DELETE /v1/queue/default/p", "").equals(`{}`)

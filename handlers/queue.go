@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -29,16 +30,21 @@ func (s *server) listQueue(r *http.Request) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
-	first := 0
+	queue, first := s.engine.Queue(view), 0
 	if from := page.from; page.continues {
-		first = view.Position(&reservation.Entry{Workload: fleet.Workload{ID: from.ID, Priority: from.Priority}, EnqueuedAt: from.EnqueuedAt})
+		place := &reservation.Entry{Workload: fleet.Workload{ID: from.ID, Priority: from.Priority}, EnqueuedAt: from.EnqueuedAt}
+		first, _ = slices.BinarySearchFunc(queue, place, engine.QueueItem.Compare)
 	}
 	return listAnswer(page, func(yield func(entryKey, openapi.QueueEntry) bool) {
-		for i, e := range view.Queue()[first:] {
+		for i, e := range queue[first:] {
 			item := openapi.QueueEntry{
 				ID: openapi.ID(e.Workload.ID), Position: first + i + 1, Priority: e.Workload.Priority,
 				EnqueuedAt: e.EnqueuedAt, NotBefore: e.NotBefore, PreemptedBy: (*openapi.ID)(e.PreemptedBy),
+				Replicas: e.Workload.Replicas, OwnedByObject: e.IsObject,
 				Gather: e.Terms.Gather, EstimatedStart: engine.EstimatedStart(view.Snapshot, e.Workload.ID),
+			}
+			if requests := engine.RequestsOf(&e.Workload); !requests.IsZero() {
+				item.Requests = &requests
 			}
 			if !yield(entryKey{e.Workload.Priority, e.EnqueuedAt, e.Workload.ID}, item) {
 				return

@@ -1549,6 +1549,12 @@ components:
         workload: {$ref: "#/components/schemas/Workload"}
         binding: {$ref: "#/components/schemas/Binding"}
         pending: {$ref: "#/components/schemas/Pending"}
+        limit:
+          description: How many targets are listed per cause, and how many holders per target.
+          type: integer
+          format: int32
+          minimum: 1
+          default: 10
         preemptionPolicy: {$ref: "#/components/schemas/BindingPreemptionPolicy"}
         profile: {$ref: "#/components/schemas/Name"}
         targets:
@@ -1558,13 +1564,15 @@ components:
 
     Pending:
       type: object
-      description: A workload that is queued or nominated, or a watched pod or binding. Without a kind, any kind matches.
+      description: >-
+        A workload that is queued, nominated or booked, or a watched pod, binding or Reservation. Without a kind, any kind
+        matches. The kind may be spelled as for kubectl, and the name may be KIND/NAME or NAMESPACE/NAME.
       additionalProperties: false
       required: [name]
       properties:
         kind: {$ref: "#/components/schemas/Name"}
         namespace: {$ref: "#/components/schemas/Name"}
-        name: {$ref: "#/components/schemas/Name"}
+        name: {type: string, minLength: 1, maxLength: 507}
         uid: {$ref: "#/components/schemas/Name"}
 
     Explanation:
@@ -1574,8 +1582,18 @@ components:
       properties:
         workload: {$ref: "#/components/schemas/Preemptor"}
         decision:
-          description: What postfilter would answer, with rejected left empty, and a reason that leaves preemption out.
+          description: >-
+            What postfilter would answer, with rejected left empty, and a reason that leaves preemption out.
+            For a workload that could be placed and waits for something else, the outcome is Queued.
           allOf: [{$ref: "#/components/schemas/Decision"}]
+        waitsFor:
+          description: What a pending workload waits for besides room, such as its preemptor or the rest of its gang.
+          type: array
+          items: {type: string}
+        notes:
+          description: What looks like a mistake in the request, such as a resource that no target has.
+          type: array
+          items: {type: string}
         term:
           description: The one of the ordered affinities that was used. It counts before any score.
           type: string
@@ -1585,7 +1603,7 @@ components:
         candidates: {type: integer}
         feasibleCount: {type: integer}
         feasible:
-          description: The best 10 of the targets that pass.
+          description: The best of the targets that pass, up to the limit.
           type: array
           items: {$ref: "#/components/schemas/Prospect"}
         refusals:
@@ -1615,8 +1633,14 @@ components:
         quotaBound:
           description: A quota allows fewer replicas than there is room for.
           type: boolean
+        holderCount:
+          description: How many have some of what is missing, listed or not.
+          type: integer
+        unnamed:
+          description: How much of the missing resources the report counts as used, without saying by whom.
+          allOf: [{$ref: "#/components/schemas/Resources"}]
         heldBy:
-          description: Like missing and quotaBound, given only if the workload does not fit as it is.
+          description: The largest first. Like missing and quotaBound, given only if the workload does not fit as it is.
           type: array
           items: {$ref: "#/components/schemas/Holder"}
 
@@ -1632,7 +1656,7 @@ components:
         resolvable: {type: boolean}
         count: {type: integer}
         targets:
-          description: The 10 that come nearest to fitting.
+          description: Those that come nearest to fitting, up to the limit.
           type: array
           items: {$ref: "#/components/schemas/Refused"}
 
@@ -1646,14 +1670,20 @@ components:
         missing:
           description: What must come free there, if room is the cause.
           allOf: [{$ref: "#/components/schemas/Resources"}]
+        holderCount:
+          description: How many have some of what is missing, listed or not.
+          type: integer
+        unnamed:
+          description: How much of the missing resources the report counts as used, without saying by whom.
+          allOf: [{$ref: "#/components/schemas/Resources"}]
         heldBy:
-          description: The newest 10.
+          description: Those that have some of what is missing, the largest first, up to the limit.
           type: array
           items: {$ref: "#/components/schemas/Holder"}
 
     Holder:
       type: object
-      description: A reservation that takes room which the target's report shows as free.
+      description: A running workload or a reservation that has some of what is missing on a target.
       additionalProperties: false
       required: [kind, namespace, name, state, replicas]
       properties:
@@ -1661,8 +1691,11 @@ components:
         namespace: {$ref: "#/components/schemas/Name"}
         name: {$ref: "#/components/schemas/Name"}
         uid: {$ref: "#/components/schemas/Name"}
-        state: {type: string, enum: [Held, Confirmed, Nominated, Booked, Gathering]}
+        state: {type: string, enum: [Held, Confirmed, Nominated, Booked, Gathering, Running, Terminating]}
         replicas: {type: integer, format: int32}
+        holds:
+          description: How much it has there of the missing resources.
+          allOf: [{$ref: "#/components/schemas/Resources"}]
         lend:
           description: Its idle slots can be borrowed.
           type: boolean
@@ -1713,6 +1746,13 @@ components:
         position: {type: integer, minimum: 1}
         priority: {type: integer, format: int32}
         enqueuedAt: {type: string, format: date-time}
+        replicas: {type: integer, format: int32}
+        requests:
+          description: What one replica takes.
+          allOf: [{$ref: "#/components/schemas/Resources"}]
+        ownedByObject:
+          description: It is a Reservation object whose spec has not been granted. It cannot be polled or withdrawn.
+          type: boolean
         notBefore:
           description: When a victim's backoff ends.
           type: string
@@ -1850,7 +1890,7 @@ components:
           description: A Reservation object of this namespace and name has asked for it. Change it through that object.
           type: boolean
         requests:
-          description: What one slot of an advance reservation takes, or one replica of a gathering.
+          description: What one replica takes, or one slot of an advance reservation.
           allOf: [{$ref: "#/components/schemas/Resources"}]
         startTime:
           description: The start that was booked. It stays once it has passed.

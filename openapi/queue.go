@@ -1,6 +1,10 @@
 package openapi
 
-import "time"
+import (
+	"time"
+
+	"github.com/berth/berth/fleet"
+)
 
 // QueueEntry is a workload that waits for room.
 type QueueEntry struct {
@@ -9,6 +13,11 @@ type QueueEntry struct {
 	Position   int       `json:"position"`
 	Priority   int32     `json:"priority"`
 	EnqueuedAt time.Time `json:"enqueuedAt"`
+	Replicas   int32     `json:"replicas,omitzero"`
+	// Requests is what one replica takes.
+	Requests *fleet.Resources `json:"requests,omitzero"`
+	// OwnedByObject says that it is a Reservation object whose spec has not been granted. It cannot be polled or withdrawn.
+	OwnedByObject bool `json:"ownedByObject,omitzero"`
 	// NotBefore ends the backoff of a victim.
 	NotBefore time.Time `json:"notBefore,omitzero"`
 	// PreemptedBy is the preemptor that a victim waits behind.

@@ -27,7 +27,7 @@ type Reservation struct {
 	Slots *Slots `json:"slots,omitzero"`
 	// OwnedByObject says that a Reservation object of this namespace and name has asked for it.
 	OwnedByObject bool `json:"ownedByObject,omitzero"`
-	// Requests is what one slot of an advance reservation takes, or one replica of a gathering.
+	// Requests is what one replica takes, or one slot of an advance reservation.
 	Requests fleet.Resources `json:"requests,omitzero"`
 	// StartTime is the start that was booked. It stays once it has passed.
 	StartTime time.Time `json:"startTime,omitzero"`
@@ -67,16 +67,13 @@ func ReservationOf(r *fleet.Reservation) *Reservation {
 		CreatedAt:   r.CreatedAt, ExpiresAt: r.ExpiresAt, Advance: r.Advance, Landed: r.Landed(),
 		OwnedByObject: r.Object != nil, Lend: r.Lend,
 	}
-	var requests fleet.Resources
-	if r.Advance || r.State == fleet.Gathering {
-		requests = r.SlotCost().Without(func(name string) bool { return name == fleet.Pods })
-	}
+	out.Requests = r.SlotCost().Without(func(name string) bool { return name == fleet.Pods })
 	switch {
 	case r.State == fleet.Gathering:
-		out.Requests, out.EstimatedStart = requests, r.StartsAt
+		out.EstimatedStart = r.StartsAt
 		out.For = convert(r.For, func(id fleet.ID) ID { return ID(id) })
 	case r.Advance:
-		out.Requests, out.StartTime = requests, r.StartsAt
+		out.StartTime = r.StartsAt
 	}
 	return out
 }

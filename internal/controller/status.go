@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -132,6 +133,11 @@ func (c *Controller) whyItWaits(ctx context.Context, view *reservation.View, o *
 		return obstacle{reasonBeingGranted, "There is room for it, and it has not been granted yet"}, nil
 	}
 	message := "It waits for room: " + decision.Reason + describeRejections(decision)
+	holders, err := c.Engine.DescribeHolders(ctx, view.Snapshot, req)
+	if err != nil {
+		return obstacle{}, err
+	}
+	message = strings.Join(append([]string{message}, holders...), ". ")
 	if engine.GatheringFor(view.Snapshot, o.id) != nil {
 		message += ". Room is kept for it as it comes free"
 	}

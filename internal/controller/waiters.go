@@ -23,7 +23,7 @@ func (c *Controller) FollowWaiters(list *waiting.List, view *reservation.View, l
 	var keys []waiterKey
 	waiters := map[waiterKey]func() *waiting.Waiter{}
 	for _, o := range c.watched.liveObjects() {
-		if !leading || o.deleting || o.hasExpired(now) || o.isGranted(view) {
+		if !leading || !o.waits(view, now) {
 			continue
 		}
 		if req, obstacle := c.requestOf(view, o); obstacle == nil {

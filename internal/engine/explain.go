@@ -3,17 +3,14 @@ package engine
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"regexp"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/policy"
+	"github.com/berth/berth/reservation"
 )
-
-// maxListed is how many targets an explanation lists per cause, and how many holders per target.
-const maxListed = 10
 
 // figure matches a number that stands alone, as opposed to one in a name such as "h100".
 var figure = regexp.MustCompile(`(^| )\d[\d.]*[A-Za-z]{0,2}\b`)
@@ -21,7 +18,7 @@ var figure = regexp.MustCompile(`(^| )\d[\d.]*[A-Za-z]{0,2}\b`)
 // Explanation is what a cycle would decide, with its grounds.
 type Explanation struct {
 	Decision
-	// Cycle has been scored.
+	// Cycle has been scored. It has no candidates if the workload cannot ask for room.
 	Cycle *policy.Cycle
 	// Best are the highest ranked of the targets that pass.
 	Best          []*policy.Candidate
@@ -31,6 +28,10 @@ type Explanation struct {
 	// Term is the one of the ordered affinities that the placement used.
 	Term          string
 	QueuePosition int
+	// HasRoom says that the cycle found room, although the workload may wait for something else.
+	HasRoom bool
+	// WaitsFor is what it waits for besides room, and Notes is what looks like a mistake in its request.
+	WaitsFor, Notes []string
 }
 
 // Refusal is the targets that one plugin refuses for one cause.
@@ -47,40 +48,58 @@ type Refused struct {
 	Missing fleet.Resources
 }
 
-// Explain decides on the mirror, and stores nothing.
-func (e *Engine) Explain(ctx context.Context, req Request) (*Explanation, error) {
+// Explain decides on the mirror, and stores nothing. It lists up to limit targets per cause.
+func (e *Engine) Explain(ctx context.Context, pending Pending, limit int) (*Explanation, error) {
 	view, err := e.View(ctx)
 	if err != nil {
 		return nil, err
 	}
+	x := &Explanation{Decision: Decision{Outcome: Queued}, Cycle: &policy.Cycle{}}
+	if !pending.CannotAsk {
+		x, err = e.explainCycle(ctx, view, pending.Request, limit)
+		if err != nil {
+			return nil, err
+		}
+	}
+	id := pending.Workload.ID
+	x.QueuePosition = slices.IndexFunc(e.Queue(view), func(item QueueItem) bool { return item.Workload.Matches(id) }) + 1
+	x.EstimatedStart = EstimatedStart(view.Snapshot, id)
+	x.addWaits(pending)
+	return x, nil
+}
+
+// addWaits keeps an explanation from promising a start, or victims, to a workload that waits for something other than room.
+func (x *Explanation) addWaits(pending Pending) {
+	x.WaitsFor = pending.WaitsFor
+	if len(x.WaitsFor) == 0 && x.Outcome == Fits && pending.IfItFits != "" {
+		x.WaitsFor = []string{pending.IfItFits}
+	}
+	if len(x.WaitsFor) == 0 || x.Outcome == Unschedulable {
+		return
+	}
+	x.Outcome, x.Reason, x.Assignments, x.Victims = Queued, strings.Join(x.WaitsFor, "; "), nil, nil
+	x.Preemption = "nobody is evicted for it while it waits for that"
+}
+
+func (e *Engine) explainCycle(ctx context.Context, view *reservation.View, req Request, limit int) (*Explanation, error) {
 	plan, err := e.Plan(ctx, view.Snapshot, req)
 	if err != nil {
 		return nil, err
 	}
-	// Placing scores only where it has to, and may narrow the cycle to one affinity.
-	profile, cycle, err := e.begin(view.Snapshot, req, "targets[%d]")
+	cycle, err := e.scoredCycle(view.Snapshot, req, plan)
 	if err != nil {
 		return nil, err
 	}
-	if err := profile.Filter(cycle); err != nil {
-		return nil, err
-	}
-	if err := profile.Score(cycle); err != nil {
-		return nil, err
-	}
-	x := &Explanation{Decision: plan.Decision(), Cycle: cycle, Preemption: plan.whyPreempt(), Term: plan.placement.Term}
+	x := &Explanation{Decision: plan.Decision(), Cycle: cycle, Preemption: plan.whyPreempt(), Term: plan.placement.Term, Notes: notesOn(cycle)}
+	x.HasRoom = x.Outcome == Fits
 	if x.Outcome == Unschedulable {
 		x.Reason = cmp.Or(plan.placement.Refusal, x.Reason) // the rest of it is in Preemption
-	}
-	if entry := view.Entry(req.Workload.ID); entry != nil {
-		x.QueuePosition = slices.Index(view.Queue(), entry) + 1
 	}
 	if plan.places() && !plan.books && view.HasPromises() {
 		now := plan.cycle.Now
 		x.Assignments = withLoansOf(plan.cycle.Ask.Reserve(x.Assignments, now, req.expiry(now)), x.Assignments)
 	}
-	x.EstimatedStart = EstimatedStart(view.Snapshot, req.Workload.ID)
-	x.Refusals = refusalsOf(cycle, x.Rejected)
+	x.Refusals = refusalsOf(cycle, x.Rejected, limit)
 	x.Best = slices.DeleteFunc(slices.Clone(cycle.Feasible()), func(c *policy.Candidate) bool {
 		_, leftOut := slices.BinarySearchFunc(x.Rejected, c.Target.Name(), func(r policy.Rejection, name string) int {
 			return cmp.Compare(r.Target, name)
@@ -88,8 +107,23 @@ func (e *Engine) Explain(ctx context.Context, req Request) (*Explanation, error)
 		return leftOut
 	})
 	slices.SortStableFunc(x.Best, func(a, b *policy.Candidate) int { return cmp.Compare(b.Score, a.Score) })
-	x.FeasibleCount, x.Best = len(x.Best), x.Best[:min(len(x.Best), maxListed)]
+	x.FeasibleCount, x.Best = len(x.Best), x.Best[:min(len(x.Best), limit)]
 	return x, nil
+}
+
+// scoredCycle runs a plan's cycle again, since placing scores only where it has to, and may narrow the cycle to one affinity.
+func (e *Engine) scoredCycle(snapshot *fleet.Snapshot, req Request, plan *Plan) (*policy.Cycle, error) {
+	if plan.books {
+		snapshot, req.at = plan.cycle.Snapshot, plan.cycle.Now // What runs today is not in a booking's way.
+	}
+	profile, cycle, err := e.begin(snapshot, req, "targets[%d]")
+	if err != nil {
+		return nil, err
+	}
+	if err := profile.Filter(cycle); err != nil {
+		return nil, err
+	}
+	return cycle, profile.Score(cycle)
 }
 
 func (p *Plan) whyPreempt() string {
@@ -107,7 +141,7 @@ func (p *Plan) whyPreempt() string {
 }
 
 // refusalsOf groups the rejections that differ at most in their figures.
-func refusalsOf(cycle *policy.Cycle, rejected []policy.Rejection) []Refusal {
+func refusalsOf(cycle *policy.Cycle, rejected []policy.Rejection, limit int) []Refusal {
 	type cause struct {
 		plugin, pattern string
 		resolvable      bool
@@ -131,105 +165,17 @@ func refusalsOf(cycle *policy.Cycle, rejected []policy.Rejection) []Refusal {
 	for i := range refusals {
 		nearest := refusals[i].Nearest
 		slices.SortStableFunc(nearest, func(a, b Refused) int { return cycle.Ask.CompareMissing(a.Missing, b.Missing) })
-		refusals[i].Nearest = nearest[:min(len(nearest), maxListed)]
+		refusals[i].Nearest = nearest[:min(len(nearest), limit)]
 	}
 	slices.SortStableFunc(refusals, func(a, b Refusal) int { return cmp.Compare(b.Count, a.Count) })
 	return refusals
 }
 
-// missingFor returns what a target lacks for one replica, or for all of them if it was left out for taking only some.
+// missingFor returns what a target lacks, if that is why it was refused.
 func missingFor(cycle *policy.Cycle, r policy.Rejection) fleet.Resources {
 	candidate := cycle.Candidate(r.Target)
 	if candidate == nil || !r.AboutRoom() {
 		return fleet.Resources{}
 	}
-	replicas := cycle.Workload.Replicas
-	if _, filtered := candidate.Rejection(); filtered {
-		replicas = 1
-	}
-	return cycle.Ask.Missing(candidate.Target, replicas)
-}
-
-// Holders returns the newest of the other workloads' reservations that still cost room on a target,
-// and then the soonest of the bookings and gatherings that the workload would run into.
-func (x *Explanation) Holders(target string) (holders []*fleet.Reservation) {
-	t := x.Cycle.Snapshot.Target(target)
-	if t == nil {
-		return nil
-	}
-	for r := range t.Reservations() {
-		if _, seen := t.Sees(r); seen || r.On(target).Landed || r.Workload.Matches(x.Cycle.Workload.ID) {
-			continue
-		}
-		holders = append(holders, r)
-		if len(holders) == maxListed {
-			break
-		}
-	}
-	future := slices.DeleteFunc(slices.Clone(t.Calendar()), func(r *fleet.Reservation) bool { return !x.runsInto(r) })
-	slices.SortFunc(future, func(a, b *fleet.Reservation) int {
-		return cmp.Or(a.StartsAt.Compare(b.StartsAt), a.Workload.Compare(b.Workload.ID))
-	})
-	return append(holders, future[:min(len(future), maxListed-len(holders))]...)
-}
-
-// runsInto reports whether a booking or a gathering is another's, and may need its room before the workload has ended.
-func (x *Explanation) runsInto(r *fleet.Reservation) bool {
-	w := x.Cycle.Workload
-	if r.Workload.Matches(w.ID) || slices.ContainsFunc(r.For, w.Matches) {
-		return false
-	}
-	end := x.Cycle.Now.Add(time.Duration(int64(w.MaxRuntimeSeconds)+int64(w.GraceSeconds)) * time.Second)
-	return w.MaxRuntimeSeconds == 0 || r.StartsAt.IsZero() || end.After(r.StartsAt)
-}
-
-// Pending returns the request of a workload that waits. An empty kind matches any.
-func (e *Engine) Pending(ctx context.Context, id fleet.ID) (Request, error) {
-	view, err := e.View(ctx)
-	if err != nil {
-		return Request{}, err
-	}
-	if e.source != nil {
-		if req, found, err := e.source.Pending(ctx, id); found || err != nil {
-			return req, err
-		}
-	}
-	for _, entry := range view.Queue() {
-		if Names(id, entry.Workload.ID) {
-			return requestOf(view.Snapshot, entry), nil
-		}
-	}
-	for r := range view.Nominations() {
-		if Names(id, r.Workload.ID) {
-			w := r.Workload
-			req := Request{Workload: &w, Advance: r.Advance, Profile: cmp.Or(r.Terms, &fleet.Terms{}).Profile, Targets: []string{}}
-			// A nomination does not keep its candidates, and no other target is known to be allowed.
-			for _, a := range r.Assignments {
-				if view.Target(a.Target) != nil {
-					req.Targets = append(req.Targets, a.Target)
-				}
-			}
-			return req, nil
-		}
-	}
-	// A Reservation object that waits is known to every replica by the room that is gathered for it.
-	for _, r := range view.Gatherings() {
-		if Names(id, r.For[0]) {
-			w := r.Workload
-			w.ID = r.For[0]
-			return Request{Workload: &w, Advance: true}, nil
-		}
-	}
-	for r := range view.Named(id.Namespace, id.Name) {
-		if Names(id, r.Workload.ID) {
-			return Request{}, fmt.Errorf("%w: %s is not waiting; it has a reservation", ErrNotFound, r.Workload.ID)
-		}
-	}
-	return Request{}, fmt.Errorf("%w: no %s named %s/%s is waiting to be placed", ErrNotFound, cmp.Or(id.Kind, "workload"), id.Namespace, id.Name)
-}
-
-// Names reports whether a reference, whose kind and UID may be empty, means a workload.
-func Names(reference, id fleet.ID) bool {
-	reference.Kind = cmp.Or(reference.Kind, id.Kind)
-	return reference.Matches(id)
+	return missingOn(cycle, candidate)
 }

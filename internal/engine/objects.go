@@ -16,6 +16,10 @@ type Controller interface {
 	Health() error
 	// FollowWaiters brings the list up to date with the objects that wait for room.
 	FollowWaiters(list *waiting.List, view *reservation.View, leading bool, now time.Time)
+	// Pending returns the object that a reference means, if its spec has not been granted.
+	Pending(view *reservation.View, reference fleet.ID) (Pending, bool)
+	// Waiting returns all such objects, in the form of entries of the queue.
+	Waiting(view *reservation.View) []*reservation.Entry
 	// Tell passes a notice on to the owner of an advance reservation, however that was made. It must not block.
 	Tell(*fleet.Reservation, Notice)
 }

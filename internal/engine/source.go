@@ -38,8 +38,8 @@ type Source interface {
 	Watches() []string
 	// CanEvict reports whether the source would carry out a tenant's eviction.
 	CanEvict(*fleet.Tenant) bool
-	// Pending returns the request that the source would make for an object. An empty kind matches any.
-	Pending(context.Context, fleet.ID) (req Request, found bool, err error)
+	// Pending returns the request that the source would make for an object, and what else that waits for. An empty kind matches any.
+	Pending(context.Context, fleet.ID) (pending Pending, found bool, err error)
 	// FollowWaiters brings the list up to date with the objects that this replica is to serve.
 	FollowWaiters(list *waiting.List, view *reservation.View, leading bool, now time.Time)
 

@@ -185,16 +185,6 @@ func (s *Source) noteScheduler(old, b *binding) {
 	}
 }
 
-// Pending implements [engine.Source]. It also finds a binding that is placed, since it may wait for more.
-func (s *Source) Pending(ctx context.Context, reference fleet.ID) (req engine.Request, found bool, err error) {
-	b := s.watched.named(reference)
-	if b == nil {
-		return req, false, nil
-	}
-	req, err = s.preemptingRequest(ctx, b)
-	return req, true, err
-}
-
 // wake toggles spec.suspension.scheduling between false and unset. That changes
 // nothing but the generation, on which the scheduler tries again.
 func (s *Source) wake(ctx context.Context, b *binding) error {

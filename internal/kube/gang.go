@@ -88,7 +88,7 @@ func (gangs *clusterGangs) assemble(snapshot *fleet.Snapshot, id gangID, members
 			g.placed = append(g.placed, p)
 		case !isWanted:
 			g.fault = "its Job is not running"
-		case !p.member.gated:
+		case !p.gated:
 			g.pending = append(g.pending, p)
 		}
 	}

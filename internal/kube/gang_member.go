@@ -48,8 +48,6 @@ type gangMember struct {
 
 	createdAt, boundAt, wokenAt, timedOutAt time.Time
 	nominatedNode                           string
-	// gated says that the pod has a scheduling gate, and so is not there for the scheduler yet.
-	gated bool
 	// refusedByScheduler says that the scheduler last gave the pod up for another cause than its gang.
 	refusedByScheduler bool
 }
@@ -68,7 +66,7 @@ func gangMemberOf(p *corev1.Pod, w *fleet.Workload) *gangMember {
 	}
 	m := &gangMember{
 		podGroup: group, workload: w, shape: w.Fingerprint()[:8],
-		createdAt: p.CreationTimestamp.UTC(), nominatedNode: p.Status.NominatedNodeName, gated: len(p.Spec.SchedulingGates) > 0,
+		createdAt: p.CreationTimestamp.UTC(), nominatedNode: p.Status.NominatedNodeName,
 	}
 	m.readTerms(p)
 	if owner := metav1.GetControllerOfNoCopy(p); owner != nil && owner.Kind == "Job" && owner.APIVersion == batchv1.SchemeGroupVersion.String() {

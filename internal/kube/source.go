@@ -135,15 +135,3 @@ func (s *Source) CanEvict(t *fleet.Tenant) bool {
 	p, _ := s.cluster.pod(t.ID)
 	return p == nil || !p.isSpared(s.engine.Now())
 }
-
-// Pending implements [engine.Source].
-func (s *Source) Pending(_ context.Context, id fleet.ID) (engine.Request, bool, error) {
-	id.Kind = cmp.Or(id.Kind, KindPod)
-	if p, _ := s.cluster.pod(id); p != nil && p.waits() {
-		if req, withGang := s.pendingWithGang(s.engine.Latest().Snapshot, p); withGang {
-			return req, true, nil
-		}
-		return engine.Request{Workload: s.withDevices(p.pending, p.claims)}, true, nil
-	}
-	return engine.Request{}, false, nil
-}

@@ -98,6 +98,8 @@ type pod struct {
 	specUnknown bool
 	// unschedulable is set while the scheduler reports that it has found no node, and rejected if berth was a reason.
 	unschedulable, rejected bool
+	// gated says that the pod has a scheduling gate, and so is not there for the scheduler yet.
+	gated bool
 }
 
 // startOf goes by the binding until the kubelet has said more. From its creation, a pod that has waited long would seem to have overrun.
@@ -138,6 +140,7 @@ func podOf(p *corev1.Pod) *pod {
 	}
 	if p.Spec.NodeName == "" {
 		kept.pending, kept.constraints = w, constraintsOf(p, w.Namespace)
+		kept.gated = len(p.Spec.SchedulingGates) > 0
 		for _, c := range p.Status.Conditions {
 			if c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable {
 				kept.unschedulable, kept.rejected = true, strings.Contains(c.Message, reasonPrefix)

@@ -1,12 +1,14 @@
 package karmada_test
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth/berth/openapi"
 	"github.com/berth/berth/test/internal/karmada"
 )
 
@@ -48,7 +50,7 @@ func victimIsParked(t *testing.T, p *plane) {
 	low.Labels["berth.dev/on-preemption"] = "Park"
 	low = p.addRunning(t, low, "c1=10")
 	p.summarise(t, "c1", "cpu=10")
-	p.startBerth(t)
+	b := p.startBerth(t)
 	p.StartScheduler(t)
 
 	urgent := p.submit(t, newBinding("urgent", 10, "cpu=1").withPriority(100).within("c1"))
@@ -62,6 +64,11 @@ func victimIsParked(t *testing.T, p *plane) {
 	p.summarise(t, "c1", "cpu=0")
 	p.waitPlaced(t, urgent, "c1=10")
 	p.wantUntouched(t, low)
+	var why openapi.Explanation
+	b.Call(t, http.MethodPost, "/v1/explain", `{"pending": {"name": "rb/low"}}`).Want(t, http.StatusOK).Decode(t, &why)
+	if why.Decision.Outcome != openapi.Queued || !strings.Contains(why.Decision.Reason, "urgent, and is parked") {
+		t.Errorf("the explanation is %+v, want one that says who parked it", why.Decision)
+	}
 
 	must(t, p.patch(t, low, `{"spec": {"suspension": null}}`))
 	p.waitPlaced(t, low, "c2=10")

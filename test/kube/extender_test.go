@@ -7,6 +7,7 @@ func TestExtender(t *testing.T) {
 	runScenarios(t,
 		filterAnswersInTheShapeAsked,
 		pendingPodIsExplained,
+		podsThatFitAreToldWhatTheyWaitFor,
 		podsCostWhatTheSchedulerCounts,
 		hugeNodeIsUsable,
 		stoppingPodIsChargedUntilItEnds,

@@ -26,6 +26,7 @@ func TestReservations(t *testing.T) {
 	runEach(t, c, c.resetReservations,
 		objectKeepsRoomForItsClaimants,
 		editsResizeIt,
+		pendingObjectIsExplained,
 		shrinkingDoesNotWaitForMissingSlots,
 		preemptorEvictsOneClaimant,
 		reservationPreemptsAnotherOnce,

@@ -3,11 +3,24 @@ package app
 import (
 	"math"
 	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/berth/berth/fleet"
 )
+
+// amountsCell lists resources as [amountCell] rounds them.
+func amountsCell(resources fleet.Resources) string {
+	if resources.IsZero() {
+		return "-"
+	}
+	var pairs []string
+	for name := range resources.All() {
+		pairs = append(pairs, name+"="+amountCell(resources, name))
+	}
+	return strings.Join(pairs, ",")
+}
 
 // amountCell rounds bytes to a tenth of their unit, since a real node has the likes of 128900123Ki.
 func amountCell(resources fleet.Resources, name string) string {

@@ -13,27 +13,18 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth/berth/fleet"
-	"github.com/berth/berth/internal/karmada/object"
-	"github.com/berth/berth/internal/kube"
 	"github.com/berth/berth/openapi"
 )
 
 // maxShownPerCause is how many targets are shown per cause, unless the output is wide.
 const maxShownPerCause = 3
 
-// kindAliases are kubectl's spellings. Any other kind is taken as written.
-var kindAliases = map[string]string{
-	"po": kube.KindPod, "pod": kube.KindPod, "pods": kube.KindPod,
-	"rb": object.KindBinding, "binding": object.KindBinding, "resourcebinding": object.KindBinding,
-	"crb": object.KindClusterBinding, "clusterresourcebinding": object.KindClusterBinding,
-	"workload": openapi.DefaultKind,
-}
-
 type explainOptions struct {
 	remote             remoteOptions
 	output             outputOptions
 	files, targets     []string
 	namespace, profile string
+	limit              int32
 }
 
 func newExplainCommand() *cobra.Command {
@@ -41,10 +32,13 @@ func newExplainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "explain ([KIND/]NAME | -f FILE)",
 		Short:   "Say why a workload can or cannot be placed",
-		Example: "  berth explain pod/train-0 -n ml\n  berth explain -f job.yaml",
+		Example: "  berth explain pod/train-0 -n ml\n  berth explain reservation/train -n ml\n  berth explain -f job.yaml",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if (len(args) > 0) == (len(o.files) > 0) {
 				return errors.New("name one pending workload, or give -f")
+			}
+			if cmd.Flags().Changed("limit") && o.limit < 1 {
+				return errors.New("--limit must be at least 1")
 			}
 			return cobra.MaximumNArgs(2)(cmd, args)
 		},
@@ -56,6 +50,7 @@ func newExplainCommand() *cobra.Command {
 	cmd.Flags().StringVarP(&o.namespace, "namespace", "n", openapi.DefaultNamespace, "namespace of the workload")
 	cmd.Flags().StringVar(&o.profile, "profile", "", "policy profile")
 	cmd.Flags().StringSliceVar(&o.targets, "target", nil, "consider only these targets")
+	cmd.Flags().Int32Var(&o.limit, "limit", 0, "list this `many` targets per cause and holders per target (default 3, or 10 with -o)")
 	return cmd
 }
 
@@ -72,6 +67,9 @@ func (o *explainOptions) run(cmd *cobra.Command, args []string) error {
 	var unplaced int
 	for _, request := range requests {
 		request.Targets, request.Profile = o.targets, cmp.Or(o.profile, request.Profile)
+		if o.limit > 0 {
+			request.Limit = &o.limit
+		}
 		x, err := client.Explain(cmd.Context(), request)
 		if err != nil {
 			return err
@@ -88,15 +86,8 @@ func (o *explainOptions) run(cmd *cobra.Command, args []string) error {
 }
 
 func (o *explainOptions) requests(cmd *cobra.Command, args []string) (requests []openapi.ExplainRequest, err error) {
-	if reference := strings.Join(args, "/"); len(args) > 0 {
-		id := openapi.ID{Namespace: o.namespace, Name: reference}
-		if kind, name, given := strings.Cut(reference, "/"); given {
-			id.Kind, id.Name = cmp.Or(kindAliases[strings.ToLower(kind)], kind), name
-		}
-		if id.Kind == object.KindClusterBinding {
-			id.Namespace = fleet.ClusterScope
-		}
-		return []openapi.ExplainRequest{{Pending: &id}}, nil
+	if len(args) > 0 {
+		return []openapi.ExplainRequest{{Pending: pendingID(o.namespace, args)}}, nil
 	}
 	subjects, err := readSubjects(o.files, cmd.InOrStdin(), cmd.ErrOrStderr())
 	for _, subject := range subjects {
@@ -129,8 +120,15 @@ func (o *explainOptions) print(w io.Writer, answers openapi.List[openapi.Explana
 	return nil
 }
 
-func (o *explainOptions) printExplanation(w io.Writer, x *openapi.Explanation) error {
+// printSummary prints what is true of the workload, whatever the target.
+func printSummary(w io.Writer, x *openapi.Explanation) {
 	fmt.Fprintln(w, printable(x.Workload.ToFleet().String()+" "+verdictOf(x)))
+	if len(x.WaitsFor) > 0 && x.Decision.Outcome != openapi.Queued {
+		fmt.Fprintln(w, printable("It also waits: "+strings.Join(x.WaitsFor, "; ")))
+	}
+	for _, note := range x.Notes {
+		fmt.Fprintln(w, printable("Note: "+note))
+	}
 	if x.Term != "" {
 		fmt.Fprintf(w, "It uses the affinity %q, the first with room. That counts before any score.\n", x.Term)
 	}
@@ -140,15 +138,22 @@ func (o *explainOptions) printExplanation(w io.Writer, x *openapi.Explanation) e
 	if !x.EstimatedStart.IsZero() {
 		fmt.Fprintf(w, "Room is being gathered for it. By what is declared, it can start at %s.\n", timestamp(x.EstimatedStart))
 	}
+}
 
+func (o *explainOptions) printExplanation(w io.Writer, x *openapi.Explanation) error {
+	printSummary(w, x)
+	if x.Decision.Outcome == openapi.Queued && x.Candidates == 0 {
+		return nil
+	}
 	fmt.Fprintf(w, "\n%d of %d targets pass the filters.\n", x.FeasibleCount, x.Candidates)
 	rows := [][]string{{"", "TARGET", "SCORE", "ROOM FOR", "MISSING", "HELD BY", "PLUGINS"}}
-	for _, p := range sample(x.Feasible, o.output) {
+	for _, p := range sample(x.Feasible, o) {
 		var scores []string
 		for _, plugin := range slices.Sorted(maps.Keys(p.Plugins)) {
 			scores = append(scores, fmt.Sprintf("%s=%d", plugin, p.Plugins[plugin]))
 		}
-		rows = append(rows, []string{"", p.Target, strconv.FormatInt(p.Score.Score, 10), roomFor(p), shortfall(p.Missing), o.heldBy(p.HeldBy), strings.Join(scores, ",")})
+		holders := o.heldBy(p.HeldBy, p.HolderCount, p.Unnamed)
+		rows = append(rows, []string{"", p.Target, strconv.FormatInt(p.Score.Score, 10), roomFor(p), amountsCell(p.Missing), holders, strings.Join(scores, ",")})
 	}
 	err := printSample(w, rows, x.FeasibleCount)
 
@@ -159,12 +164,12 @@ func (o *explainOptions) printExplanation(w io.Writer, x *openapi.Explanation) e
 		}
 		fmt.Fprintf(w, "\n%d refused by %s: %s\n", refusal.Count, printable(refusal.Plugin), printable(cause))
 		rows = [][]string{{"", "TARGET", "MISSING", "HELD BY"}}
-		for _, t := range sample(refusal.Targets, o.output) {
-			missing := shortfall(t.Missing)
+		for _, t := range sample(refusal.Targets, o) {
+			missing := amountsCell(t.Missing)
 			if t.Reason != refusal.Cause {
 				missing += " (" + t.Reason + ")"
 			}
-			rows = append(rows, []string{"", t.Target, missing, o.heldBy(t.HeldBy)})
+			rows = append(rows, []string{"", t.Target, missing, o.heldBy(t.HeldBy, t.HolderCount, t.Unnamed)})
 		}
 		err = errors.Join(err, printSample(w, rows, refusal.Count))
 	}
@@ -191,6 +196,8 @@ func verdictOf(x *openapi.Explanation) string {
 		return "fits: " + cmp.Or(strings.Join(places, ", "), "it needs no room")
 	case openapi.Preempting:
 		return "fits only by preemption: " + strings.Join(places, ", ")
+	case openapi.Queued:
+		return "waits: " + x.Decision.Reason
 	default:
 		return "does not fit: " + x.Decision.Reason
 	}
@@ -206,30 +213,30 @@ func roomFor(p openapi.Prospect) string {
 	return fmt.Sprint(p.AvailableReplicas)
 }
 
-func shortfall(missing fleet.Resources) string {
-	if missing.IsZero() {
-		return "-"
-	}
-	return missing.String()
-}
-
-func (o *explainOptions) heldBy(holders []openapi.Holder) string {
+// heldBy names the largest holders, counts the rest, and adds what nobody is named for.
+func (o *explainOptions) heldBy(holders []openapi.Holder, count int, unnamed fleet.Resources) string {
 	var names []string
-	for _, h := range sample(holders, o.output) {
+	for _, h := range sample(holders, o) {
 		state := string(h.State)
 		if !h.StartTime.IsZero() {
 			state += " for " + timestamp(h.StartTime)
 		}
-		names = append(names, fmt.Sprintf("%s/%s (%d %s)", h.Namespace, h.Name, h.Replicas, state))
+		if h.Holds != nil { // An older server does not say.
+			state += ": " + amountsCell(*h.Holds)
+		}
+		names = append(names, fmt.Sprintf("%s (%d %s)", namespacedName(h.ID), h.Replicas, state))
 	}
-	if len(names) < len(holders) {
-		names = append(names, "...")
+	if more := count - len(names); more > 0 {
+		names = append(names, fmt.Sprintf("and %d more", more))
+	}
+	if !unnamed.IsZero() {
+		names = append(names, fmt.Sprintf("unnamed work (%s)", amountsCell(unnamed)))
 	}
 	return cmp.Or(strings.Join(names, ", "), "-")
 }
 
-func sample[T any](list []T, output outputOptions) []T {
-	if output.wide() {
+func sample[T any](list []T, o *explainOptions) []T {
+	if o.output.wide() || o.limit > 0 {
 		return list
 	}
 	return list[:min(len(list), maxShownPerCause)]

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/berth/berth/internal/reference"
 	"github.com/berth/berth/openapi"
 )
 
@@ -70,6 +72,24 @@ func (l listing[T]) find(ctx context.Context, client *openapi.Client, namespace,
 	}
 }
 
+// findAsTyped is find, where the name may be KIND/NAME or NAMESPACE/NAME.
+func (l listing[T]) findAsTyped(ctx context.Context, client *openapi.Client, namespace, name string) (items []T, err error) {
+	if l.global || !strings.Contains(name, "/") {
+		return l.find(ctx, client, namespace, name)
+	}
+	for _, id := range reference.Readings(openapi.ID{Namespace: namespace, Name: name}) {
+		if namespace == "" && id.Kind != "" {
+			id.Namespace = ""
+		}
+		items, err = l.find(ctx, client, id.Namespace, id.Name)
+		items = slices.DeleteFunc(items, func(item T) bool { return !isOfKind(l.id(item).Kind, id.Kind) })
+		if err != nil || len(items) > 0 {
+			break
+		}
+	}
+	return items, err
+}
+
 func (l listing[T]) names(ctx context.Context, client *openapi.Client, namespace string) ([]string, error) {
 	items, err := l.find(ctx, client, namespace, "")
 	return mapped(items, func(item T) string { return l.id(item).Name }), err
@@ -80,7 +100,7 @@ func (l listing[T]) show(cmd *cobra.Command, o *getOptions, name string) error {
 	if err != nil {
 		return err
 	}
-	items, err := l.find(cmd.Context(), client, o.scope(), name)
+	items, err := l.findAsTyped(cmd.Context(), client, o.scope(), name)
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/apis/v1alpha1"
 	"github.com/berth/berth/openapi"
 )
 
@@ -169,7 +170,11 @@ var queueListing = listing[openapi.QueueEntry]{
 		if time.Until(e.NotBefore) > 0 {
 			backoff = timeLeft(e.NotBefore)
 		}
-		return [][]string{{e.Name, strconv.Itoa(e.Position), fmt.Sprint(e.Priority), preemptor, age(e.EnqueuedAt), timestamp(e.EstimatedStart), e.Kind, backoff}}
+		kind := e.Kind
+		if e.OwnedByObject {
+			kind = v1alpha1.Kind
+		}
+		return [][]string{{e.Name, strconv.Itoa(e.Position), fmt.Sprint(e.Priority), preemptor, age(e.EnqueuedAt), timestamp(e.EstimatedStart), kind, backoff}}
 	},
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/berth/berth/internal/reference"
 	"github.com/berth/berth/openapi"
 )
 
@@ -56,14 +57,14 @@ func (o *releaseOptions) names(ctx context.Context, client *openapi.Client) ([]s
 
 func (o *releaseOptions) run(cmd *cobra.Command, args []string) error {
 	id := openapi.ID{Kind: o.kind, Namespace: o.scope(), Name: args[0]}
-	if err := openapi.Validate(&id); err != nil {
+	if err := openapi.Validate(new(openapi.ID(reference.Readings(id)[0]))); err != nil {
 		return usageError{err}
 	}
 	client, err := o.remote.client()
 	if err != nil {
 		return err
 	}
-	done, err := release(cmd.Context(), client, id)
+	id, done, err := releaseAsTyped(cmd.Context(), client, id)
 	if err == nil {
 		_, err = fmt.Fprintln(cmd.OutOrStdout(), printable(namespacedName(id)), done)
 	}
@@ -71,6 +72,17 @@ func (o *releaseOptions) run(cmd *cobra.Command, args []string) error {
 		return nil
 	}
 	return err
+}
+
+// releaseAsTyped releases the first thing that a reference can mean, and returns which that was.
+func releaseAsTyped(ctx context.Context, client *openapi.Client, typed openapi.ID) (id openapi.ID, done string, err error) {
+	for _, reading := range reference.Readings(typed) {
+		done, err = release(ctx, client, openapi.ID(reading))
+		if !errors.Is(err, errNotFound) {
+			return openapi.ID(reading), done, err
+		}
+	}
+	return typed, "", fmt.Errorf("reservation %q %w in namespace %q", typed.Name, errNotFound, typed.Namespace)
 }
 
 // release ends the reservation or the wait, and returns a phrase for what it did. It looks first, since the API also succeeds for a mistyped name.
@@ -82,7 +94,7 @@ func release(ctx context.Context, client *openapi.Client, id openapi.ID) (done s
 	kinds := slices.Sorted(maps.Keys(found))
 	switch {
 	case len(kinds) == 0:
-		return "", fmt.Errorf("reservation %q %w in namespace %q", id.Name, errNotFound, id.Namespace)
+		return "", errNotFound
 	case len(kinds) > 1:
 		return "", usageError{fmt.Errorf("%s is the name of several kinds; give --kind, one of %s", namespacedName(id), strings.Join(kinds, ", "))}
 	}
@@ -119,6 +131,14 @@ func findKinds(ctx context.Context, client *openapi.Client, id openapi.ID) (map[
 	for _, r := range reservations {
 		reserved[r.Kind] = &r
 	}
-	maps.DeleteFunc(reserved, func(kind string, _ *openapi.Reservation) bool { return id.Kind != "" && kind != id.Kind })
+	if exact, found := reserved[id.Kind]; found {
+		reserved = map[string]*openapi.Reservation{id.Kind: exact}
+	}
+	maps.DeleteFunc(reserved, func(kind string, _ *openapi.Reservation) bool { return !isOfKind(kind, id.Kind) })
+	for _, e := range entries {
+		if r, meant := reserved[e.Kind]; meant && r == nil && e.OwnedByObject && err == nil {
+			return nil, fmt.Errorf("%s is a Reservation object that waits; delete it with kubectl", namespacedName(e.ID))
+		}
+	}
 	return reserved, err
 }

@@ -90,7 +90,7 @@ func (o *reserveOptions) run(cmd *cobra.Command, args []string) error {
 	} else {
 		err = o.print(cmd.OutOrStdout(), request, decision)
 	}
-	return cmp.Or(err, o.refusal(workload.ID, decision))
+	return cmp.Or(err, withNotes(cmd.Context(), client, request.Question, o.refusal(workload.ID, decision)))
 }
 
 // readWorkloadFile returns the workload in a file, or an empty one without a file.

@@ -1,0 +1,74 @@
+package engine
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/policy"
+)
+
+const maxSuggestions = 3
+
+// notesOn points out what looks like a mistake in the question. Without that, a request for CPU=4
+// would be told "insufficient CPU" by an idle fleet, and one that asks for nothing just that it fits.
+func notesOn(cycle *policy.Cycle) (notes []string) {
+	w := cycle.Workload
+	requests := RequestsOf(w)
+	known := resourceNames(cycle.Snapshot)
+	asksForSomething := false
+	for name, amount := range requests.All() {
+		asksForSomething = asksForSomething || amount > 0
+		if amount > 0 && len(known) > 0 && !slices.Contains(known, name) && !slices.Contains(w.ImpliedResources, name) {
+			notes = append(notes, describeUnknownResource(name, known))
+		}
+	}
+	switch {
+	case w.Replicas == 0:
+		notes = append(notes, "it has no replicas, so it needs no room")
+	case !asksForSomething:
+		notes = append(notes, "it requests no resources, so the answer says nothing about free room")
+	}
+	if w.Claim != "" && cycle.Snapshot.Advance(w.Namespace, w.Claim) == nil {
+		notes = append(notes, fmt.Sprintf("it claims reservation %s/%s, which does not exist, has ended or is still Pending", w.Namespace, w.Claim))
+	}
+	return notes
+}
+
+// RequestsOf returns what one replica of a workload asks for, without its pod slots.
+func RequestsOf(w *fleet.Workload) (requests fleet.Resources) {
+	for _, c := range w.Components {
+		requests = requests.Add(c.Requests.Times(int64(c.Replicas)))
+	}
+	return requests.Without(func(name string) bool { return name == fleet.Pods })
+}
+
+// resourceNames returns, sorted, the resources that any target has or can get.
+func resourceNames(snapshot *fleet.Snapshot) []string {
+	names := map[string]bool{}
+	for _, t := range snapshot.Targets() {
+		for name := range t.Allocatable().Max(t.Report().Headroom).All() {
+			names[name] = true
+		}
+		for _, name := range t.Report().Uncounted {
+			names[name] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(names))
+}
+
+func describeUnknownResource(name string, known []string) string {
+	text := fmt.Sprintf("no target has a resource named %q", name)
+	alike := slices.DeleteFunc(slices.Clone(known), func(other string) bool { return !strings.HasPrefix(stemOf(other), stemOf(name)) })
+	if len(alike) == 0 {
+		return text
+	}
+	return fmt.Sprintf("%s; did you mean %s?", text, strings.Join(alike[:min(len(alike), maxSuggestions)], " or "))
+}
+
+// stemOf drops what people get wrong in a resource's name: the case, the vendor and a plural.
+func stemOf(resource string) string {
+	return strings.TrimSuffix(strings.ToLower(resource[strings.LastIndex(resource, "/")+1:]), "s")
+}
