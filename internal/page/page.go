@@ -18,6 +18,10 @@ var (
 	textJS string
 	//go:embed script/api.js
 	apiJS string
+	//go:embed script/more.js
+	moreJS string
+	//go:embed script/search.js
+	searchJS string
 	//go:embed script/listing.js
 	listingJS string
 	//go:embed script/targets.js
@@ -28,6 +32,8 @@ var (
 	calendarJS string
 	//go:embed script/explain.js
 	explainJS string
+	//go:embed script/question.js
+	questionJS string
 	//go:embed script/main.js
 	mainJS string
 )
@@ -38,7 +44,7 @@ func Document() (html []byte, contentSecurityPolicy string) { return assembled()
 
 var assembled = sync.OnceValues(func() ([]byte, string) {
 	// The scripts become one module, and share its scope.
-	style, script := inline(styles), inline(textJS, apiJS, listingJS, targetsJS, workloadsJS, calendarJS, explainJS, mainJS)
+	style, script := inline(styles), inline(textJS, apiJS, moreJS, searchJS, listingJS, targetsJS, workloadsJS, calendarJS, explainJS, questionJS, mainJS)
 	html := strings.NewReplacer(
 		"<style></style>", "<style>"+style+"</style>",
 		"<script></script>", `<script type="module">`+script+"</script>",

@@ -2,6 +2,7 @@ package page_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -39,6 +40,22 @@ func TestDrawsBookingsAgainstCapacity(t *testing.T) {
 	p.screenshot("calendar")
 	p.do(chromedp.EmulateViewport(360, 740))
 	p.holds(fitsTheWindow)
+}
+
+func TestOpensWhatIsInABookingsWay(t *testing.T) {
+	t.Parallel()
+	b := harness.StartBerth(t)
+	var running []string
+	for i := range 8 {
+		running = append(running, fmt.Sprintf(`{"name": "job-%d", "requests": {"cpu": 1}}`, i))
+	}
+	report(t, b, "east", `{"allocatable": {"cpu": 8}, "running": [`+strings.Join(running, ",")+`]}`)
+	schedule(t, b, openapi.Scheduled, fmt.Sprintf(`{"advance": true, "startTime": %q, "workload": {"name": "later", "requests": {"cpu": 8}}}`,
+		time.Now().Add(time.Hour).Format(time.RFC3339)))
+	p := open(t, b.URL)
+	p.see("#calendar .more", "more")
+	p.click("#calendar .more")
+	p.see("#calendar ul", "default/job-0 on east", "default/job-7 on east")
 }
 
 func TestShowsBorrowersAndEstimatedStarts(t *testing.T) {

@@ -37,12 +37,15 @@ func schedule(t *testing.T, b *harness.Berth, want openapi.Outcome, body string)
 func busyFleet(t *testing.T) *harness.Berth {
 	t.Helper()
 	b := harness.StartBerth(t)
-	report(t, b, "east", `{"region": "us-east", "allocatable": {"cpu": 256, "memory": "1Ti", "nvidia.com/gpu": 32},
+	report(t, b, "east", `{"region": "us-east", "labels": {"tier": "gpu", "model": "h100"},
+		"allocatable": {"cpu": 256, "memory": "1Ti", "nvidia.com/gpu": 32},
 		"used": {"cpu": "96500m", "memory": "384Gi", "nvidia.com/gpu": 16},
 		"running": [{"namespace": "batch", "name": "render", "priority": 10, "replicas": 2, "requests": {"cpu": 8, "nvidia.com/gpu": 2}}]}`)
-	report(t, b, "north", `{"region": "eu-north", "allocatable": {"cpu": 128, "memory": "512Gi", "nvidia.com/gpu": 16},
+	report(t, b, "north", `{"region": "eu-north", "labels": {"tier": "gpu", "model": "a100"},
+		"allocatable": {"cpu": 128, "memory": "512Gi", "nvidia.com/gpu": 16},
 		"used": {"cpu": 24, "memory": "96Gi", "nvidia.com/gpu": 4}}`)
-	report(t, b, "west", `{"region": "us-west", "allocatable": {"cpu": 192, "memory": "768Gi", "nvidia.com/gpu": 16},
+	report(t, b, "west", `{"region": "us-west", "labels": {"tier": "mixed"},
+		"allocatable": {"cpu": 192, "memory": "768Gi", "nvidia.com/gpu": 16},
 		"used": {"cpu": 150, "memory": "500Gi", "nvidia.com/gpu": 14}}`)
 	schedule(t, b, openapi.Scheduled, `{"targets": ["east"], "workload": {"namespace": "ml", "name": "serve", "priority": 2000,
 		"replicas": 4, "requests": {"cpu": 8, "memory": "32Gi", "nvidia.com/gpu": 1}}}`)
@@ -69,15 +72,16 @@ func TestShowsWhoHoldsTheRoomAndExplains(t *testing.T) {
 	if want := []string{"used 12", "held 4", "nominated 16"}; !slices.Equal(drawn, want) {
 		t.Errorf("the bar of east's GPUs is drawn as %q, want %q", drawn, want)
 	}
-	p.see("#reservations", "ml/serve Held 2000 4 on east", "ml/nightly Held in advance 2000 2 on north 2 slots: 0 claimed · 2 idle 2h ",
+	p.see("#reservations", "ml/serve Held 2000 4 on east cpu=8, memory=32Gi, nvidia.com/gpu=1",
+		"ml/nightly Held in advance 2000 2 on north cpu=24, memory=96Gi, nvidia.com/gpu=4 2 slots: 0 claimed · 2 idle 2h ",
 		"ml/train Nominated waits for 1 victim")
-	p.see("#queue tbody", "1 research/sweep 5")
+	p.see("#queue tbody", "1 research/sweep 1 × cpu=16, nvidia.com/gpu=8 5")
 	p.see("#preemptions tbody", "ml/train priority 1000", "batch/render: 2 on east (priority 10)")
 	p.screenshot("light")
 
 	p.click("#queue tbody button")
 	p.see("#explanation", "research/sweep is unschedulable", "number 1 in the queue", "Feasible: 0 of 3 targets",
-		"refuses 3 targets", "nvidia.com/gpu 4 ml/nightly (Held, 2 replicas)", "Preemption: ")
+		"refuses 3 targets", "nvidia.com/gpu 4 ml/nightly nvidia.com/gpu=8 (Held, 2 replicas)", "Preemption: ")
 	light := eval[string](p, `getComputedStyle(document.body).backgroundColor`)
 	run(p, func(ctx context.Context, _ *chromedp.Target) (cdp.Empty, error) {
 		return chromedp.Call(ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
@@ -121,18 +125,18 @@ func TestShowsUsersTextAsText(t *testing.T) {
 	}
 	fill := strings.NewReplacer("HOSTILE", string(quoted)).Replace
 	b := harness.StartBerth(t)
-	report(t, b, hostile, fill(`{"region": HOSTILE, "allocatable": {"cpu": 4, "constructor": 3},
+	report(t, b, hostile, fill(`{"region": HOSTILE, "labels": {HOSTILE: HOSTILE}, "allocatable": {"cpu": 4, "constructor": 3},
 		"running": [{"kind": HOSTILE, "namespace": HOSTILE, "name": "low", "requests": {"cpu": 2}}]}`))
 	schedule(t, b, openapi.Preempting, fill(`{"workload": {"name": HOSTILE, "priority": 9, "preemptionPolicy": "PreemptLowerPriority", "requests": {"cpu": 4}}}`))
 	schedule(t, b, openapi.Queued, fill(`{"wait": true, "workload": {"namespace": HOSTILE, "name": HOSTILE, "requests": {"cpu": 1}}}`))
 
 	p := open(t, b.URL)
-	p.see("#targets tbody", hostile+" "+hostile, "constructor 3 free of 3 0 used")
+	p.see("#targets tbody", hostile+" "+hostile, hostile+"="+hostile, "constructor 3 free of 3 0 used")
 	p.see("#reservations tbody", "default/"+hostile, "1 on "+hostile)
 	p.see("#queue tbody", hostile+"/"+hostile)
 	p.see("#preemptions tbody", "default/"+hostile, hostile+"/low "+hostile)
 	p.click("#queue tbody button")
-	p.see("#explanation", hostile+"/"+hostile+" is unschedulable", "default/"+hostile+" (Nominated")
+	p.see("#explanation", hostile+"/"+hostile+" is unschedulable", "default/"+hostile+" cpu=4 (Nominated")
 	p.holds(`!window.injected && !document.querySelector("img")`)
 	p.holds(fitsTheWindow)
 	p.screenshot("hostile")

@@ -40,7 +40,7 @@ func TestKeepsItselfCurrent(t *testing.T) {
 	schedule(t, b, openapi.Scheduled, `{"ttlSeconds": 9000, "workload": {"name": "web", "requests": {"cpu": 3}}}`)
 	schedule(t, b, openapi.Queued, `{"wait": true, "workload": {"name": "batch", "requests": {"cpu": 8}}}`)
 	p.see("#queue tbody", "1 default/batch")
-	p.see("#reservations tbody", "default/web Held 0 1 on east 2h ")
+	p.see("#reservations tbody", "default/web Held 0 1 on east cpu=3 2h ")
 	p.see("#targets tbody", "east cpu 1 free of 4 0 used · 3 held", "shrunk cpu 0 free of 4 6 used · 2 over")
 	p.holds(`document.activeElement.name == "requests" && document.activeElement.value == "cpu="`)
 
@@ -90,7 +90,7 @@ func TestPagesSearchesAndSortsALargeFleet(t *testing.T) {
 
 	p.do(chromedp.SendKeys(chromedp.CSS("#targets select"), "F"))
 	p.see("#targets tbody tr", "node-4999 ", "1 free of 5,000")
-	p.enter("#targets input", "RACK=r7 node-1")
+	p.enter("#targets input", "rack=r7 NODE-1")
 	p.see("#totals", "111 targets in all")
 	p.see("#targets tbody tr", "node-1997 ")
 	p.enter("#targets input", "nowhere")
@@ -98,6 +98,8 @@ func TestPagesSearchesAndSortsALargeFleet(t *testing.T) {
 
 	p.enter("#what-if [name=requests]", "cpu=6000\r")
 	p.see("#explanation", "refuses 5,000 targets", "and 4,990 more")
+	p.click("#explanation .more")
+	p.see("#explanation", "and 4,900 more")
 }
 
 // reportEvery reports every step-th node from first on. The higher a node's number, the fuller it is.

@@ -18,7 +18,7 @@ func TestShowsHowSlotsStand(t *testing.T) {
 	schedule(t, b, openapi.Scheduled, `{"advance": true, "workload": {"name": "team", "replicas": 4, "requests": {"nvidia.com/gpu": 2}}}`)
 	schedule(t, b, openapi.Scheduled, `{"workload": {"name": "member", "reservation": "team", "requests": {"nvidia.com/gpu": 2}}}`)
 	p := open(t, b.URL)
-	p.see("#reservations", "4 on "+target+" 4 slots: 1 claimed · 3 idle")
+	p.see("#reservations", "4 on "+target+" nvidia.com/gpu=2 4 slots: 1 claimed · 3 idle")
 
 	schedule(t, b, openapi.Scheduled, `{"workload": {"name": "high", "priority": 9, "preemptionPolicy": "PreemptLowerPriority", "requests": {"nvidia.com/gpu": 3}}}`)
 	p.see("#reservations", "4 slots: 1 claimed · 1 idle 1 missing 1 stranded on "+target+": preemption has taken nvidia.com/gpu=1")
@@ -38,5 +38,5 @@ func TestShowsAReservationThatHasLostEverySlot(t *testing.T) {
 	report(t, b, "east", `{"allocatable": {"cpu": 2}}`)
 	schedule(t, b, openapi.Scheduled, `{"advance": true, "workload": {"name": "team", "requests": {"cpu": 2}}}`)
 	schedule(t, b, openapi.Scheduled, `{"workload": {"name": "high", "priority": 9, "preemptionPolicy": "PreemptLowerPriority", "requests": {"cpu": 2}}}`)
-	open(t, b.URL).see("#reservations", "default/team Held in advance 0 none 1 slot: 0 claimed · 0 idle 1 missing")
+	open(t, b.URL).see("#reservations", "default/team Held in advance 0 none cpu=2 1 slot: 0 claimed · 0 idle 1 missing")
 }

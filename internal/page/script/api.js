@@ -2,6 +2,9 @@
 
 const requestTimeout = 15_000;
 
+// The page asks again after a pause within these bounds.
+const shortestPause = 2000, longestPause = 30_000;
+
 // token outlasts a reload where the browser allows storage.
 const token = {
   value: "",
@@ -46,15 +49,17 @@ async function call(path, body) {
     request.headers["Content-Type"] = "application/json";
     request.body = JSON.stringify(body);
   }
+  const noAnswer = () => new CallError(0, request.signal.aborted ? "The server does not answer." : "The server is unreachable.");
   let response;
   try {
     response = await fetch(path, request);
   } catch {
-    throw new CallError(0, "The server is unreachable.");
+    throw noAnswer();
   }
   noteClock(response);
   const answer = await response.json().catch(() => null);
   if (response.ok && answer) return answer;
+  if (request.signal.aborted) throw noAnswer();
   const cause = answer?.detail ?? "the body is not berth's JSON";
-  throw new CallError(response.status, `The server answered ${response.status}: ${cause}.`);
+  throw new CallError(response.status, `The server answered ${response.status}: ${cause}${cause.endsWith("?") ? "" : "."}`);
 }

@@ -65,6 +65,22 @@ function windowBar(booking) {
   return el("div", "bar", bar);
 }
 
+// The server lists no more of what is in a booking's way.
+const mostObstacles = 100;
+
+// outlookOf shows the server's message about a booking. Where that ends a list in "and 5 more", the words open the whole lists.
+function outlookOf(reservation) {
+  const { message, stranded = [], inTheWay = [] } = reservation.booking, key = `outlook/${keyOf(reservation)}`;
+  // The counts are at the odd places of the split.
+  const parts = message.split(/(?<=[,;] )and (\d+) more(?=\.|$)/);
+  if (!opened.has(key)) return parts.map((part, i) => (i % 2 ? moreButton(key, 0, Number(part)) : isolated(part)));
+  return [
+    isolated(message),
+    firstOf(key, [...stranded, ...inTheWay], Infinity, (item) => (item.cause ? strandedLine(item) : [workloadName(item), " on ", isolated(item.target)])),
+    inTheWay.length === mostObstacles && `These are the first ${mostObstacles} that are in its way.`,
+  ];
+}
+
 const bookingList = new Listing($("#calendar"), {
   pageSize: 10,
   empty: "Nothing is booked.",
@@ -75,7 +91,7 @@ const bookingList = new Listing($("#calendar"), {
     [
       windowBar(b),
       el("small", "", `${dateText(b.startTime)} – ${b.expiresAt ? dateText(b.expiresAt) : "no end"}`, b.state !== "Booked" && " · started"),
-      b.booking && b.booking.clear < b.booking.size && el("small", "bad", isolated(b.booking.message)),
+      b.booking && b.booking.clear < b.booking.size && el("small", "bad", outlookOf(b)),
     ],
   ],
 });

@@ -15,7 +15,8 @@ class Listing {
   #rows = new Map();
 
   // A view has: pageSize; empty, the text for no items; key, words and cells, each a function of an item;
-  // and optionally orders, a comparison for each option of the section's select, and matched, which is told what matches.
+  // and optionally orders, a comparison for each option of the section's select; matched, which is told what matches;
+  // and hasLabels, which makes its search take label selectors.
   constructor(section, view) {
     this.view = view;
     [this.table, this.count, this.search, this.order] = ["table", ".count", "input", "select"].map((s) => $(s, section));
@@ -30,6 +31,7 @@ class Listing {
     this.order?.addEventListener("change", () => this.#turnTo(0));
     this.previous.addEventListener("click", () => this.#turnTo(this.#page - 1));
     this.next.addEventListener("click", () => this.#turnTo(this.#page + 1));
+    redraws.push(() => this.#turnTo(this.#page));
   }
 
   // show takes a listing as the API answers it.
@@ -39,26 +41,32 @@ class Listing {
     this.#turnTo(this.#page);
   }
 
-  #matches() {
-    const terms = this.search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    const matches = this.#items.filter((item) => {
-      const words = terms.length ? this.view.words(item).join(" ").toLowerCase() : "";
-      return terms.every((term) => words.includes(term));
-    });
+  // searchTests returns the tests that an item has to pass, and what is wrong with the search if it cannot be read.
+  #searchTests() {
+    try {
+      return { tests: (this.view.hasLabels ? selectorTests : wordTests)(this.search.value, this.view.words, this.#items) };
+    } catch (error) {
+      return { tests: [() => false], fault: error.message };
+    }
+  }
+
+  #matches(tests) {
+    const matches = this.#items.filter((item) => tests.every((test) => test(item)));
     // The sort is stable, so ties keep the server's order.
     return this.order ? matches.sort(this.view.orders[this.order.value]) : matches;
   }
 
   #turnTo(page) {
-    const matches = this.#matches(), size = this.view.pageSize, total = this.#items.length;
+    const { tests, fault } = this.#searchTests();
+    const matches = this.#matches(tests), size = this.view.pageSize, total = this.#items.length;
     const last = Math.max(0, Math.ceil(matches.length / size) - 1);
     this.#page = Math.max(0, Math.min(page, last));
     const from = this.#page * size, shown = matches.slice(from, from + size);
-    this.#patch(shown);
+    keepingFocus(() => this.#patch(shown));
     this.view.matched?.(matches);
 
     const notes = [];
-    if (!matches.length) notes.push(total ? "Nothing matches the search." : this.view.empty);
+    if (!matches.length) notes.push(total ? fault ?? "Nothing matches the search." : this.view.empty);
     if (this.#cut) notes.push(`Only the first ${numbers.format(total)} are loaded; "berth get" lists them all.`);
     say(this.note, notes.join(" "));
     say(this.count, numbers.format(total) + (this.#cut ? "+" : ""));
@@ -73,7 +81,7 @@ class Listing {
 
   // patch touches only the cells that changed, so that focus and selection outlast an update.
   #patch(items) {
-    const body = this.table.tBodies[0], focused = document.activeElement, before = this.#rows;
+    const body = this.table.tBodies[0], before = this.#rows;
     this.#rows = new Map();
     for (const item of items) {
       const key = this.view.key(item), fresh = rowOf(this.table, this.view.cells(item)), row = before.get(key) ?? fresh;
@@ -82,6 +90,5 @@ class Listing {
     }
     for (const [key, row] of before) if (!this.#rows.has(key)) row.remove();
     [...this.#rows.values()].forEach((row, i) => body.rows[i] === row || body.insertBefore(row, body.rows[i] ?? null));
-    if (focused !== document.activeElement && body.contains(focused)) focused.focus({ preventScroll: true });
   }
 }

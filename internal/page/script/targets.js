@@ -5,8 +5,10 @@ const totalsShown = 8;
 
 // roomOf divides one resource of a target. The API's "reserved" includes "nominated", so held is the difference.
 function roomOf(target, name) {
-  const [allocatable, used, reserved, nominated, free, headroom] =
+  const [allocatable, occupied, reserved, nominated, free, headroom] =
     ["allocatable", "occupied", "reserved", "nominated", "free", "headroom"].map((field) => amountOf(target[field], name));
+  // "occupied" leaves out the resources that the target does not list as allocatable.
+  const used = Math.max(occupied, amountOf(target.used, name));
   // A nominee is charged in full while its victims still are. Only an excess beyond that is an overcommitment.
   const excess = Math.max(0, used + reserved - allocatable - headroom), awaited = Math.min(nominated, excess);
   return {
@@ -20,13 +22,15 @@ function roomOf(target, name) {
 
 // measured adds what sorting and drawing need, once per update.
 function measured(target) {
-  const rooms = Object.keys({ ...target.allocatable, ...target.headroom }).sort()
+  const { pods, ...used } = target.used ?? {}; // Pods are unlimited where they are not listed.
+  const rooms = Object.keys({ ...target.allocatable, ...target.headroom, ...used }).sort()
     .map((name) => roomOf(target, name))
     .filter((room) => amounts.some((amount) => room[amount] > 0));
-  const largestShare = (part) => Math.max(0, ...rooms.map((room) => part(room) / (room.allocatable || Infinity)));
+  // To use some of a resource of which there is none is fuller than full. The share stays finite, so that two such can be compared.
+  const largestShare = (part) => Math.max(0, ...rooms.map((room) => (room.allocatable ? part(room) / room.allocatable : Math.sign(part(room)) * Number.MAX_VALUE)));
   return {
     ...target, rooms,
-    fullness: largestShare((room) => room.used + room.held + room.nominated),
+    fullness: largestShare((room) => room.used + room.held + room.nominated - room.awaited),
     promised: largestShare((room) => room.held + room.nominated),
   };
 }
@@ -86,11 +90,13 @@ const targetList = new Listing($("#targets"), {
   pageSize: 10,
   empty: "No targets yet. Report one with PUT /v1/targets/{name}, or let berth watch a cluster.",
   key: (target) => target.name,
-  words: (target) => [target.name, target.provider, target.region, ...Object.entries(target.labels ?? {}).map((label) => label.join("="))],
+  hasLabels: true,
+  words: (target) => [target.name, target.provider, target.region, ...Object.entries(target.labels ?? {}).flat()],
   cells: (target) => [
     [
       el("bdi", "name", target.name),
       el("small", "", isolated([target.provider, target.region, target.taints?.length && plural(target.taints.length, "taint")].filter(Boolean).join(" · "))),
+      target.labels && el("small", "labels", firstOf(`labels/${target.name}`, Object.entries(target.labels).sort(), 3, (label) => isolated(label.join("=")))),
       target.deleting && el("small", "bad", "being deleted"),
       target.notice && el("small", "bad", isolated(target.notice)),
     ],

@@ -28,12 +28,6 @@ const keyOf = (id) => [id.kind, id.namespace, id.name, id.uid].join("/");
 const kindOf = (id) => (id.kind === "Workload" ? "" : id.kind);
 const workloadName = (id) => el("span", "", el("bdi", "name", pathOf(id)), kindOf(id) && el("bdi", "quiet", ` ${id.kind}`));
 
-// firstOf lists up to limit items, and counts the rest of total.
-function firstOf(items, limit, show, total = items.length) {
-  const shown = items.slice(0, limit).map((item) => el("li", "", show(item)));
-  return el("ul", "", shown, total > shown.length && el("li", "quiet", `and ${numbers.format(total - shown.length)} more`));
-}
-
 const binaryUnits = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 const decimalUnits = ["m", "", "k", "M", "G", "T", "P", "E"];
 

@@ -13,13 +13,14 @@ function victimLine(victim) {
 
 const strandedLine = (stranded) => [`${numbers.format(stranded.slots)} stranded on `, isolated(stranded.target), ": ", isolated(stranded.cause)];
 
-function slotsCell(slots) {
+function slotsCell(reservation) {
+  const { slots } = reservation, key = keyOf(reservation);
   const uses = ["claimed", "idle"].map((use) => `${numbers.format(slots[use])} ${use}`);
   return [
     `${plural(slots.size, "slot")}: ${uses.join(" · ")}`,
-    slots.borrowers && el("small", "", `${numbers.format(slots.lent ?? 0)} of the idle ones lent to`, firstOf(slots.borrowers, 3, workloadName)),
+    slots.borrowers && el("small", "", `${numbers.format(slots.lent ?? 0)} of the idle ones lent to`, firstOf(`borrowers/${key}`, slots.borrowers, 3, workloadName)),
     slots.missing > 0 && el("small", "bad", `${numbers.format(slots.missing)} missing`),
-    slots.stranded && el("small", "bad", firstOf(slots.stranded, 3, strandedLine)),
+    slots.stranded && el("small", "bad", firstOf(`stranded/${key}`, slots.stranded, 3, strandedLine)),
   ];
 }
 
@@ -51,8 +52,9 @@ const reservationList = new Listing($("#reservations"), {
       r.victims?.length > 0 && el("span", "quiet", ` waits for ${plural(r.victims.length, "victim")}`),
     ],
     r.priority,
-    r.assignments.length ? firstOf(r.assignments, 3, replicasOn) : el("span", "quiet", "none"),
-    r.slots && slotsCell(r.slots),
+    r.assignments.length ? firstOf(`assignments/${keyOf(r)}`, r.assignments, 3, replicasOn) : el("span", "quiet", "none"),
+    isolated(roomText(r.requests ?? {})),
+    r.slots && slotsCell(r),
     r.expiresAt ? clock("until", r.expiresAt) : el("span", "quiet", "no expiry"),
   ],
   orders: {
@@ -76,7 +78,12 @@ const queueList = new Listing($("#queue"), {
   words: (entry) => [pathOf(entry), entry.kind],
   cells: (entry) => [
     entry.position,
-    [workloadName(entry), entry.preemptedBy && el("small", "", "preempted by ", isolated(pathOf(entry.preemptedBy)))],
+    [
+      workloadName(entry),
+      entry.requests && el("small", "", `${numbers.format(entry.replicas ?? 0)} × `, isolated(roomText(entry.requests))),
+      entry.ownedByObject && el("small", "", "Reservation object"),
+      entry.preemptedBy && el("small", "", "preempted by ", isolated(pathOf(entry.preemptedBy))),
+    ],
     entry.priority,
     [
       clock("since", entry.enqueuedAt),
@@ -87,14 +94,16 @@ const queueList = new Listing($("#queue"), {
   ],
 });
 
+const preemptionKey = (preemption) => preemption.time + keyOf(preemption.workload);
+
 const preemptionList = new Listing($("#preemptions"), {
   pageSize: 10,
   empty: "This replica has preempted nobody since it started.",
-  key: (preemption) => preemption.time + keyOf(preemption.workload),
+  key: preemptionKey,
   words: (preemption) => [pathOf(preemption.workload), ...preemption.victims.flatMap((victim) => [pathOf(victim), victim.target])],
   cells: (preemption) => [
     clock("since", preemption.time),
     [workloadName(preemption.workload), el("small", "", `priority ${preemption.priority}`)],
-    preemption.victims.length ? firstOf(preemption.victims, 5, victimLine) : el("span", "quiet", "only pods that were leaving"),
+    preemption.victims.length ? firstOf(`victims/${preemptionKey(preemption)}`, preemption.victims, 5, victimLine) : el("span", "quiet", "only pods that were leaving"),
   ],
 });
