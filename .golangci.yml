@@ -155,6 +155,16 @@ linters:
             - github.com/berth/berth/internal/quota
             - github.com/berth/berth/openapi
           deny: *other-layers
+        reference:
+          list-mode: lax
+          files: ["${base-path}/internal/reference/**", "!$test"]
+          allow:
+            - github.com/berth/berth/fleet
+            - github.com/berth/berth/openapi
+            - github.com/berth/berth/internal/apis
+            - github.com/berth/berth/internal/karmada/object
+            - github.com/berth/berth/internal/kube
+          deny: *other-layers
         handlers:
           list-mode: lax
           files: ["${base-path}/handlers/**", "!$test"]
@@ -164,6 +174,7 @@ linters:
             - github.com/berth/berth/reservation
             - github.com/berth/berth/handlers
             - github.com/berth/berth/internal/auth
+            - github.com/berth/berth/internal/reference
             - github.com/berth/berth/internal/engine
             - github.com/berth/berth/internal/karmada
             - github.com/berth/berth/internal/kube

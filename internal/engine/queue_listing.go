@@ -14,9 +14,9 @@ type QueueItem struct {
 
 // Queue returns the queue as users are shown it, in its order.
 func (e *Engine) Queue(view *reservation.View) []QueueItem {
-	items := make([]QueueItem, len(view.Queue()))
-	for i, entry := range view.Queue() {
-		items[i].Entry = entry
+	items := make([]QueueItem, 0, len(view.Queue()))
+	for _, entry := range view.Queue() {
+		items = append(items, QueueItem{Entry: entry})
 	}
 	if e.controller == nil {
 		return items

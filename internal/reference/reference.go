@@ -22,8 +22,8 @@ var spellings = map[string]string{
 	"workload": openapi.DefaultKind, "reservation": v1alpha1.Kind,
 }
 
-// knownKind returns the kind that a spelling such as "pods" or "rb" stands for, or "" if it is none that berth knows.
-func knownKind(spelling string) string {
+// KnownKind returns the kind that a spelling such as "pods" or "rb" stands for, or "" if it is none that berth knows.
+func KnownKind(spelling string) string {
 	return spellings[strings.TrimSuffix(strings.ToLower(spelling), "s")]
 }
 
@@ -47,7 +47,7 @@ func Readings(typed openapi.ID) []fleet.ID {
 	switch {
 	case ofKind == nil && inNamespace == nil:
 		return withKinds(id)
-	case knownKind(prefix) != "":
+	case KnownKind(prefix) != "":
 		return slices.Concat(ofKind, inNamespace)
 	}
 	return slices.Concat(inNamespace, ofKind)
@@ -56,7 +56,7 @@ func Readings(typed openapi.ID) []fleet.ID {
 // withKinds returns an ID with the kind that its spelling stands for, and then as it was written, since a workload's kind can be any text.
 func withKinds(written fleet.ID) []fleet.ID {
 	known := written
-	known.Kind = cmp.Or(knownKind(written.Kind), written.Kind)
+	known.Kind = cmp.Or(KnownKind(written.Kind), written.Kind)
 	switch known.Kind {
 	case object.KindClusterBinding:
 		known.Namespace = fleet.ClusterScope
