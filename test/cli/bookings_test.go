@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/berth/berth/test/internal/harness"
 )
 
 func TestBookingsAreListedByTime(t *testing.T) {
@@ -48,6 +50,12 @@ func TestAnEstimatedStartIsShown(t *testing.T) {
 		"running": [{"name": "short", "requests": {"nvidia.com/gpu": 1}, "startTime": %q, "maxRuntimeSeconds": 3600}]}`, now.Format(time.RFC3339))).Want(t, http.StatusOK)
 	term.post("/v1/schedule", `{"wait": true, "gather": true, "workload": {"name": "large", "requests": {"nvidia.com/gpu": 16}}}`)
 	start := now.Add(time.Hour).Format(time.RFC3339)
-	wantMention(t, term.berth(0, "get queue").stdout, start)
+	// The room is gathered in the background, just after the workload is queued.
+	harness.Eventually(t, func() error {
+		if queue := term.berth(0, "get queue").stdout; !strings.Contains(queue, start) {
+			return fmt.Errorf("%s is missing from:\n%s", start, queue)
+		}
+		return nil
+	})
 	wantMention(t, term.berth(3, "explain large").stdout, "it can start at "+start)
 }
