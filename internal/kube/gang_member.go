@@ -51,8 +51,7 @@ type gangMember struct {
 
 	createdAt, boundAt, wokenAt, timedOutAt time.Time
 	nominatedNode                           string
-	// gated says that the pod has a scheduling gate, and so is not there for the scheduler yet.
-	gated        bool
+	// boundByBerth is false until the pod is bound, and stays so if it is bound in another way.
 	boundByBerth bool
 	// refusedByScheduler says that the scheduler last gave the pod up for another cause than its gang.
 	refusedByScheduler bool
@@ -72,7 +71,7 @@ func gangMemberOf(p *corev1.Pod, w *fleet.Workload) *gangMember {
 	}
 	m := &gangMember{
 		podGroup: group, workload: w, shape: w.Fingerprint()[:8],
-		createdAt: p.CreationTimestamp.UTC(), nominatedNode: p.Status.NominatedNodeName, gated: len(p.Spec.SchedulingGates) > 0,
+		createdAt: p.CreationTimestamp.UTC(), nominatedNode: p.Status.NominatedNodeName,
 	}
 	m.boundByBerth = p.Annotations[boundAnnotation] != ""
 	m.readTerms(p)
