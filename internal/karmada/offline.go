@@ -18,19 +18,21 @@ type Standing struct {
 	Running map[string][]*fleet.Running
 	// Pending says that the scheduler has yet to place it, or to place it again.
 	Pending bool
+	// Suspended says that it has no clusters, and would be pending if its scheduling were not suspended.
+	Suspended bool
+	// Binding is the object with the settings that it inherits.
+	Binding *object.Binding
 }
 
 // Declarations are the berth.dev/ settings of the workloads and policies in some files. They go by
 // kind without its group, since a hand-written object may leave its apiVersion out.
 type Declarations map[kube.Owner]settings
 
-// Add notes an object's settings, and reports whether it has any.
-func (d Declarations) Add(kind string, meta object.Metadata) bool {
-	declared := settingsIn(meta.Labels, meta.Annotations)
-	if !declared.none() {
+// Add notes an object's settings, if it has any.
+func (d Declarations) Add(kind string, meta object.Metadata) {
+	if declared := settingsIn(meta.Labels, meta.Annotations); !declared.none() {
 		d[declarationKey(kind, meta.Namespace, meta.Name)] = declared
 	}
-	return !declared.none()
 }
 
 func declarationKey(kind, namespace, name string) kube.Owner {
@@ -46,7 +48,8 @@ func StandingOf(stored *object.Binding, declared Declarations) Standing {
 		inherited = inherited.over(declared[declarationKey(policy.kind.Kind, policy.name.Namespace, policy.name.Name)])
 	}
 	b = b.inheriting(inherited)
-	standing := Standing{Workload: b.workload, Running: map[string][]*fleet.Running{}, Pending: b.pending()}
+	standing := Standing{Workload: b.workload, Running: map[string][]*fleet.Running{}, Pending: b.pending(), Binding: b.Binding}
+	standing.Suspended = b.suspended() && len(b.workload.Assigned) == 0
 	for _, a := range b.placed() {
 		pods := a.Base
 		if pods == nil {

@@ -2,7 +2,9 @@ package kube
 
 import (
 	"errors"
+	"slices"
 
+	"github.com/go-json-experiment/json"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
@@ -49,4 +51,42 @@ func TopologyOf(p *corev1.Pod) (fleet.Topology, error) {
 		return fleet.Topology{}, errors.New(member.fault)
 	}
 	return member.topology, nil
+}
+
+// GangOf returns the name under which a server reserves for a pod's gang. It is empty for a pod that names no gang.
+func GangOf(p *corev1.Pod) string {
+	if member := gangMemberOf(p, WorkloadOf(p)); member != nil {
+		return member.gang.Name
+	}
+	return ""
+}
+
+// StatesGangSize reports whether a pod says how many pods its gang has.
+func StatesGangSize(p *corev1.Pod) bool {
+	return p.Labels[gangSizeKey] != "" || p.Annotations[gangSizeKey] != ""
+}
+
+// QuotaCounts reports whether the scopes of a quota take in a pod of its namespace.
+func QuotaCounts(q *corev1.ResourceQuota, p *corev1.Pod) bool {
+	hasDeadline := p.Spec.ActiveDeadlineSeconds != nil
+	requests := RequestsOf(p)
+	isBestEffort := requests.Get("cpu") == 0 && requests.Get("memory") == 0
+	holds := map[corev1.ResourceQuotaScope]bool{
+		corev1.ResourceQuotaScopeTerminating: hasDeadline, corev1.ResourceQuotaScopeNotTerminating: !hasDeadline,
+		corev1.ResourceQuotaScopeBestEffort: isBestEffort, corev1.ResourceQuotaScopeNotBestEffort: !isBestEffort,
+	}
+	return !slices.ContainsFunc(resourceQuotaOf(q).scopes, func(scope corev1.ScopedResourceSelectorRequirement) bool {
+		if scope.ScopeName == corev1.ResourceQuotaScopePriorityClass {
+			return !scopeCovers(scope, p.Spec.PriorityClassName)
+		}
+		return !holds[scope.ScopeName]
+	})
+}
+
+// ResourceListOf is the reverse of [fleet.ResourcesOf].
+func ResourceListOf(resources fleet.Resources) (list corev1.ResourceList) {
+	// Both types have the same JSON, and only that says in which unit each amount is kept. Neither step can fail.
+	encoded, _ := resources.MarshalJSON()
+	_ = json.Unmarshal(encoded, &list)
+	return list
 }

@@ -3,6 +3,7 @@ package simulate
 import (
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/engine"
+	"github.com/berth/berth/internal/manifest/objects"
 	"github.com/berth/berth/openapi"
 )
 
@@ -35,12 +36,16 @@ type Usage struct {
 	Used fleet.Resources `json:"used"`
 }
 
-func decisionOf(w *fleet.Workload, d engine.Decision) Decision {
+func decisionOf(p objects.Pending, d engine.Decision) Decision {
+	w, id := p.Workload, openapi.ID(p.Workload.ID)
+	if p.Slots != nil {
+		id.Kind = objects.KindReservation
+	}
 	rejected := make([]openapi.Rejection, min(len(d.Rejected), maxRejected))
 	for i, r := range d.Rejected[:len(rejected)] {
 		rejected[i] = openapi.Rejection{Target: r.Target, Plugin: r.Plugin, Reason: r.Reason, Resolvable: r.Resolvable}
 	}
-	return Decision{ID: openapi.ID(w.ID), Priority: w.Priority, RejectedCount: len(d.Rejected), Decision: openapi.Decision{
+	return Decision{ID: id, Priority: w.Priority, RejectedCount: len(d.Rejected), Decision: openapi.Decision{
 		Outcome:     openapi.Outcome(d.Outcome),
 		Assignments: append([]openapi.Assignment{}, openapi.AssignmentsOf(d.Assignments)...),
 		Victims:     append([]openapi.Victim{}, openapi.VictimsOf(d.Victims)...),

@@ -34,7 +34,7 @@ type Config struct {
 	Progress func(done, all int)
 }
 
-// Run decides on what is pending, highest priority first, and equals in their given order.
+// Run decides on what is pending, highest priority first, and equals in their given order. It uses up the quotas of the set.
 func Run(ctx context.Context, config Config, set *objects.Set) (result *Result, err error) {
 	dir, err := os.MkdirTemp("", "berth-simulate-")
 	if err != nil {
@@ -52,15 +52,18 @@ func Run(ctx context.Context, config Config, set *objects.Set) (result *Result, 
 		Ignored: config.Ignored, Counter: deviceCounter{set.Names},
 	})}
 	s.engine.Observe(reservation.Observation{Reports: set.Reports, Budgets: set.Budgets})
-	return s.run(ctx, slices.Clone(set.Pending))
+	if err := s.restore(ctx, ledger, set); err != nil {
+		return nil, err
+	}
+	return s.run(ctx, set.Pending)
 }
 
 // deviceCounter counts the devices in the files.
 type deviceCounter struct{ *devices.Names }
 
-// DevicesIn implements [engine.DeviceCounter]. A Deployment or a Job stands for pods here.
+// DevicesIn implements [engine.DeviceCounter]. A controller stands for its pods here.
 func (c deviceCounter) DevicesIn(id fleet.ID, requests, allocatable fleet.Resources) fleet.Resources {
-	if id.Kind != "Pod" && id.Kind != "Deployment" && id.Kind != "Job" {
+	if id.Kind != "Pod" && !objects.MakesPods(id.Kind) {
 		return fleet.Resources{}
 	}
 	return c.FromDRA(requests, allocatable)
@@ -81,20 +84,43 @@ func keyOf(id fleet.ID, target string) workloadOnTarget {
 }
 
 func (s *simulation) run(ctx context.Context, pending []objects.Pending) (*Result, error) {
-	slices.SortStableFunc(pending, func(a, b objects.Pending) int { return cmp.Compare(b.Workload.Priority, a.Workload.Priority) })
-	before, result := s.engine.Latest().Snapshot, &Result{Decisions: make([]Decision, len(pending))}
-	for i, p := range pending {
-		decision, err := s.place(ctx, s.requestOf(p))
+	before, result := s.engine.Latest().Snapshot, &Result{Decisions: make([]Decision, 0, len(pending))}
+	for _, turn := range turnsOf(pending) {
+		decisions, err := s.decide(ctx, turn)
 		if ctx.Err() != nil {
-			return nil, fmt.Errorf("stopped after %d of %d workloads: %w", i, len(pending), context.Cause(ctx))
+			return nil, fmt.Errorf("stopped after %d of %d workloads: %w", len(result.Decisions), len(pending), context.Cause(ctx))
 		} else if err != nil {
-			return nil, fmt.Errorf("%s: %w", p.Workload.ID, err)
+			return nil, fmt.Errorf("%s: %w", turn[0].Workload.ID, err)
 		}
-		result.Decisions[i] = decisionOf(p.Workload, decision)
-		s.Progress(i+1, len(pending))
+		for i, p := range turn {
+			if decisions[i].Outcome != engine.Unschedulable {
+				objects.Charge(p)
+			}
+			result.Decisions = append(result.Decisions, decisionOf(p, decisions[i]))
+		}
+		s.Progress(len(result.Decisions), len(pending))
 	}
 	result.Targets = usageOf(before, s.engine.Latest().Snapshot)
 	return result, nil
+}
+
+// decide returns a decision for each of the workloads that start together.
+func (s *simulation) decide(ctx context.Context, turn []objects.Pending) ([]engine.Decision, error) {
+	// An API server refuses a pod before any scheduler sees it, so nobody is evicted for such a pod.
+	if refusal := objects.Admit(turn); refusal != "" {
+		rejection := policy.Rejection{Plugin: "admission", Verdict: policy.Verdict{Reason: "not admitted"}}
+		refused := engine.Decision{Outcome: engine.Unschedulable, Optimal: true, Reason: refusal, Rejected: []policy.Rejection{rejection}}
+		return slices.Repeat([]engine.Decision{refused}, len(turn)), nil
+	}
+	requests := make([]engine.Request, len(turn))
+	for i, p := range turn {
+		requests[i] = s.requestOf(p)
+	}
+	if len(requests) > 1 {
+		return s.placeGang(ctx, requests)
+	}
+	decision, err := s.place(ctx, requests[0])
+	return []engine.Decision{decision}, err
 }
 
 func (s *simulation) requestOf(p objects.Pending) engine.Request {
@@ -110,7 +136,11 @@ func (s *simulation) requestOf(p objects.Pending) engine.Request {
 			w.Assigned = append(w.Assigned, a)
 		}
 	}
-	req := engine.Request{Workload: &w, Profile: s.Profile}
+	req := engine.Request{Workload: s.engine.Counted(&w), Profile: s.Profile, Targets: p.Targets}
+	if slots := p.Slots; slots != nil {
+		req.Advance, req.StartsAt, req.Lend = true, slots.StartsAt, slots.Lend
+		req.Object = &engine.ObjectRequest{ObjectVersion: fleet.ObjectVersion{Generation: 1}, ExpiresAt: slots.ExpiresAt}
+	}
 	if p.Subject.Workload == nil {
 		req.Profile = cmp.Or(req.Profile, engine.KarmadaProfile)
 	}
@@ -124,7 +154,21 @@ func (s *simulation) place(ctx context.Context, req engine.Request) (engine.Deci
 		return decision, err
 	}
 	s.evict(decision.Victims)
-	_, err = s.engine.Reserve(ctx, req, decision.Assignments)
+	return s.takeNominatedRoom(ctx, req, decision)
+}
+
+// takeNominatedRoom grants a workload the room that its victims have left.
+func (s *simulation) takeNominatedRoom(ctx context.Context, req engine.Request, decision engine.Decision) (engine.Decision, error) {
+	if req.Advance {
+		// Only a whole cycle stores the terms of slots, such as whether they are lent.
+		granted, err := s.engine.Schedule(ctx, req)
+		if granted.Outcome == engine.Unschedulable {
+			decision.Outcome, decision.Reason = granted.Outcome, "refused after its victims had left: "+granted.Reason
+		}
+		decision.Assignments = granted.Assignments
+		return decision, err
+	}
+	_, err := s.engine.Reserve(ctx, req, decision.Assignments)
 	if objection, vetoed := engine.Rejection(err); vetoed {
 		// A Reserve hook that passed the nomination may still change its mind at the grant.
 		decision.Outcome, decision.Assignments, decision.Reason = engine.Unschedulable, nil, "refused after its victims had left: "+err.Error()

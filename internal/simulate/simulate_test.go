@@ -23,7 +23,7 @@ func run(ctx context.Context, t *testing.T, progress func(done, all int), docume
 	if err != nil {
 		t.Fatal(err)
 	}
-	set, err := objects.Read(parsed)
+	set, err := objects.Read(parsed, objects.Options{Now: time.Now()})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -66,7 +66,7 @@ func TestReserveReadsAWorkloadFromAFile(t *testing.T) {
 	for content, want := range map[string]string{
 		"name: a\nrequests:\n  cpu: 1,5\n":                 ":3: requests.cpu",
 		"name: a\nreplicas: 2\ncomponents: [{name: b}]\n":  ":2: replicas: cannot stand beside components",
-		"kind: Deployment\nmetadata: {name: a}\n":          `:1: kind: "Deployment" is not Workload`,
+		"kind: Deployment\nmetadata: {name: a}\n":          ":1: spec.template.spec.containers: is required",
 		"name: a\nrequests: {cpu: 1}\n---\nname: second\n": " has 2 objects",
 	} {
 		file := savedFile(t, content)

@@ -98,17 +98,7 @@ func (o *explainOptions) requests(cmd *cobra.Command, args []string) (requests [
 		}
 		return []openapi.ExplainRequest{{Pending: &id}}, nil
 	}
-	subjects, err := readSubjects(o.files, cmd.InOrStdin(), cmd.ErrOrStderr())
-	for _, subject := range subjects {
-		if w := subject.Workload; w != nil && cmd.Flags().Changed("namespace") {
-			if !slices.Contains([]string{"", openapi.DefaultNamespace, o.namespace}, w.Namespace) {
-				return nil, usageError{fmt.Errorf("-n %s: the files put %q in namespace %q", o.namespace, w.Name, w.Namespace)}
-			}
-			w.Namespace = o.namespace
-		}
-		requests = append(requests, openapi.ExplainRequest{Question: openapi.Question{Subject: subject}})
-	}
-	return requests, err
+	return o.requestsInFiles(cmd)
 }
 
 func (o *explainOptions) print(w io.Writer, answers openapi.List[openapi.Explanation]) error {

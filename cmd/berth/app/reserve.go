@@ -13,8 +13,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/berth/berth/fleet"
-	"github.com/berth/berth/internal/manifest"
-	"github.com/berth/berth/internal/manifest/objects"
 	"github.com/berth/berth/openapi"
 )
 
@@ -24,7 +22,8 @@ const maxTTL = 30 * 24 * time.Hour
 type reserveOptions struct {
 	remote             remoteOptions
 	output             outputOptions
-	namespace, file    string
+	namespace          string
+	files, tolerations []string
 	replicas, priority int32
 	requests, targets  []string
 	topology           fleet.Topology
@@ -40,7 +39,7 @@ func newReserveCommand() *cobra.Command {
 		Short: "Hold room for pods that come later",
 		Long: "Make an advance reservation, for all the replicas or none. " +
 			"Pods of its namespace claim it with the label berth.dev/reservation=NAME.",
-		Example:           "  berth reserve train --replicas 4 --requests nvidia.com/gpu=8 --ttl 2h",
+		Example:           "  berth reserve train --replicas 4 --requests nvidia.com/gpu=8 --toleration nvidia.com/gpu --ttl 2h\n  berth reserve -f job.yaml",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              o.run,
@@ -49,11 +48,12 @@ func newReserveCommand() *cobra.Command {
 	o.remote.addFlags(flags)
 	o.output.addFlags(cmd)
 	addNamespaceFlag(cmd, &o.namespace, &o.remote)
-	flags.StringVarP(&o.file, "filename", "f", "", "`file` of one workload, as the API takes it; - is standard input")
+	flags.StringArrayVarP(&o.files, "filename", "f", nil, "`file` of a workload, such as a Job, or - for standard input; repeat it for each")
 	flags.Int32Var(&o.replicas, "replicas", 1, "how many pods to hold room for")
 	flags.StringArrayVar(&o.requests, "requests", nil, "`list` of what each pod takes, such as cpu=4,memory=16Gi")
 	flags.Int32Var(&o.priority, "priority", 0, "only a higher priority can preempt the reservation")
 	flags.StringSliceVar(&o.targets, "target", nil, "`names` of the targets to choose from (default all)")
+	flags.StringSliceVar(&o.tolerations, "toleration", nil, "`taints` that the slots tolerate, each as KEY[=VALUE][:EFFECT], such as nvidia.com/gpu:NoSchedule")
 	flags.StringVar(&o.topology.Required, "topology", "", "`label` of targets, such as rack; all the room is within one value of it")
 	flags.StringVar(&o.topology.Preferred, "preferred-topology", "", "`label` of targets; the room is on as few values of it as possible")
 	flags.DurationVar(&o.ttl, "ttl", time.Hour, "how long the room is held from its start, up to 720h")
@@ -68,65 +68,74 @@ func newReserveCommand() *cobra.Command {
 }
 
 func (o *reserveOptions) run(cmd *cobra.Command, args []string) error {
-	workload, err := readWorkloadFile(o.file)
+	wanted, err := o.readWanted(cmd)
 	if err != nil {
 		return err
 	}
-	request, err := o.request(workload, cmd.Flags(), args)
+	requests, err := o.requestsFor(cmd, args, wanted)
 	if err != nil {
 		return usageError{err}
 	}
-	warnOfTinyMemory(cmd.ErrOrStderr(), workload)
 	client, err := o.remote.client()
 	if err != nil {
 		return err
 	}
-	decision, err := client.Schedule(cmd.Context(), request)
+	decisions, err := reserveAll(cmd.Context(), client, requests)
 	if err != nil {
 		return err
 	}
-	if o.output.structured() {
-		err = printStructured(cmd.OutOrStdout(), o.output, decision)
-	} else {
-		err = o.print(cmd.OutOrStdout(), request, decision)
+	last := len(decisions) - 1
+	refusal := o.refusal(requests[last].Workload.ID, &decisions[last])
+	switch out := cmd.OutOrStdout(); {
+	case o.output.structured() && len(requests) == 1:
+		err = printStructured(out, o.output, decisions[0])
+	case o.output.structured():
+		err = printStructured(out, o.output, openapi.List[openapi.Decision]{Items: decisions})
+	case refusal == nil:
+		for i := range decisions {
+			err = cmp.Or(err, o.print(out, requests[i], &decisions[i]))
+		}
 	}
-	return cmp.Or(err, o.refusal(workload.ID, decision))
+	if refusal != nil && len(requests) > 1 && !o.dryRun {
+		refusal = fmt.Errorf("%w\nThe files make %d reservations, and none that is new was kept", refusal, len(requests))
+	}
+	return cmp.Or(err, refusal)
 }
 
-// readWorkloadFile returns the workload in a file, or an empty one without a file.
-func readWorkloadFile(path string) (*openapi.Workload, error) {
-	if path == "" {
-		return &openapi.Workload{}, nil
-	}
-	documents, err := manifest.Read(path)
-	if err != nil {
+func (o *reserveOptions) requestsFor(cmd *cobra.Command, args []string, wanted []wantedSlots) (requests []openapi.ScheduleRequest, err error) {
+	if err := checkSeveral(cmd, args, wanted); err != nil {
 		return nil, err
 	}
-	if len(documents) != 1 {
-		return nil, fmt.Errorf("%s has %d objects, and reserve takes one workload", path, len(documents))
+	names := map[string]bool{}
+	for _, slots := range wanted {
+		request, err := o.request(slots, cmd.Flags(), args)
+		if err != nil {
+			return nil, err
+		}
+		name := namespacedName(request.Workload.ID)
+		if names[name] {
+			return nil, fmt.Errorf("two reservations would be named %s; pods of different sizes must claim different reservations", printable(name))
+		}
+		warnOfTinyMemory(cmd.ErrOrStderr(), request.Workload)
+		requests, names[name] = append(requests, request), true
 	}
-	d := documents[0]
-	if d.Kind != "" && d.Kind != openapi.DefaultKind {
-		return nil, objects.Locate(d, &openapi.FieldError{Field: "kind", Reason: fmt.Sprintf("%.80q is not %s", d.Kind, openapi.DefaultKind)})
-	}
-	workload, err := openapi.Decode[openapi.Workload](d.JSON)
-	if err == nil {
-		// The rules that span fields are checked as part of a request.
-		err = openapi.Validate(&openapi.Subject{Workload: workload})
-	}
-	if invalid, ok := errors.AsType[*openapi.FieldError](err); ok {
-		invalid.Field = strings.TrimPrefix(invalid.Field, "workload.")
-	}
-	if err != nil {
-		return nil, objects.Locate(d, err)
-	}
-	return workload, nil
+	return requests, nil
 }
 
-// request builds the API request. Arguments and flags override the workload's fields.
-func (o *reserveOptions) request(w *openapi.Workload, flags *pflag.FlagSet, args []string) (request openapi.ScheduleRequest, err error) {
+// request builds the API request. Arguments and flags override what the file says.
+func (o *reserveOptions) request(slots wantedSlots, flags *pflag.FlagSet, args []string) (request openapi.ScheduleRequest, err error) {
+	w, ttl, now := slots.workload, o.ttl, time.Now()
 	if len(args) > 0 {
-		w.Name = args[0]
+		w.Name = slots.named(args[0])
+	}
+	if !flags.Changed("ttl") {
+		ttl = cmp.Or(slots.lifetime(now), ttl)
+	}
+	if slots.StartsAt.After(now) {
+		request.StartTime = slots.StartsAt
+	}
+	if err := addTolerations(w, o.tolerations); err != nil {
+		return request, fmt.Errorf("--toleration: %w", err)
 	}
 	if flags.Changed("replicas") {
 		w.Replicas = &o.replicas
@@ -154,16 +163,16 @@ func (o *reserveOptions) request(w *openapi.Workload, flags *pflag.FlagSet, args
 		return request, errors.New("--requests must say what each pod takes, such as cpu=4,memory=16Gi")
 	case w.Replicas != nil && *w.Replicas < 1:
 		return request, errors.New("replicas must be at least 1; berth release ends a reservation")
-	case o.ttl < time.Second || o.ttl > maxTTL || o.ttl%time.Second != 0:
-		return request, fmt.Errorf("--ttl: %v is not whole seconds from 1s to 720h", o.ttl)
+	case ttl < time.Second || ttl > maxTTL || ttl%time.Second != 0:
+		return request, fmt.Errorf("--ttl: %v is not whole seconds from 1s to 720h", ttl)
 	case flags.Changed("target") && len(o.targets) == 0:
 		return request, errors.New("--target is empty")
 	case o.namespace != "" && w.Namespace != "" && o.namespace != w.Namespace:
 		return request, fmt.Errorf("--namespace is %q, but the file says %q", o.namespace, w.Namespace)
 	}
 	w.Namespace = cmp.Or(w.Namespace, o.namespace, openapi.DefaultNamespace)
-	request.Workload, request.Targets, request.TTLSeconds = w, o.targets, new(int32(o.ttl/time.Second))
-	request.Advance, request.Lend, request.DryRun = true, o.lend, o.dryRun
+	request.Workload, request.Targets, request.TTLSeconds = w, o.targets, new(int32(ttl/time.Second))
+	request.Advance, request.Lend, request.DryRun = true, o.lend || slots.Lend && !flags.Changed("lend"), o.dryRun
 	err = openapi.Validate(&request)
 	return request, err
 }
@@ -182,9 +191,6 @@ func granted(d *openapi.Decision) bool {
 }
 
 func (o *reserveOptions) print(w io.Writer, request openapi.ScheduleRequest, d *openapi.Decision) error {
-	if !granted(d) {
-		return nil
-	}
 	verb, window := "reserved", ""
 	if d.Outcome == openapi.Unchanged {
 		verb = "unchanged, and not renewed"

@@ -37,9 +37,10 @@ func newSimulateCommand(plugins []policy.Factory) *cobra.Command {
 		Use:   "simulate -f FILE [-f FILE]...",
 		Short: "Place what is pending in some files, with no server and no cluster",
 		Long: "Place what is pending in some files, highest priority first, and print the placements, the victims and the utilisation.\n\n" +
-			"The files hold Targets and Workloads, or Nodes, Pods, PriorityClasses, PodDisruptionBudgets, Deployments, Jobs,\n" +
-			"DRA's objects, Clusters and bindings as kubectl prints them. The exit code is 0 even if something does not fit.",
-		Example: "  kubectl get nodes,pods,priorityclasses,pdb -A -o json | berth simulate -f - -f job.yaml",
+			"The files hold berth's Targets, Workloads and Reservations, what berth get prints, or the objects of Kubernetes and Karmada:\n" +
+			"Nodes and Clusters, Pods and their controllers, JobSets, LeaderWorkerSets, RayClusters, RayJobs, PyTorchJobs, bindings and\n" +
+			"policies, and the classes, limits, quotas, budgets and devices that apply to them. The exit code is 0 even if something does not fit.",
+		Example: "  kubectl get nodes,pods,priorityclasses,runtimeclasses,limitranges,resourcequotas,pdb -A -o json | berth simulate -f - -f job.yaml",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return fmt.Errorf("files follow -f: write -f %s", args[0])
@@ -73,34 +74,37 @@ func (o *simulateOptions) run(cmd *cobra.Command) error {
 	if o.profile != "" && profiles[o.profile] == nil {
 		return usageError{fmt.Errorf("--profile: %q is not one of %s", o.profile, strings.Join(slices.Sorted(maps.Keys(profiles)), ", "))}
 	}
-	set, err := o.read(cmd)
+	now := time.Now().UTC()
+	set, err := o.read(cmd, now)
 	if err != nil {
 		return err
 	}
 	progress := newProgressLine(cmd.ErrOrStderr())
 	result, err := simulate.Run(cmd.Context(), simulate.Config{
-		Profiles: profiles, Profile: o.profile, Ignored: o.ignored, Now: time.Now().UTC(), Progress: progress.show,
+		Profiles: profiles, Profile: o.profile, Ignored: o.ignored, Now: now, Progress: progress.show,
 	}, set)
 	progress.erase()
 	switch {
 	case err != nil:
 		return err
 	case o.output.structured():
+		if len(result.Decisions) == 0 {
+			fmt.Fprintln(cmd.ErrOrStderr(), nothingDecided)
+		}
 		return printStructured(cmd.OutOrStdout(), o.output, result)
 	}
 	return printSimulation(cmd.OutOrStdout(), result, o.output.wide())
 }
 
-func (o *simulateOptions) read(cmd *cobra.Command) (*objects.Set, error) {
+func (o *simulateOptions) read(cmd *cobra.Command, now time.Time) (*objects.Set, error) {
 	documents, err := readDocuments(o.files, cmd.InOrStdin())
 	if err != nil {
 		return nil, err
 	}
-	set, err := objects.Read(documents)
+	set, err := readObjects(cmd, documents, objects.Options{Now: now})
 	if err != nil {
-		return nil, errors.New(printable(err.Error()))
+		return nil, err
 	}
-	printFileWarnings(cmd.ErrOrStderr(), set.Warnings)
 	if len(set.Reports) == 0 {
 		return nil, fmt.Errorf("%s: there is no Target, Node or Cluster to place anything on", strings.Join(o.files, ", "))
 	}

@@ -8,29 +8,30 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
 
 	"github.com/berth/berth/internal/manifest"
 	"github.com/berth/berth/internal/manifest/objects"
-	"github.com/berth/berth/openapi"
 )
 
 var manifestExtensions = []string{".json", ".yaml", ".yml"}
 
-// readSubjects returns what is pending in some files, in their order. It is an error if nothing is.
-func readSubjects(files []string, stdin io.Reader, warnings io.Writer) ([]openapi.Subject, error) {
-	documents, err := readDocuments(files, stdin)
-	if err != nil {
-		return nil, err
+// nothingWaits is why some files lead to no decision.
+const nothingWaits = "nothing in the files waits for room; a workload does not if it has finished, has no replicas, or has all its pods there already"
+
+// readObjects reads documents as of now, and prints the warnings about them.
+func readObjects(cmd *cobra.Command, documents []manifest.Document, options objects.Options) (*objects.Set, error) {
+	if options.Now.IsZero() {
+		options.Now = time.Now().UTC()
 	}
-	subjects, notes, err := objects.Subjects(documents)
+	set, err := objects.Read(documents, options)
 	if err != nil {
 		return nil, errors.New(printable(err.Error()))
 	}
-	printFileWarnings(warnings, notes)
-	if len(subjects) == 0 {
-		return nil, fmt.Errorf("%s: no Workload, Pod, Deployment, Job or binding is pending", strings.Join(files, ", "))
-	}
-	return subjects, nil
+	printFileWarnings(cmd.ErrOrStderr(), set.Warnings)
+	return set, nil
 }
 
 func printFileWarnings(w io.Writer, warnings []string) {

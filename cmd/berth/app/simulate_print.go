@@ -15,6 +15,8 @@ const (
 	maxPlacementList = 5
 )
 
+const nothingDecided = "No decision was made: " + nothingWaits + "."
+
 func printSimulation(w io.Writer, result *simulate.Result, wide bool) error {
 	placements := [][]string{{"NAMESPACE", "NAME", "KIND", "PRIORITY", "OUTCOME", "PLACEMENT"}}
 	victims := [][]string{{"VICTIM", "KIND", "PRIORITY", "TARGET", "REPLICAS", "PREEMPTOR"}}
@@ -39,6 +41,9 @@ func printSimulation(w io.Writer, result *simulate.Result, wide bool) error {
 			return err
 		}
 		fmt.Fprintln(w)
+	}
+	if len(result.Decisions) == 0 {
+		fmt.Fprintln(w, nothingDecided)
 	}
 	pending, refused := len(result.Decisions), len(refusals)-1
 	_, err := fmt.Fprintf(w, "pending: %d, placed: %d, unschedulable: %d, replicas evicted: %d\n", pending, pending-refused, refused, evicted)

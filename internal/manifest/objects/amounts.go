@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,8 +21,14 @@ const minPlausibleBytes = 1 << 20
 
 // resourceLists are the keys under which the known kinds list quantities.
 var resourceLists = []string{
-	"allocatable", "allocated", "allocating", "capacity", "hard", "headroom", "limits", "overhead", "requests", "resourceRequest", "used",
+	"allocatable", "allocated", "allocating", "capacity", "hard", "headroom", "limits", "overhead", "podFixed", "requests", "resourceRequest", "used",
 }
+
+// limitRangeLists are such keys of a LimitRange. In other kinds they can mean anything.
+var limitRangeLists = []string{"default", "defaultRequest", "max", "min"}
+
+// rayGroupResources matches the resources of a Ray group, which are Ray's own and not those of a container.
+var rayGroupResources = regexp.MustCompile(`/(headGroupSpec|workerGroupSpecs/\d+)/resources$`)
 
 // checkAmounts finds quantities that decode but must be mistakes, such as a negative one, or memory: 100m.
 func (r *reader) checkAmounts(d manifest.Document) error {
@@ -48,7 +55,7 @@ func (r *reader) checkAmounts(d manifest.Document) error {
 		case next == '{' && key == "resources":
 			inList, inResources = false, depth+1
 		case next == '{' || next == '[':
-			inList = next == '{' && slices.Contains(resourceLists, key)
+			inList = next == '{' && (slices.Contains(resourceLists, key) || d.Kind == kindLimitRange && slices.Contains(limitRangeLists, key))
 		case inList:
 			value, err := dec.ReadToken()
 			if err != nil {
@@ -63,7 +70,7 @@ func (r *reader) checkAmounts(d manifest.Document) error {
 
 // checkResourcesKey warns of a misspelt key such as "request", which would leave a pod that asks for nothing.
 func (r *reader) checkResourcesKey(d manifest.Document, dec *jsontext.Decoder, key string) {
-	if !slices.Contains([]string{"requests", "limits", "claims"}, strings.ToLower(key)) {
+	if !slices.Contains([]string{"requests", "limits", "claims"}, strings.ToLower(key)) && !rayGroupResources.MatchString(string(dec.StackPointer().Parent())) {
 		field := fieldOf(dec.StackPointer())
 		r.warnings.add(unknownKeys, d, field, fmt.Sprintf("%.200q is ignored; did you mean requests or limits?", field))
 	}

@@ -35,18 +35,21 @@ func (r *reader) addBinding(d manifest.Document) error {
 	return r.registerOnce(d, id.String())
 }
 
-// noteSettings keeps what a binding may inherit from an object of any kind, and reports whether there is something.
-func (r *reader) noteSettings(d manifest.Document) bool {
+// noteSettings keeps what a binding may inherit from an object of any kind.
+func (r *reader) noteSettings(d manifest.Document) {
 	if !bytes.Contains(d.JSON, []byte("berth.dev")) {
-		return false // A dump of a cluster has many thousands of objects, which need not be decoded twice.
+		return // A dump of a cluster has many thousands of objects, which need not be decoded twice.
 	}
 	named, err := openapi.DecodeKubernetes[struct {
 		Metadata object.Metadata `json:"metadata"`
 	}](d.JSON)
 	if err != nil {
-		return false // The decoder of a known kind reports it, and any other kind may have any shape.
+		return // The decoder of a known kind reports it, and any other kind may have any shape.
 	}
-	return r.declared.Add(d.Kind, named.Metadata)
+	if d.Kind != kindClusterPolicy {
+		named.Metadata.Namespace = cmp.Or(named.Metadata.Namespace, r.namespace)
+	}
+	r.declared.Add(d.Kind, named.Metadata)
 }
 
 func (r *reader) resolveBinding(d manifest.Document, b karmada.Standing) {
@@ -60,6 +63,9 @@ func (r *reader) resolveBinding(d manifest.Document, b karmada.Standing) {
 	}
 	if b.Pending {
 		w.PreemptionPolicy = r.policyOf(w.PriorityClassName)
-		r.Pending = append(r.Pending, Pending{w, openapi.Subject{Binding: d.JSON, PreemptionPolicy: w.PreemptionPolicy}})
+		r.Pending = append(r.Pending, Pending{Workload: w, Subject: openapi.Subject{Binding: d.JSON, PreemptionPolicy: w.PreemptionPolicy}})
+	}
+	if b.Suspended {
+		r.warnings.add(suspendedWork, d, "spec.suspension", fmt.Sprintf("the scheduling of %s is suspended, so it gets no decision", w.ID))
 	}
 }

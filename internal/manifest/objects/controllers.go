@@ -3,135 +3,168 @@ package objects
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/karmada/object"
 	"github.com/berth/berth/internal/kube"
 	"github.com/berth/berth/internal/manifest"
 	"github.com/berth/berth/openapi"
 )
 
-// maxReplicas is the limit of berth's own workloads.
-const maxReplicas = 1_000_000
-
-// controller is a Deployment or a Job, with the number of its pods that are in the files.
+// controller is an object of one of the [workloadKinds].
 type controller struct {
-	selector        labels.Selector
-	live, succeeded int32
+	kind       *workloadKind
+	document   manifest.Document
+	apiVersion string
+	meta       metav1.ObjectMeta
+	templates  []*podTemplate
+	selector   labels.Selector
+	// deadline is in seconds, or 0.
+	deadline            int32
+	suspended, finished bool
+	// hasActiveChild says that the files have an unfinished object that this one made.
+	hasActiveChild bool
 }
 
-func (r *reader) addDeployment(d manifest.Document) error {
-	deployment, err := openapi.DecodeKubernetes[appsv1.Deployment](d.JSON)
-	if err != nil {
+// podTemplate is one template of a controller, with the pods of it that are in the files.
+type podTemplate struct {
+	corev1.PodTemplateSpec
+	// name is empty in a kind that has one template. path is where the document has it.
+	name, label, path string
+	copies            int32
+	pods              podCount
+	// after names a template whose pods must complete before these start.
+	after string
+
+	// existing is by the index of the copy. Pods that do not say theirs are under [unknownCopy].
+	existing map[int32]existingPods
+	// nodes are those on which a DaemonSet has its pod.
+	nodes map[string]bool
+}
+
+func (c *controller) id() fleet.ID {
+	return fleet.ID{Kind: c.document.Kind, Namespace: c.meta.Namespace, Name: c.meta.Name}
+}
+
+func (c *controller) key() kube.Owner {
+	return kube.Owner{Namespace: c.meta.Namespace, Kind: c.document.Kind, Name: c.meta.Name}
+}
+
+func (r *reader) addController(d manifest.Document) error {
+	root := documentField(d.JSON)
+	c := readController(d, root)
+	if err := cmp.Or(root.faults.first, r.registerNamespaced(d, &c.meta)); err != nil {
 		return err
 	}
-	spec := &deployment.Spec
-	replicas := *cmp.Or(spec.Replicas, new(int32(1)))
-	c, err := r.addController(d, &deployment.ObjectMeta, &spec.Template, func(c *controller) int32 { return replicas - c.live })
-	if err != nil {
-		return err
+	r.owners.add(c, root)
+	for _, path := range slices.Sorted(maps.Keys(root.faults.misspelt)) {
+		r.warnings.add(misspeltKeys, d, path, fmt.Sprintf("%.200q is ignored; did you mean %s?", path, root.faults.misspelt[path]))
 	}
-	c.selector, err = metav1.LabelSelectorAsSelector(spec.Selector)
-	if err != nil {
-		return invalid("spec.selector", "%v", err)
-	}
-	r.deployments[deployment.Namespace] = append(r.deployments[deployment.Namespace], c)
-	return checkCount("spec.replicas", replicas)
+	r.resolveLater(d, func() error { return r.addMissingPods(c) })
+	return root.faults.first
 }
 
-func (r *reader) addJob(d manifest.Document) error {
-	job, err := openapi.DecodeKubernetes[batchv1.Job](d.JSON)
-	if err != nil {
-		return err
+func readController(d manifest.Document, root *field) *controller {
+	kind := workloadKinds[d.Kind]
+	c := &controller{
+		kind: kind, document: d, meta: valueOf[metav1.ObjectMeta](root.at("metadata")),
+		apiVersion: cmp.Or(valueOf[string](root.at("apiVersion")), kind.apiVersion),
+		deadline:   kube.SecondsOf(new(valueOf[int64](root.at(kind.deadline)))),
+		suspended:  valueOf[bool](root.at(kind.suspend)), finished: kind.hasFinished(root),
 	}
-	parallelism := *cmp.Or(job.Spec.Parallelism, new(int32(1)))
-	_, err = r.addController(d, &job.ObjectMeta, &job.Spec.Template, func(c *controller) int32 {
-		switch succeeded := max(job.Status.Succeeded, c.succeeded); {
-		case job.Spec.Suspend != nil && *job.Spec.Suspend, slices.ContainsFunc(job.Status.Conditions, endsJob):
-			return 0
-		case job.Spec.Completions != nil:
-			return max(0, min(parallelism, *job.Spec.Completions-succeeded)) - c.live
-		case succeeded > 0: // the work queue is empty
-			return 0
-		}
-		return parallelism - c.live
-	})
-	if completions := job.Spec.Completions; err == nil && completions != nil && *completions < 0 {
-		return invalid("spec.completions", "%d is negative", *completions)
-	}
-	return cmp.Or(err, checkCount("spec.parallelism", parallelism))
-}
-
-func endsJob(c batchv1.JobCondition) bool {
-	ends := []batchv1.JobConditionType{batchv1.JobComplete, batchv1.JobFailed, batchv1.JobFailureTarget, batchv1.JobSuccessCriteriaMet}
-	return c.Status == corev1.ConditionTrue && slices.Contains(ends, c.Type)
-}
-
-func checkCount(field string, n int32) error {
-	if n < 0 || n > maxReplicas {
-		return &openapi.FieldError{Field: field, Reason: fmt.Sprintf("must be between 0 and %d, not %d", maxReplicas, n)}
-	}
-	return nil
-}
-
-// addController adds the pods that a controller has yet to create, as one pending workload.
-// A Deployment of 5 replicas, with 3 of its pods in the files, adds 2.
-func (r *reader) addController(d manifest.Document, meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec, missing func(*controller) int32) (*controller, error) {
-	if err := r.registerNamespaced(d, meta); err != nil {
-		return nil, err
-	}
-	c := &controller{}
-	r.controllers[kube.Owner{Namespace: meta.Namespace, Kind: d.Kind, Name: meta.Name}] = c
-	if meta.DeletionTimestamp == nil {
-		p := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-		p.Namespace, p.Name, p.UID = meta.Namespace, meta.Name, meta.UID
-		r.resolveLater(d, func() error { return r.addPending(d, "spec.template.spec", p, missing(c)) })
-	}
-	return c, nil
-}
-
-func (r *reader) countPods() {
-	for _, p := range r.pods {
-		switch c := r.controllerOf(p); {
-		case c == nil:
-		case p.Status.Phase == corev1.PodSucceeded:
-			c.succeeded++
-		case !finished(p) && p.DeletionTimestamp == nil:
-			c.live++
+	if stated := root.at(kind.selector); stated.exists() {
+		var err error
+		c.selector, err = metav1.LabelSelectorAsSelector(new(valueOf[metav1.LabelSelector](stated)))
+		if err != nil {
+			stated.fail(err.Error())
 		}
 	}
+	for i := range kind.templates {
+		rule := &kind.templates[i]
+		for _, entry := range rule.entriesIn(root) {
+			t := rule.read(entry)
+			if slices.ContainsFunc(c.templates, func(other *podTemplate) bool { return other.name == t.name }) {
+				entry.at(rule.nameAt).fail(fmt.Sprintf("%.80q is the name of another pod template of this object", t.name))
+			}
+			c.templates = append(c.templates, t)
+		}
+	}
+	return c
 }
 
-// controllerOf goes by a pod's owner. One that was written by hand has none, and goes by its labels.
-func (r *reader) controllerOf(p *corev1.Pod) *controller {
-	named := func(kind, name string) *controller {
-		return r.controllers[kube.Owner{Namespace: p.Namespace, Kind: kind, Name: name}]
-	}
-	for _, owner := range p.OwnerReferences {
-		// A Deployment's ReplicaSets have its name, a dash and a hash.
-		if dash := strings.LastIndex(owner.Name, "-"); owner.Kind == "ReplicaSet" && dash > 0 {
-			owner.Kind, owner.Name = kindDeployment, owner.Name[:dash]
+func (k *workloadKind) hasFinished(root *field) bool {
+	isFinal := func(c object.Condition) bool { return c.Status == "True" && slices.Contains(k.finalConditions, c.Type) }
+	return slices.ContainsFunc(valueOf[[]object.Condition](root.at("status.conditions")), isFinal) ||
+		slices.Contains(k.finalStates, valueOf[string](root.at(k.state)))
+}
+
+// namedField is where the paths of a [templateRule] start for one template.
+type namedField struct {
+	*field
+	name string
+}
+
+func (rule *templateRule) entriesIn(root *field) (entries []namedField) {
+	holder := root.at(cmp.Or(rule.list, rule.keyed, rule.within))
+	switch {
+	case rule.list != "":
+		for _, item := range holder.items() {
+			name := valueOf[string](item.at(rule.nameAt))
+			if err := openapi.Validate(&openapi.ID{Name: name}); err != nil {
+				item.at(rule.nameAt).fail("must be a name, such as workers")
+			}
+			entries = append(entries, namedField{item, name})
 		}
-		if c := named(owner.Kind, owner.Name); c != nil {
-			return c
+	case rule.keyed != "":
+		members := holder.allMembers()
+		for _, key := range slices.Sorted(maps.Keys(members)) {
+			entries = append(entries, namedField{members[key], key})
+		}
+	case rule.within == "":
+		return []namedField{{root, rule.name}}
+	case holder.exists():
+		return []namedField{{holder, rule.name}}
+	}
+	if len(entries) == 0 && !rule.optional {
+		holder.fail("is required")
+	}
+	return entries
+}
+
+func (rule *templateRule) read(entry namedField) *podTemplate {
+	template := entry.at(rule.template)
+	if !template.exists() && rule.otherwise != "" {
+		template = entry.at(rule.otherwise)
+	}
+	t := &podTemplate{
+		PodTemplateSpec: valueOf[corev1.PodTemplateSpec](template),
+		name:            entry.name, label: cmp.Or(rule.label, entry.name), path: template.path,
+		copies: entry.at(rule.copies).count(1), pods: rule.pods(entry.field),
+		existing: map[int32]existingPods{}, nodes: map[string]bool{},
+	}
+	if pods := int64(t.copies) * int64(t.pods.atOnce); pods > maxReplicas {
+		entry.at(rule.copies).fail(fmt.Sprintf("makes %d pods, and the limit is %d", pods, maxReplicas))
+	}
+	for _, dependency := range entry.at(rule.dependsOn).items() {
+		if valueOf[string](dependency.at("status")) == "Complete" {
+			t.after = valueOf[string](dependency.at("name"))
 		}
 	}
-	if len(p.OwnerReferences) > 0 {
-		return nil
+	if rule.amend != nil {
+		rule.amend(entry.field, &t.Spec)
 	}
-	if job := cmp.Or(p.Labels[batchv1.JobNameLabel], p.Labels["job-name"]); job != "" {
-		return named(kindJob, job)
-	}
-	for _, c := range r.deployments[p.Namespace] {
-		if !c.selector.Empty() && c.selector.Matches(labels.Set(p.Labels)) {
-			return c
-		}
-	}
-	return nil
+	return t
+}
+
+// podOf returns a pod as the controller would ask for it, before admission.
+func (c *controller) podOf(t *podTemplate) *corev1.Pod {
+	template := t.DeepCopy()
+	meta := metav1.ObjectMeta{Namespace: c.meta.Namespace, Name: c.meta.Name, Labels: template.Labels, Annotations: template.Annotations}
+	return &corev1.Pod{ObjectMeta: meta, Spec: template.Spec}
 }

@@ -27,12 +27,17 @@ func decodeDeviceObject[T any](r *reader, d manifest.Document) (*T, error) {
 	if !slices.Contains(deviceAPIVersions, h.APIVersion) {
 		return nil, invalid("apiVersion", "%.80q is not read; write the object as resource.k8s.io/v1", h.APIVersion)
 	}
-	err = json.Unmarshal(d.JSON, new(T), json.RejectUnknownMembers(true), json.MatchCaseInsensitiveNames(true))
+	warnOfUnknownField[T](r, d)
+	return openapi.DecodeKubernetes[T](d.JSON)
+}
+
+// warnOfUnknownField names the first field of a document that T lacks.
+func warnOfUnknownField[T any](r *reader, d manifest.Document) {
+	err := json.Unmarshal(d.JSON, new(T), json.RejectUnknownMembers(true), json.MatchCaseInsensitiveNames(true))
 	if fault, ok := errors.AsType[*json.SemanticError](err); ok && errors.Is(err, json.ErrUnknownName) {
 		field := fieldOf(fault.JSONPointer)
 		r.warnings.add(unknownFields, d, field, fmt.Sprintf("%.200q is not a field of a %s, and is ignored", field, d.Kind))
 	}
-	return openapi.DecodeKubernetes[T](d.JSON)
 }
 
 // checkSelectors refuses a selector that does not compile, which would leave its class uncounted.

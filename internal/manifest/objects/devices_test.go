@@ -49,7 +49,7 @@ func TestClaimsAreCountedOrTheCauseIsNamed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got []string
-			if set, err := objects.Read(parse(t, c.given...)); err != nil {
+			if set, err := objects.Read(parse(t, c.given...), objects.Options{}); err != nil {
 				got = []string{err.Error()}
 			} else {
 				got = summary(set)

@@ -6,6 +6,7 @@ package objects
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/devices"
@@ -21,6 +22,12 @@ type Set struct {
 	Budgets map[fleet.BudgetID]fleet.Budget
 	// Pending are in the order of the files.
 	Pending []Pending
+	// Held are the reservations that have their room already. Of two with one name, the later counts.
+	Held []*fleet.Reservation
+	// Reserved has, for each target that berth get has printed, all the room that was reserved on it. Held may explain only a part.
+	Reserved map[string]fleet.Resources
+	// Known are the waiting workloads that the files only name, and that a server can be asked about.
+	Known []openapi.ID
 	// Names says what the requests for devices are counted as.
 	Names *devices.Names
 	// Warnings may hold users' text.
@@ -32,28 +39,48 @@ type Pending struct {
 	Workload *fleet.Workload
 	// Subject asks a server about the same workload.
 	Subject openapi.Subject
+	// Gang is the same for the workloads that get their room together or not at all. It is empty for one that starts by itself.
+	Gang string
+	// Targets narrows the candidates. Nil means all.
+	Targets []string
+	// Slots is set for an advance reservation.
+	Slots *Slots
+	// Refusal says why an API server would not admit the pods, whatever the usage of their quotas. See [Admit].
+	Refusal string
+
+	charges []charge
+	// admitted is set for a pod that an API server has counted against its quotas already.
+	admitted bool
+}
+
+// Purpose is what some files are read for.
+type Purpose int
+
+// The purposes. For all but the first, a server knows the fleet, so that need not be in the files.
+const (
+	ToSimulate Purpose = iota
+	ToExplain
+	// ToReserve also makes pending the reservations that have room where they were printed.
+	ToReserve
+)
+
+// Options say how to read some files.
+type Options struct {
+	Purpose Purpose
+	// Namespace is that of the Kubernetes objects that state none. It defaults to "default".
+	Namespace string
+	// Now tells which reservations have started or expired.
+	Now time.Time
 }
 
 // Read takes every kind that it knows, and names the others in a warning.
-func Read(documents []manifest.Document) (*Set, error) { return newReader().read(documents) }
-
-// Subjects returns what is pending, for a server that knows the fleet.
-func Subjects(documents []manifest.Document) (subjects []openapi.Subject, warnings []string, err error) {
-	r := newReader()
-	r.forServer = true
-	set, err := r.read(documents)
-	if err != nil {
-		return nil, nil, err
-	}
-	for _, p := range set.Pending {
-		subjects = append(subjects, p.Subject)
-	}
-	return subjects, set.Warnings, nil
+func Read(documents []manifest.Document, options Options) (*Set, error) {
+	return newReader(options).read(documents)
 }
 
 // Targets is [Read] for documents that must all be Targets or Clusters. One without a kind is a Target.
 func Targets(documents []manifest.Document) (*Set, error) {
-	r := newReader()
+	r := newReader(Options{})
 	for _, d := range documents {
 		if d.Kind == "" {
 			d.Kind = kindTarget
@@ -61,7 +88,7 @@ func Targets(documents []manifest.Document) (*Set, error) {
 		if d.Kind != kindTarget && d.Kind != object.KindCluster {
 			return nil, Locate(d, invalid("kind", "%.80q is not Target or Cluster", d.Kind))
 		}
-		if err := r.decode(d); err != nil {
+		if err := r.decode(d, kinds[d.Kind].decode); err != nil {
 			return nil, Locate(d, err)
 		}
 	}

@@ -85,7 +85,10 @@ func TestWhatTheFilesMean(t *testing.T) {
 				node, job("a", "parallelism: 4, completions: 5", "succeeded: 2"), pod("p, ownerReferences: [{kind: Job, name: a}]", "nodeName: n", "Running"),
 				job("b", "suspend: true", ""), job("c", "", `conditions: [{type: Failed, status: "True"}]`), job("d", "parallelism: 2", "succeeded: 1"),
 			},
-			[]string{"Job default/a: 2 of cpu=1 at 0, Preem", "n runs cpu=1,pods=1"},
+			[]string{
+				"Job default/a: 2 of cpu=1 at 0, Preem", "Job default/b: 1 of cpu=1 at 0, Preem", "n runs cpu=1,pods=1",
+				"f:7: Job default/b is suspended, and is decided as if it were resumed now",
+			},
 		},
 		"a binding stands for its Deployment": {
 			[]string{web, "{kind: ResourceBinding, metadata: {name: b}, spec: {resource: {kind: Deployment, name: web}, replicas: 3, replicaRequirements: {resourceRequest: {cpu: 1}}}}"},
@@ -96,7 +99,7 @@ func TestWhatTheFilesMean(t *testing.T) {
 				"{kind: Cluster, metadata: {name: n}}", "{kind: ResourceBinding, metadata: {name: s}, spec: {replicas: 1, suspension: {scheduling: true}}}",
 				"{kind: ResourceBinding, metadata: {name: b}, spec: {replicas: 3, clusters: [{name: n, replicas: 3}], replicaRequirements: {resourceRequest: {cpu: 1}}}}",
 			},
-			[]string{"n runs cpu=3,pods=3"},
+			[]string{"n runs cpu=3,pods=3", "f:3: the scheduling of ResourceBinding default/s is suspended, so it gets no decision"},
 		},
 		"a budget without a status follows its spec": {
 			slices.Concat(three, []string{"{kind: PodDisruptionBudget, metadata: {name: b}, spec: {maxUnavailable: 50%, selector: {}}}"}),
@@ -124,7 +127,7 @@ func TestWhatTheFilesMean(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			set, err := objects.Read(parse(t, c.given...))
+			set, err := objects.Read(parse(t, c.given...), objects.Options{})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -153,7 +156,7 @@ func TestAFaultIsRefusedWithItsPlace(t *testing.T) {
 		"kind: Workload\nname: w\nreplicas: 2\ncomponents: [{name: c}]":                "f:3: replicas: cannot stand beside components",
 		"name: w": "f:1: kind: is required",
 	} {
-		if _, err := objects.Read(parse(t, given)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := objects.Read(parse(t, given), objects.Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", given, err, want)
 		}
 	}
@@ -162,15 +165,16 @@ func TestAFaultIsRefusedWithItsPlace(t *testing.T) {
 func TestASubjectAsksWhatItsObjectAsks(t *testing.T) {
 	documents := parse(t, high, web, pod("p, labels: {berth.dev/gang: g, berth.dev/preemptible: \"false\", berth.dev/reservation: r}",
 		"priorityClassName: high, nodeSelector: {a: b}, tolerations: [{key: k, operator: Exists}]", ""))
-	set, err := objects.Read(documents)
+	set, err := objects.Read(documents, objects.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	subjects, _, err := objects.Subjects(documents)
-	if err != nil || len(subjects) != 2 {
-		t.Fatalf("got %v, %v", subjects, err)
+	asked, err := objects.Read(documents, objects.Options{Purpose: objects.ToExplain})
+	if err != nil || len(asked.Pending) != 2 {
+		t.Fatalf("got %v, %v", asked, err)
 	}
-	for i, subject := range subjects {
+	for i, p := range asked.Pending {
+		subject := p.Subject
 		if err := openapi.Validate(&subject); err != nil {
 			t.Error(err)
 		}
@@ -188,7 +192,7 @@ func TestABindingInheritsSettings(t *testing.T) {
   placement: {replicaScheduling: {replicaSchedulingType: Divided}}, replicaRequirements: {resourceRequest: {cpu: 1}}}}`,
 		strings.Replace(web, "name: web", `name: web, labels: {berth.dev/min-replicas: "2"}`, 1),
 		`{kind: PropagationPolicy, metadata: {name: p, annotations: {berth.dev/min-replicas: "1", berth.dev/preemptible: "false"}}}`,
-	))
+	), objects.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

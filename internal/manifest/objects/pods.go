@@ -1,8 +1,8 @@
 package objects
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -45,100 +45,104 @@ func finished(p *corev1.Pod) bool {
 }
 
 func (r *reader) resolvePod(d manifest.Document, p *corev1.Pod) error {
-	node := p.Spec.NodeName
 	switch {
-	case finished(p), node == "" && p.DeletionTimestamp != nil, node != "" && r.forServer:
+	case finished(p):
 		return nil
-	case node == "":
-		return r.addPending(d, "spec", p, 1)
-	}
-	report := r.reportOf(kindNode, node)
-	if report == nil {
-		r.warnings.add(missingTargets, d, "spec.nodeName", fmt.Sprintf("Node %.80q is not in the files, so pod %q takes no room", node, p.Name))
+	case p.Spec.NodeName != "":
+		return r.addBoundPod(d, p)
+	case p.DeletionTimestamp != nil, r.propagated[kube.Owner{Namespace: p.Namespace, Kind: d.Kind, Name: p.Name}]:
 		return nil
 	}
-	if err := r.applyDefaults(d, "spec", &p.Spec); err != nil {
+	pending, placeable, err := r.pendingOf(d, "spec", p, 1)
+	if !placeable {
 		return err
 	}
-	r.warnOfMissingClaims(d, p)
-	running := r.budgets.RunningOf(p)
-	report.Running, r.devices.bound[running] = append(report.Running, running), devices.PodClaimsOf(p)
+	if pending.admitted {
+		for _, c := range pending.charges {
+			c.quota.waiting = c.quota.waiting.Add(c.perPod)
+		}
+	}
+	r.addPods(pending, p.Name)
 	return nil
 }
 
-// addPending makes one workload, of the document's kind, of a number of like pods. at is where the document has their spec.
-func (r *reader) addPending(d manifest.Document, at string, p *corev1.Pod, replicas int32) error {
+func (r *reader) addBoundPod(d manifest.Document, p *corev1.Pod) error {
+	r.admit(d, "spec", p) // The pod is on a node, so it is too late for a refusal.
+	report := r.reportOf(kindNode, p.Spec.NodeName)
+	if report != nil && !r.forServer {
+		if err := r.setPriority(d, "spec", &p.Spec); err != nil {
+			return err
+		}
+		r.warnOfMissingClaims(d, p)
+		running := r.budgets.RunningOf(p)
+		report.Running, r.devices.bound[running] = append(report.Running, running), devices.PodClaimsOf(p)
+	} else if !r.forServer {
+		r.warnings.add(missingTargets, d, "spec.nodeName", fmt.Sprintf("Node %.80q is not in the files, so pod %q takes no room", p.Spec.NodeName, p.Name))
+	}
+	for _, c := range r.chargesOf(p) {
+		c.quota.addBound(p.Labels[kube.ReservationLabel], c.perPod)
+	}
+	return nil
+}
+
+// pendingOf makes one workload, of the document's kind, of a number of like pods. at is where the document has their spec.
+// If the pods are not placeable, there is an error or a warning that says why.
+func (r *reader) pendingOf(d manifest.Document, at string, p *corev1.Pod, replicas int32) (pending Pending, placeable bool, err error) {
 	what := fleet.ID{Kind: d.Kind, Namespace: p.Namespace, Name: p.Name}.String()
 	switch {
-	case replicas <= 0 || r.propagated[kube.Owner{Namespace: p.Namespace, Kind: d.Kind, Name: p.Name}]:
-		return nil
 	case len(p.Spec.Containers) == 0:
-		return &openapi.FieldError{Field: at + ".containers", Reason: "is required"}
+		return pending, false, &openapi.FieldError{Field: at + ".containers", Reason: "is required"}
 	case len(p.Spec.SchedulingGates) > 0 && !r.forServer:
 		r.warnings.add(gatedPods, d, at+".schedulingGates", what+" has scheduling gates, and is left out")
-		return nil
+		return pending, false, nil
 	case len(p.Spec.SchedulingGates) > 0:
 		r.warnings.add(gatedPods, d, at+".schedulingGates", what+" has scheduling gates, and waits until they are lifted, whatever the room")
 	case kube.HasPodConstraints(p) || p.Spec.NodeName != "":
 		r.warnings.add(schedulerRules, d, at, what+" is placed without regard to its pod affinity, topology spread, host ports, volumes or nodeName")
 	}
-	if err := r.applyDefaults(d, at, &p.Spec); err != nil {
-		return err
+	pending.admitted, pending.Refusal = wasAdmitted(p), r.admit(d, at, p)
+	if err := r.setPriority(d, at, &p.Spec); err != nil {
+		return pending, false, err
+	}
+	pending.charges = r.chargesOf(p)
+	if !pending.admitted {
+		pending.Refusal = cmp.Or(pending.Refusal, unstatedIn(p, pending.charges))
 	}
 	claimed, err := r.devicesWantedBy(d, at, p, replicas)
 	if err != nil {
-		return err
+		return pending, false, err
 	}
 	w := devices.WithClaimed(kube.WorkloadOf(p), claimed)
-	w.Kind, w.Replicas = d.Kind, replicas
+	w.Kind, w.Replicas, pending.Workload = d.Kind, replicas, w
 	w.Topology, err = kube.TopologyOf(p)
 	if err != nil {
-		return &openapi.FieldError{Field: strings.TrimSuffix(at, "spec") + "metadata", Reason: err.Error()}
+		return pending, false, &openapi.FieldError{Field: strings.TrimSuffix(at, "spec") + "metadata", Reason: err.Error()}
 	}
-	r.Pending = append(r.Pending, Pending{w, subjectOf(w)})
-	return nil
+	return pending, true, nil
+}
+
+// addPods adds a workload of like pods under a name.
+func (r *reader) addPods(p Pending, name string) {
+	p.Workload.Name = name
+	p.Subject = subjectOf(p.Workload)
+	r.Pending = append(r.Pending, p)
 }
 
 // subjectOf states a workload of like pods in the terms of the API.
 func subjectOf(w *fleet.Workload) openapi.Subject {
-	pod := w.Components[0]
+	pod, placement := w.Components[0], w.Placement
+	// The API adds the pods' tolerations to those of the placement by itself.
+	placement.ClusterTolerations = placement.ClusterTolerations[:max(0, len(placement.ClusterTolerations)-len(pod.Tolerations))]
+	if len(placement.ClusterTolerations) == 0 {
+		placement.ClusterTolerations = nil
+	}
 	return openapi.Subject{Workload: &openapi.Workload{
 		ID: openapi.ID(w.ID), Priority: w.Priority, PriorityClassName: w.PriorityClassName, PreemptionPolicy: w.PreemptionPolicy,
-		Replicas: new(w.Replicas), Requests: pod.Requests, Reservation: w.Claim, Topology: w.Topology,
+		Replicas: new(w.Replicas), Requests: pod.Requests, Reservation: w.Claim, Topology: w.Topology, Placement: placement,
 		NodeRules: openapi.NodeRules{NodeSelector: pod.NodeSelector, NodeAffinity: openapi.NodeAffinity{Required: pod.NodeAffinity}, Tolerations: pod.Tolerations},
 		Protection: openapi.Protection{
 			Preemptible: new(!w.NeverEvict), MinRuntimeSeconds: w.MinRuntimeSeconds, MinReplicas: w.MinReplicas, Gang: w.Gang,
 		},
+		Runtime: openapi.Runtime{MaxRuntimeSeconds: w.MaxRuntimeSeconds, TerminationGracePeriodSeconds: w.GraceSeconds},
 	}}
-}
-
-// applyDefaults fills in what an API server would have. A pod that has been through one stays as it is.
-func (r *reader) applyDefaults(d manifest.Document, at string, spec *corev1.PodSpec) error {
-	var requested []corev1.ResourceName
-	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
-		for i := range containers {
-			defaultRequestsToLimits(&containers[i].Resources, nil)
-			for name := range containers[i].Resources.Requests {
-				requested = append(requested, name)
-			}
-		}
-	}
-	if spec.Resources != nil {
-		defaultRequestsToLimits(spec.Resources, requested)
-	}
-	return r.setPriority(d, at, spec)
-}
-
-// defaultRequestsToLimits uses a limit as the request where there is none, as an API server does.
-// For pod-level resources, elsewhere lists those that a container requests, which are left alone.
-func defaultRequestsToLimits(resources *corev1.ResourceRequirements, elsewhere []corev1.ResourceName) {
-	for name, limit := range resources.Limits {
-		if _, stated := resources.Requests[name]; stated || slices.Contains(elsewhere, name) {
-			continue
-		}
-		if resources.Requests == nil {
-			resources.Requests = corev1.ResourceList{}
-		}
-		resources.Requests[name] = limit
-	}
 }

@@ -2,12 +2,15 @@ package objects
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,8 +28,7 @@ const (
 	kindNode       = "Node"
 	kindClass      = "PriorityClass"
 	kindBudget     = "PodDisruptionBudget"
-	kindDeployment = "Deployment"
-	kindJob        = "Job"
+	kindLimitRange = "LimitRange"
 )
 
 // A kind is known within its API group only: other projects have a Job, a Cluster and a Workload too.
@@ -35,6 +37,7 @@ type kind struct {
 	decode func(*reader, manifest.Document) error
 }
 
+// kinds are those that berth reads apart from the [workloadKinds].
 var kinds = map[string]kind{
 	kindTarget:                {"berth.dev", (*reader).addTarget},
 	openapi.DefaultKind:       {"berth.dev", (*reader).addWorkload},
@@ -42,8 +45,12 @@ var kinds = map[string]kind{
 	kube.KindPod:              {"", (*reader).addPod},
 	kindClass:                 {"scheduling.k8s.io", (*reader).addClass},
 	kindBudget:                {"policy", (*reader).addBudget},
-	kindDeployment:            {"apps", (*reader).addDeployment},
-	kindJob:                   {"batch", (*reader).addJob},
+	KindReservation:           {"berth.dev", (*reader).addReservation},
+	"RuntimeClass":            {nodev1.GroupName, (*reader).addRuntimeClass},
+	kindLimitRange:            {"", (*reader).addLimitRange},
+	"ResourceQuota":           {"", (*reader).addQuota},
+	kindPolicy:                {"policy.karmada.io", (*reader).addPolicy},
+	kindClusterPolicy:         {"policy.karmada.io", (*reader).addPolicy},
 	"DeviceClass":             {resourcev1.GroupName, (*reader).addDeviceClass},
 	"ResourceSlice":           {resourcev1.GroupName, (*reader).addResourceSlice},
 	"ResourceClaim":           {resourcev1.GroupName, (*reader).addResourceClaim},
@@ -53,23 +60,39 @@ var kinds = map[string]kind{
 	object.KindClusterBinding: {"work.karmada.io", (*reader).addBinding},
 }
 
+func kindNamed(name string) (k kind, known bool) {
+	if described := workloadKinds[name]; described != nil {
+		group, _, _ := strings.Cut(described.apiVersion, "/")
+		return kind{group, (*reader).addController}, true
+	}
+	k, known = kinds[name]
+	return k, known
+}
+
 // reader decodes all documents first and resolves them afterwards, since an object may come before those that it names.
 type reader struct {
 	Set
 	// forServer says that the fleet and its priority classes need not be in the files.
-	forServer bool
-	warnings  warnings
+	forServer    bool
+	forReserving bool
+	namespace    string
+	now          time.Time
+	warnings     warnings
 	// registered has the document of each object so far, by the name that messages give it, such as `target "a"`.
 	registered map[string]manifest.Document
 	steps      []step
 
-	classes     map[string]*schedulingv1.PriorityClass
-	budgets     kube.Budgets
-	devices     fileDevices
-	pods        []*corev1.Pod
-	controllers map[kube.Owner]*controller
-	// deployments are by namespace.
-	deployments map[string][]*controller
+	classes        map[string]*schedulingv1.PriorityClass
+	budgets        kube.Budgets
+	devices        fileDevices
+	pods           []*corev1.Pod
+	owners         owners
+	policies       []*propagationPolicy
+	claimSelectors kube.ClaimSelectors
+	runtimeClasses map[string]*nodev1.RuntimeClass
+	// limitRanges and quotas are by namespace.
+	limitRanges map[string][]*corev1.LimitRange
+	quotas      map[string][]*resourceQuota
 	// propagated are the resources that have a binding, and so are not pending themselves.
 	propagated           map[kube.Owner]bool
 	declared             karmada.Declarations
@@ -82,12 +105,15 @@ type step struct {
 	resolve  func() error
 }
 
-func newReader() *reader {
+func newReader(options Options) *reader {
 	return &reader{
-		Set:        Set{Reports: map[string]*fleet.Report{}, Budgets: map[fleet.BudgetID]fleet.Budget{}},
-		registered: map[string]manifest.Document{}, classes: systemClasses(), devices: newFileDevices(),
-		controllers: map[kube.Owner]*controller{}, deployments: map[string][]*controller{}, propagated: map[kube.Owner]bool{},
-		declared: karmada.Declarations{},
+		Set:       Set{Reports: map[string]*fleet.Report{}, Budgets: map[fleet.BudgetID]fleet.Budget{}, Reserved: map[string]fleet.Resources{}},
+		forServer: options.Purpose != ToSimulate, forReserving: options.Purpose == ToReserve,
+		namespace: cmp.Or(options.Namespace, corev1.NamespaceDefault), now: options.Now,
+		registered: map[string]manifest.Document{}, classes: systemClasses(), devices: newFileDevices(), owners: newOwners(),
+		claimSelectors: kube.ClaimSelectors{}, runtimeClasses: map[string]*nodev1.RuntimeClass{},
+		limitRanges: map[string][]*corev1.LimitRange{}, quotas: map[string][]*resourceQuota{},
+		propagated: map[kube.Owner]bool{}, declared: karmada.Declarations{},
 	}
 }
 
@@ -98,13 +124,14 @@ func (r *reader) read(documents []manifest.Document) (*Set, error) {
 		}
 	}
 	r.inferClasses()
-	r.countPods()
+	r.owners.count(r.pods)
 	for _, s := range r.steps {
 		if err := s.resolve(); err != nil {
 			return nil, Locate(s.document, err)
 		}
 	}
 	r.computeBudgetStatuses()
+	r.trustQuotaStatuses()
 	r.countDevices()
 	r.Warnings = r.warnings.lines()
 	return &r.Set, nil
@@ -121,14 +148,25 @@ type header struct {
 	Nodes       jsontext.Value `json:"nodes"`
 	Requests    jsontext.Value `json:"requests"`
 	Components  jsontext.Value `json:"components"`
+	// These are for [printedReader].
+	Occupied    jsontext.Value `json:"occupied"`
+	Free        jsontext.Value `json:"free"`
+	State       jsontext.Value `json:"state"`
+	Assignments jsontext.Value `json:"assignments"`
+	EnqueuedAt  jsontext.Value `json:"enqueuedAt"`
+	Preemptor   jsontext.Value `json:"preemptor"`
 }
 
 // decodeIfKnown decodes a document of a known kind, and counts any other.
 func (r *reader) decodeIfKnown(d manifest.Document) error {
 	h, err := openapi.DecodeKubernetes[header](d.JSON)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	if read := printedReader(h); read != nil {
+		return r.decode(d, read)
+	}
+	switch {
 	case d.Kind != "":
 	case h.Allocatable != nil || h.Nodes != nil:
 		d.Kind = kindTarget
@@ -138,24 +176,39 @@ func (r *reader) decodeIfKnown(d manifest.Document) error {
 		return &openapi.FieldError{Field: "kind", Reason: "is required"}
 	}
 	group, _, grouped := strings.Cut(h.APIVersion, "/")
-	hasSettings := r.noteSettings(d)
-	switch k, known := kinds[d.Kind]; {
-	case !known && hasSettings && strings.HasSuffix(d.Kind, "PropagationPolicy"):
+	r.noteSettings(d)
+	switch k, known := kindNamed(d.Kind); {
 	case !known:
-		r.warnings.addUnusedKind(d.Kind)
+		r.skip(d, d.Kind)
 	case grouped && group != k.group:
-		r.warnings.addUnusedKind(d.Kind + "." + group)
+		r.skip(d, d.Kind+"."+group)
 	default:
-		return r.decode(d)
+		return r.decode(d, k.decode)
 	}
 	return nil
 }
 
-func (r *reader) decode(d manifest.Document) error {
+// templateHolders are kinds that have a pod template, and run nothing.
+var templateHolders = []string{"ControllerRevision", "PodTemplate", "CustomResourceDefinition"}
+
+// containerList finds the containers of a pod template in JSON. Within a string, the quotes would be escaped.
+var containerList = regexp.MustCompile(`[{,]\s*"containers"\s*:\s*\[`)
+
+// skip counts an object of a kind that berth does not read. One that would make pods gets a warning of its own.
+func (r *reader) skip(d manifest.Document, kind string) {
+	r.warnings.addUnusedKind(kind)
+	if containerList.Match(d.JSON) && !slices.Contains(templateHolders, kind) {
+		name := valueOf[string](documentField(d.JSON).at("metadata.name"))
+		text := fmt.Sprintf("%.80s %.80q has a pod template, but berth does not know that kind, so it gets no decision; give its pods as Pods or as a Job", kind, name)
+		r.warnings.add(unknownWorkloads, d, "kind", text)
+	}
+}
+
+func (r *reader) decode(d manifest.Document, read func(*reader, manifest.Document) error) error {
 	if err := r.checkAmounts(d); err != nil {
 		return err
 	}
-	return kinds[d.Kind].decode(r, d)
+	return read(r, d)
 }
 
 // duplicateError is an object that is given twice.
@@ -177,7 +230,7 @@ func (r *reader) registerOnce(d manifest.Document, what string) error {
 
 // registerNamespaced also fills in the namespace, and the name if it is to be generated.
 func (r *reader) registerNamespaced(d manifest.Document, meta *metav1.ObjectMeta) error {
-	meta.Namespace = cmp.Or(meta.Namespace, corev1.NamespaceDefault)
+	meta.Namespace = cmp.Or(meta.Namespace, r.namespace)
 	if meta.Name == "" && meta.GenerateName != "" {
 		meta.Name = fmt.Sprint(meta.GenerateName, len(r.registered))
 	}
@@ -206,39 +259,4 @@ func (r *reader) reportOf(kind, name string) *fleet.Report {
 		return nil
 	}
 	return r.Reports[name]
-}
-
-// targetDocument is a report with a name.
-type targetDocument struct {
-	Kind string `json:"kind"`
-	Name string `json:"name" validate:"name"`
-	openapi.Report
-}
-
-func (r *reader) addTarget(d manifest.Document) error {
-	target, err := openapi.Decode[targetDocument](d.JSON)
-	if err != nil {
-		return err
-	}
-	return r.putTarget(d, target.Name, target.ToFleet())
-}
-
-func (r *reader) addWorkload(d manifest.Document) error {
-	stated, err := openapi.Decode[openapi.Workload](d.JSON)
-	if err != nil {
-		return err
-	}
-	subject := openapi.Subject{Workload: stated}
-	if err := openapi.Validate(&subject); err != nil {
-		if fault, ok := errors.AsType[*openapi.FieldError](err); ok {
-			fault.Field = strings.TrimPrefix(fault.Field, "workload.")
-		}
-		return err
-	}
-	w := stated.ToFleet()
-	r.resolveLater(d, func() error {
-		r.Pending = append(r.Pending, Pending{w, subject})
-		return nil
-	})
-	return r.registerOnce(d, w.String())
 }

@@ -16,16 +16,27 @@ const maxWarningsPerTopic = 5
 type topic string
 
 const (
-	tinyAmounts    topic = "amounts of bytes that end in m"
-	unknownKeys    topic = "unknown keys under resources"
-	missingTargets topic = "workloads on targets that are not in the files"
-	missingClasses topic = "priority classes that are not in the files"
-	unknownFields  topic = "objects about devices with unknown fields"
-	straySlices    topic = "resource slices on nodes that are not in the files"
-	missingClaims  topic = "resource claims and templates that are not in the files"
-	partlyCounted  topic = "resource claims that are not counted in full"
-	gatedPods      topic = "workloads with scheduling gates"
-	schedulerRules topic = "workloads with rules that only kube-scheduler applies"
+	tinyAmounts      topic = "amounts of bytes that end in m"
+	unknownKeys      topic = "unknown keys under resources"
+	missingTargets   topic = "workloads on targets that are not in the files"
+	missingClasses   topic = "priority classes that are not in the files"
+	unknownFields    topic = "objects with unknown fields"
+	straySlices      topic = "resource slices on nodes that are not in the files"
+	missingClaims    topic = "resource claims and templates that are not in the files"
+	partlyCounted    topic = "resource claims that are not counted in full"
+	gatedPods        topic = "workloads with scheduling gates"
+	schedulerRules   topic = "workloads with rules that only kube-scheduler applies"
+	misspeltKeys     topic = "keys that seem to be misspelt"
+	suspendedWork    topic = "suspended workloads"
+	laterWork        topic = "pods that start after others have completed"
+	separateParts    topic = "workloads that the server is asked about in parts"
+	daemonsLeftOut   topic = "DaemonSets whose pods are not counted"
+	missingRuntimes  topic = "runtime classes that are not in the files"
+	expiredSlots     topic = "reservations that have expired"
+	targetSummaries  topic = "targets without their nodes"
+	unknownSizes     topic = "reservations and queue entries that cannot be counted in full"
+	unselectedWork   topic = "workloads that no propagation policy selects"
+	unknownWorkloads topic = "objects of unknown kinds with a pod template"
 )
 
 // warnings gathers the doubts about some files. The zero value has none.
@@ -44,6 +55,8 @@ func (w *warnings) add(t topic, d manifest.Document, field, text string) {
 		w.listed = append(w.listed, d.Place(field)+": "+text)
 	}
 }
+
+func (w *warnings) has(t topic) bool { return w.topics[t] > 0 }
 
 func (w *warnings) addUnusedKind(kind string) {
 	if w.kinds == nil {
