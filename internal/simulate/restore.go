@@ -31,12 +31,21 @@ func (s *simulation) restore(ctx context.Context, ledger *reservation.Ledger, se
 
 // matchReserved leaves each printed target with the room that the server had free. If 8 GPUs were
 // reserved there, and the reservations in the files explain 6, the other 2 count as used.
-func (s *simulation) matchReserved(printed map[string]fleet.Resources) {
-	snapshot, reports := s.engine.Latest().Snapshot, map[string]*fleet.Report{}
-	for name, reserved := range printed {
-		t := snapshot.Target(name)
-		report := *t.Report()
-		report.Used, reports[name] = t.Occupied().Add(reserved).Sub(t.Reserved()), &report
+func (s *simulation) matchReserved(printed map[string]objects.ReservedRoom) {
+	setUsed := func(used func(*fleet.Target, objects.ReservedRoom) fleet.Resources) {
+		snapshot, reports := s.engine.Latest().Snapshot, map[string]*fleet.Report{}
+		for name, reserved := range printed {
+			report := *snapshot.Target(name).Report()
+			report.Used, reports[name] = used(snapshot.Target(name), reserved), &report
+		}
+		s.engine.Observe(reservation.Observation{Reports: reports})
 	}
-	s.engine.Observe(reservation.Observation{Reports: reports})
+	// What is held comes first, since a borrower can be on room that the restored reservations only promise.
+	setUsed(func(t *fleet.Target, reserved objects.ReservedRoom) fleet.Resources {
+		return t.Occupied().Add(reserved.All.Sub(reserved.Promised)).Sub(t.Reserved().Sub(t.Promised()))
+	})
+	// Nobody can borrow from a reservation that is not in the files.
+	setUsed(func(t *fleet.Target, reserved objects.ReservedRoom) fleet.Resources {
+		return t.Occupied().Add(reserved.Promised.Sub(t.Promised()))
+	})
 }

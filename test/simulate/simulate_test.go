@@ -38,12 +38,23 @@ func read(t *testing.T, name string) string {
 	return string(content)
 }
 
-func TestTheManualShowsWhatItsCommandPrints(t *testing.T) {
-	block := strings.TrimPrefix(harness.Blocks(t, "docs/simulate.md")[0].Text, "$ berth ")
-	command, want, _ := strings.Cut(block, "\n")
-	stdout, stderr, code := berth(t, "", strings.Fields(command)...)
-	if diff := cmp.Diff(want, stdout); diff != "" || stderr != "" || code != 0 {
-		t.Errorf("exit %d, %s\n%s", code, stderr, diff)
+func TestTheManualShowsWhatItsCommandsPrint(t *testing.T) {
+	for _, block := range harness.Blocks(t, "docs/simulate.md") {
+		command, want, _ := strings.Cut(strings.TrimPrefix(block.Text, "$ berth "), "\n")
+		stdout, stderr, code := berth(t, "", strings.Fields(command)...)
+		if diff := cmp.Diff(want, stdout); diff != "" || stderr != "" || code != 0 {
+			t.Errorf("%s: exit %d, %s\n%s", command, code, stderr, diff)
+		}
+	}
+}
+
+func TestARunThatDecidesNothingSaysSo(t *testing.T) {
+	const said = "No decision was made: nothing in the files waits for room"
+	if stdout, _, code := berth(t, "", "simulate", "-f", "examples/simulate/cluster.yaml"); code != 0 || !strings.Contains(stdout, said) {
+		t.Errorf("exit %d, %s", code, stdout)
+	}
+	if stdout, stderr, _ := berth(t, "", "simulate", "-f", "examples/simulate/cluster.yaml", "-o", "json"); !json.Valid([]byte(stdout)) || !strings.Contains(stderr, said) {
+		t.Errorf("got %s%s", stdout, stderr)
 	}
 }
 

@@ -20,6 +20,16 @@ func (r *reader) addCluster(d manifest.Document) error {
 	return r.putTarget(d, name, report)
 }
 
+// assumeAPIs lets a Cluster that was written by hand, and lists no APIs, serve every kind. No workload could go there otherwise.
+func (r *reader) assumeAPIs() {
+	for name := range r.Reports {
+		report := r.reportOf(object.KindCluster, name)
+		if report != nil && len(report.APIs) == 0 && !documentField(r.registered[targetNamed(name)].JSON).at("metadata.uid").exists() {
+			report.APIs = nil
+		}
+	}
+}
+
 func (r *reader) addBinding(d manifest.Document) error {
 	b, err := object.DecodeBinding(d.JSON)
 	if err != nil {

@@ -24,14 +24,21 @@ type Set struct {
 	Pending []Pending
 	// Held are the reservations that have their room already. Of two with one name, the later counts.
 	Held []*fleet.Reservation
-	// Reserved has, for each target that berth get has printed, all the room that was reserved on it. Held may explain only a part.
-	Reserved map[string]fleet.Resources
+	// Reserved has an entry for each target that berth get has printed. Held may explain only a part of it.
+	Reserved map[string]ReservedRoom
 	// Known are the waiting workloads that the files only name, and that a server can be asked about.
 	Known []openapi.ID
 	// Names says what the requests for devices are counted as.
 	Names *devices.Names
 	// Warnings may hold users' text.
 	Warnings []string
+}
+
+// ReservedRoom is what a server had reserved on a target.
+type ReservedRoom struct {
+	All fleet.Resources
+	// Promised is the part that others could still borrow.
+	Promised fleet.Resources
 }
 
 // Pending is a workload that waits for a place.

@@ -46,7 +46,7 @@ func (r *reader) addPrintedTarget(d manifest.Document) error {
 	}
 	report := t.ToFleet()
 	// A listing leaves out what runs, so only the amount that is occupied shows it.
-	report.Used, r.Reserved[t.Name] = report.Used.Max(t.Occupied), t.Reserved
+	report.Used, r.Reserved[t.Name] = report.Used.Max(t.Occupied), ReservedRoom{All: t.Reserved, Promised: t.Promised}
 	if len(t.Nodes)+len(t.Running) == 0 && !r.forServer && !r.warnings.has(targetSummaries) {
 		r.warnings.add(targetSummaries, d, "", "a list of targets from berth get has neither their nodes nor what runs on them, "+
 			"so no node's taints or labels apply and nothing can be evicted; `berth get target NAME -o json` prints both")

@@ -107,7 +107,7 @@ type step struct {
 
 func newReader(options Options) *reader {
 	return &reader{
-		Set:       Set{Reports: map[string]*fleet.Report{}, Budgets: map[fleet.BudgetID]fleet.Budget{}, Reserved: map[string]fleet.Resources{}},
+		Set:       Set{Reports: map[string]*fleet.Report{}, Budgets: map[fleet.BudgetID]fleet.Budget{}, Reserved: map[string]ReservedRoom{}},
 		forServer: options.Purpose != ToSimulate, forReserving: options.Purpose == ToReserve,
 		namespace: cmp.Or(options.Namespace, corev1.NamespaceDefault), now: options.Now,
 		registered: map[string]manifest.Document{}, classes: systemClasses(), devices: newFileDevices(), owners: newOwners(),
@@ -124,6 +124,7 @@ func (r *reader) read(documents []manifest.Document) (*Set, error) {
 		}
 	}
 	r.inferClasses()
+	r.assumeAPIs()
 	r.owners.count(r.pods)
 	for _, s := range r.steps {
 		if err := s.resolve(); err != nil {

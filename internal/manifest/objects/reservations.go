@@ -134,6 +134,8 @@ func (r *reader) hold(d manifest.Document, field string, held *fleet.Reservation
 	case held.State == fleet.Gathering:
 	case slots.StartsAt.After(r.now):
 		held.State = fleet.Booked
+	case w.Kind == fleet.KindGang: // The pods of a gang exist, so a quota counts them already.
+		held.State = fleet.Held
 	default:
 		held.State = fleet.Held
 		for _, c := range r.slotChargesOf(w) {

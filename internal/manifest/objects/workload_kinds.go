@@ -42,7 +42,7 @@ type workloadKind struct {
 type startRule int
 
 const (
-	// allTogether is for the pods of the whole object.
+	// allTogether is for the pods of the whole object. It is the default.
 	allTogether startRule = iota
 	// eachCopyAlone is for the pods of one copy, such as one group of a LeaderWorkerSet.
 	eachCopyAlone
@@ -152,7 +152,7 @@ var workloadKinds = map[string]*workloadKind{
 
 // replicated describes the kinds that keep a number of like pods running.
 var replicated = &workloadKind{
-	apiVersion: "apps/v1", selector: "spec.selector",
+	apiVersion: "apps/v1", selector: "spec.selector", starts: allTogether,
 	templates: []templateRule{{template: "spec.template", pods: replicas("spec.replicas")}},
 }
 
