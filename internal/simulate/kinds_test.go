@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 )
@@ -61,6 +62,29 @@ func TestWhatUsersHaveIsDecided(t *testing.T) {
 		"each group of a LeaderWorkerSet starts by itself": {
 			[]string{node("a", 5), "{kind: LeaderWorkerSet, metadata: {name: l}, spec: {replicas: 2, leaderWorkerTemplate: {size: 3, workerTemplate: " + templateOf(1, "") + "}}}"},
 			[]string{"l:0 Scheduled a=3", "l:1 Unschedulable"},
+		},
+		"each Job of a JobSet chooses its own rack": {
+			[]string{
+				"{kind: Target, name: a, labels: {rack: a}, allocatable: {cpu: 3}}", "{kind: Target, name: b, labels: {rack: b}, allocatable: {cpu: 2}}",
+				`{kind: JobSet, metadata: {name: s}, spec: {replicatedJobs: [{name: w, replicas: 3, template: {spec: {parallelism: 2, template: {
+  metadata: {labels: {berth.dev/gang: g, berth.dev/topology: rack}}, spec: {containers: [{resources: {requests: {cpu: 1}}}]}}}}}]}}`,
+			},
+			[]string{"s:0 Scheduled b=2", "s:1 Scheduled a=2", "s:2 Unschedulable"},
+		},
+		"the templates of a propagated job go to one cluster": {
+			[]string{
+				east, west, pyTorchJob(2, ""),
+				"{kind: PropagationPolicy, metadata: {name: p}, spec: {resourceSelectors: [{apiVersion: kubeflow.org/v1, kind: PyTorchJob}], " + only("west") + "}}", binding("next", 2, 0, ""),
+			},
+			[]string{"t-pytorchjob Scheduled west=1", "next Scheduled east=2:"},
+		},
+		"a booking takes no room from work that ends before it": {
+			[]string{
+				node("a", 4), reservationObject("replicas: 2, startTime: '"+time.Now().Add(48*time.Hour).Format(time.RFC3339)+"', duration: 1h", ""),
+				"{kind: Job, metadata: {name: j}, spec: {activeDeadlineSeconds: 60, template: {metadata: {labels: {berth.dev/preemptible: 'false'}}, spec: {containers: [{resources: {requests: {cpu: 2}}}]}}}}",
+				pod("p, labels: {berth.dev/preemptible: 'false'}", "", 2),
+			},
+			[]string{"r Scheduled a=2", "j Scheduled a=1", "p Unschedulable"},
 		},
 		"a daemon stays on its node": {
 			[]string{node("a", 1), node("b", 9), "{kind: DaemonSet, metadata: {name: d}, spec: {template: " + templateOf(2, "") + "}}"},

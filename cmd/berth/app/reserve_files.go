@@ -115,7 +115,8 @@ func (w wantedSlots) lifetime(now time.Time) time.Duration {
 
 // checkSeveral refuses the flags and names that make sense for one reservation only.
 func checkSeveral(cmd *cobra.Command, args []string, wanted []wantedSlots) error {
-	switch isOther := func(w wantedSlots) bool { return w.object != wanted[0].object }; {
+	isOther := func(w wantedSlots) bool { return w.object != wanted[0].object }
+	switch {
 	case len(wanted) == 1:
 	case cmd.Flags().Changed("replicas") || cmd.Flags().Changed("requests"):
 		return fmt.Errorf("--replicas and --requests are for one reservation, and the files make %d", len(wanted))
