@@ -46,7 +46,7 @@ func examplesOf(blocks []harness.Block) (examples []example) {
 
 func TestTheManualsCommandsDoWhatItShows(t *testing.T) {
 	t.Parallel()
-	for _, page := range []string{"README.md", "docs/api.md", "docs/cli.md", "docs/explain.md", "docs/policy.md", "docs/preemption.md"} {
+	for _, page := range []string{"README.md", "docs/api.md", "docs/cli.md", "docs/explain.md", "docs/page.md", "docs/policy.md", "docs/preemption.md"} {
 		t.Run(page, func(t *testing.T) {
 			t.Parallel()
 			runManual(t, page)
