@@ -3,10 +3,12 @@ package kube
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth/berth/fleet"
 )
@@ -41,30 +43,49 @@ func HasPodConstraints(p *corev1.Pod) bool {
 	return t.conflicts&^resourceClaims != 0 || len(t.affinity)+len(t.antiAffinity) > 0
 }
 
-// TopologyOf returns what a gang's pod says about where all the members must be. The error names a key of the gang that cannot be read.
-func TopologyOf(p *corev1.Pod) (fleet.Topology, error) {
-	member := gangMemberOf(p, WorkloadOf(p))
-	switch {
-	case member == nil:
-		return fleet.Topology{}, nil
-	case member.fault != "":
-		return fleet.Topology{}, errors.New(member.fault)
-	}
-	return member.topology, nil
+// Membership is what a pod says about its gang.
+type Membership struct {
+	// Gang has the name under which a server reserves for the gang.
+	Gang types.NamespacedName
+	// Size and MinReplicas are 0 where the pod does not state them.
+	Size, MinReplicas int32
+	Topology          fleet.Topology
+	// PodGroup gives the size if the pod states none. Its name is empty if the pod names no PodGroup.
+	PodGroup PodGroupName
+	// OwnedByJob says that a Job's parallelism gives the size if nothing else does.
+	OwnedByJob bool
+	// BoundByBerth is false for a pod that waits, and for one that was bound in another way.
+	BoundByBerth bool
+	CreatedAt    time.Time
 }
 
-// GangOf returns the name under which a server reserves for a pod's gang. It is empty for a pod that names no gang.
-func GangOf(p *corev1.Pod) string {
-	if member := gangMemberOf(p, WorkloadOf(p)); member != nil {
-		return member.gang.Name
+// PodGroupName names a PodGroup of Kubernetes or of the coscheduling plugin.
+type PodGroupName struct{ APIGroup, Namespace, Name string }
+
+// MembershipOf returns nil for a pod that names no gang. If a key of the gang cannot be read, the error names it, and the result has the rest.
+func MembershipOf(p *corev1.Pod) (*Membership, error) {
+	m := gangMemberOf(p, WorkloadOf(p))
+	if m == nil {
+		return nil, nil
 	}
-	return ""
+	membership := &Membership{
+		Gang: m.gang, Size: m.size, MinReplicas: m.minReplicas, Topology: m.topology,
+		PodGroup:   PodGroupName{m.podGroup.apiGroup, m.podGroup.Namespace, m.podGroup.Name},
+		OwnedByJob: m.job != "", BoundByBerth: m.boundByBerth, CreatedAt: m.createdAt,
+	}
+	if m.fault != "" {
+		return membership, errors.New(m.fault)
+	}
+	return membership, nil
 }
 
-// StatesGangSize reports whether a pod says how many pods its gang has.
-func StatesGangSize(p *corev1.Pod) bool {
-	return p.Labels[gangSizeKey] != "" || p.Annotations[gangSizeKey] != ""
+// Disagreement says on which key two members of a gang differ, or is empty.
+func (m *Membership) Disagreement(other *Membership) string {
+	return gangTerms{m.Size, m.MinReplicas, m.Topology}.disagreement(gangTerms{other.Size, other.MinReplicas, other.Topology})
 }
+
+// HasCommonSize reports whether the size is one for all pods with the gang's name, rather than one for each Job.
+func (m *Membership) HasCommonSize() bool { return m.Size > 0 || m.PodGroup.Name != "" }
 
 // QuotaCounts reports whether the scopes of a quota take in a pod of its namespace.
 func QuotaCounts(q *corev1.ResourceQuota, p *corev1.Pod) bool {

@@ -31,7 +31,9 @@ func (s *simulation) placeGang(ctx context.Context, parts []engine.Request) ([]e
 	}
 	// One part can count on room that the victims of another leave, so all of them go before any part takes its room.
 	for _, d := range decisions {
-		s.evict(d.Victims)
+		if err := s.evict(ctx, d.Victims); err != nil {
+			return nil, err
+		}
 	}
 	for i, part := range parts {
 		if decisions[i], err = s.takeNominatedRoom(ctx, part, decisions[i]); err != nil {

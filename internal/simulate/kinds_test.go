@@ -27,6 +27,9 @@ func policyObject(kind, name, selector, spec string) string {
 	return fmt.Sprintf("{kind: %s, metadata: {name: %s}, spec: {resourceSelectors: [{apiVersion: apps/v1, kind: Deployment, %s}], %s}}", kind, name, selector, spec)
 }
 
+// scenario is some documents with the start of each decision that they should lead to.
+type scenario struct{ given, want []string }
+
 func TestWhatUsersHaveIsDecided(t *testing.T) {
 	const (
 		activeOnA = "phase: Active, assignments: [{target: a, replicas: 2}]"
@@ -38,7 +41,7 @@ func TestWhatUsersHaveIsDecided(t *testing.T) {
 	web := "{kind: Deployment, metadata: {name: web, labels: {app: web}}, spec: {replicas: 4, template: " + templateOf(1, "") + "}}"
 	east, west := fmt.Sprintf(cluster, "east"), fmt.Sprintf(cluster, "west")
 	only := func(name string) string { return "placement: {clusterAffinity: {clusterNames: [" + name + "]}}" }
-	for name, c := range map[string]struct{ given, want []string }{
+	checkScenarios(t, map[string]scenario{
 		"the parts of a job start together": {
 			[]string{node("a", 4), node("b", 1), pyTorchJob(1, "")},
 			[]string{"t:master Scheduled b=1", "t:worker Scheduled a=1"},
@@ -145,7 +148,12 @@ func TestWhatUsersHaveIsDecided(t *testing.T) {
 			},
 			[]string{"web-deployment Preempting c=4 evicts low"},
 		},
-	} {
+	})
+}
+
+func checkScenarios(t *testing.T, scenarios map[string]scenario) {
+	t.Helper()
+	for name, c := range scenarios {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			result, err := run(t.Context(), t, func(int, int) {}, c.given...)

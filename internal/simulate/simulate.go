@@ -94,7 +94,7 @@ func (s *simulation) run(ctx context.Context, pending []objects.Pending) (*Resul
 		}
 		for i, p := range turn {
 			if decisions[i].Outcome != engine.Unschedulable {
-				objects.Charge(p)
+				objects.Charge(p.PlacedOn(decisions[i].Assignments))
 			}
 			result.Decisions = append(result.Decisions, decisionOf(p, decisions[i]))
 		}
@@ -107,14 +107,57 @@ func (s *simulation) run(ctx context.Context, pending []objects.Pending) (*Resul
 // decide returns a decision for each of the workloads that start together.
 func (s *simulation) decide(ctx context.Context, turn []objects.Pending) ([]engine.Decision, error) {
 	// An API server refuses a pod before any scheduler sees it, so nobody is evicted for such a pod.
-	if refusal := objects.Admit(turn); refusal != "" {
-		rejection := policy.Rejection{Plugin: "admission", Verdict: policy.Verdict{Reason: "not admitted"}}
-		refused := engine.Decision{Outcome: engine.Unschedulable, Optimal: true, Reason: refusal, Rejected: []policy.Rejection{rejection}}
-		return slices.Repeat([]engine.Decision{refused}, len(turn)), nil
+	refusal, err := s.admit(ctx, turn)
+	if err != nil {
+		return nil, err
 	}
-	requests := make([]engine.Request, len(turn))
-	for i, p := range turn {
-		requests[i] = s.requestOf(p)
+	if refusal != "" {
+		return refuseAll(turn, "admission", "not admitted", refusal), nil
+	}
+	if i := slices.IndexFunc(turn, func(p objects.Pending) bool { return p.GangFault != "" }); i >= 0 {
+		return refuseAll(turn, "gang", "gang cannot start", turn[i].GangFault), nil
+	}
+	batches := s.batchesOf(turn)
+	decisions, err := s.placeTogether(ctx, batches)
+	if err != nil {
+		return nil, err
+	}
+	byWorkload := make([]engine.Decision, len(turn))
+	for i, b := range batches {
+		b.share(decisions[i], byWorkload)
+	}
+	return byWorkload, nil
+}
+
+// admit says why an API server would refuse the workloads, or is empty.
+func (s *simulation) admit(ctx context.Context, turn []objects.Pending) (refusal string, err error) {
+	refusal = objects.Admit(turn)
+	// Only a binding depends on its placement, and that has a turn to itself.
+	first := turn[0]
+	if refusal != "" || !first.DependsOnPlacement() {
+		return refusal, nil
+	}
+	trial := s.requestOf(first)
+	trial.DryRun = true
+	decision, err := s.engine.Schedule(ctx, trial)
+	if err != nil {
+		return "", err
+	}
+	return objects.Admit([]objects.Pending{first.PlacedOn(decision.Assignments)}), nil
+}
+
+// refuseAll returns the decisions of workloads that no target is asked about.
+func refuseAll(turn []objects.Pending, plugin, objection, reason string) []engine.Decision {
+	rejection := policy.Rejection{Plugin: plugin, Verdict: policy.Verdict{Reason: objection}}
+	refused := engine.Decision{Outcome: engine.Unschedulable, Optimal: true, Reason: reason, Rejected: []policy.Rejection{rejection}}
+	return slices.Repeat([]engine.Decision{refused}, len(turn))
+}
+
+// placeTogether returns a decision for each batch. Either all of them get room or none does.
+func (s *simulation) placeTogether(ctx context.Context, batches []*batch) ([]engine.Decision, error) {
+	requests := make([]engine.Request, len(batches))
+	for i, b := range batches {
+		requests[i] = b.request
 	}
 	if len(requests) > 1 {
 		return s.placeGang(ctx, requests)
@@ -153,7 +196,9 @@ func (s *simulation) place(ctx context.Context, req engine.Request) (engine.Deci
 	if err != nil || decision.Outcome != engine.Preempting {
 		return decision, err
 	}
-	s.evict(decision.Victims)
+	if err := s.evict(ctx, decision.Victims); err != nil {
+		return decision, err
+	}
 	return s.takeNominatedRoom(ctx, req, decision)
 }
 
@@ -176,34 +221,4 @@ func (s *simulation) takeNominatedRoom(ctx context.Context, req engine.Request, 
 		_, err = s.engine.Unreserve(ctx, req.Workload.ID, nil)
 	}
 	return decision, err
-}
-
-// evict reports the targets as they are without the victims.
-func (s *simulation) evict(victims []fleet.Victim) {
-	snapshot, reports, spent := s.engine.Latest().Snapshot, map[string]*fleet.Report{}, map[fleet.BudgetID]int32{}
-	for _, v := range victims {
-		if reports[v.Target] == nil {
-			reports[v.Target] = snapshot.Target(v.Target).Without(victims).Report()
-		}
-		if v.Fate != fleet.Evict {
-			continue
-		}
-		s.evicted[keyOf(v.ID, v.Target)] = v.Keep
-		for _, name := range v.Budgets {
-			spent[fleet.BudgetID{Namespace: v.Namespace, Name: name}] += v.Replicas
-		}
-	}
-	// The engine remembers what it took from the other budgets, but trusts a report for its own.
-	for _, t := range snapshot.Targets() {
-		report := cmp.Or(reports[t.Name()], t.Report())
-		if !slices.ContainsFunc(report.Budgets, func(b fleet.Budget) bool { return spent[b.BudgetID] > 0 }) {
-			continue
-		}
-		report = new(*report)
-		report.Budgets, reports[t.Name()] = slices.Clone(report.Budgets), report
-		for i, b := range report.Budgets {
-			report.Budgets[i].DisruptionsAllowed = max(0, b.DisruptionsAllowed-spent[b.BudgetID])
-		}
-	}
-	s.engine.Observe(reservation.Observation{Reports: reports})
 }

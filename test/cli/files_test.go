@@ -64,6 +64,16 @@ func TestAFilesPolicyAndQuotaApplyOnAServer(t *testing.T) {
 	}
 }
 
+func TestExplainCountsAllTheTemplatesOfAnObjectAgainstAQuota(t *testing.T) {
+	t.Parallel()
+	const given = `{kind: PyTorchJob, metadata: {name: t}, spec: {pytorchReplicaSpecs: {
+  Master: {template: {spec: {containers: [{resources: {requests: {cpu: 1}}}]}}},
+  Worker: {template: {spec: {containers: [{resources: {requests: {cpu: 2}}}]}}}}}}
+---
+{kind: ResourceQuota, metadata: {name: q}, spec: {hard: {cpu: 2}}}`
+	wantMention(t, openTerminal(t).berth(3, "explain -f "+savedFile(t, given)).stderr, "it needs cpu=2 of ResourceQuota q, which has cpu=1 left")
+}
+
 func TestSimulateAnswersAsTheServerThatWasDumped(t *testing.T) {
 	t.Parallel()
 	term := openTerminal(t)
@@ -80,12 +90,12 @@ func TestSimulateAnswersAsTheServerThatWasDumped(t *testing.T) {
 		reservations, queue := dump("reservations -A"), dump("queue -A")
 		for _, targets := range []string{dump("targets"), dump("target gpu-east")} {
 			answer := term.berth(0, "simulate -f "+jobs+targets+reservations+queue)
-			wantMention(t, strings.Join(strings.Fields(answer.stdout), " "), "outsider Job 0 Unschedulable", "claimant Job 0 Scheduled gpu-east=2", "16/16")
-			wantMention(t, answer.stderr, "Job default/queued is queued, but berth get does not print what it asks for")
+			wantMention(t, strings.Join(strings.Fields(answer.stdout), " "), "outsider Job 0 Unschedulable", "queued Job 0 Unschedulable", "claimant Job 0 Scheduled gpu-east=2", "16/16")
+			wantMention(t, answer.stderr, "Job default/queued is queued, and berth get prints only its size")
 		}
 		wantMention(t, term.berth(0, "simulate -f "+jobs+dump("targets")).stdout, "placed: 0, unschedulable: 2")
 		answer := term.berth(0, "simulate -f "+jobs+" -f "+harness.RepoPath(t, "examples/fleet.yaml")+reservations)
-		wantMention(t, answer.stderr, "does not print the room that Job default/held is held for")
+		wantMention(t, answer.stdout, "placed: 1, unschedulable: 1", "16/16")
 		wantMention(t, term.berth(3, "explain"+queue).stdout, "Job default/queued does not fit")
 	}
 }

@@ -25,7 +25,6 @@ func (o *explainOptions) requestsInFiles(cmd *cobra.Command) (requests []openapi
 	if len(set.Pending)+len(set.Known) == 0 {
 		return nil, fmt.Errorf("%s: %s", strings.Join(o.files, ", "), nothingWaits)
 	}
-	var refusals []error
 	for _, p := range set.Pending {
 		if w := p.Subject.Workload; w != nil && cmd.Flags().Changed("namespace") {
 			if !slices.Contains([]string{"", openapi.DefaultNamespace, o.namespace}, w.Namespace) {
@@ -33,19 +32,32 @@ func (o *explainOptions) requestsInFiles(cmd *cobra.Command) (requests []openapi
 			}
 			w.Namespace = o.namespace
 		}
-		refusals = append(refusals, admissionError(p))
 		requests = append(requests, openapi.ExplainRequest{Question: openapi.Question{Subject: p.Subject}})
 	}
 	for _, id := range set.Known {
 		requests = append(requests, openapi.ExplainRequest{Pending: &id})
 	}
-	return requests, errors.Join(refusals...)
+	return requests, admissionErrors(set.Pending)
+}
+
+// admissionErrors judges each object by itself, as the server does, but all the pod templates of one object together.
+func admissionErrors(pending []objects.Pending) error {
+	var refusals []error
+	for len(pending) > 0 {
+		parts := 1
+		for parts < len(pending) && pending[0].Gang != "" && pending[parts].Gang == pending[0].Gang {
+			parts++
+		}
+		refusals = append(refusals, admissionError(pending[:parts]...))
+		pending = pending[parts:]
+	}
+	return errors.Join(refusals...)
 }
 
 // admissionError is for a workload that a quota or a LimitRange in the files keeps out. The server does not know of those, and could say that it fits.
-func admissionError(p objects.Pending) error {
-	if refusal := objects.Admit([]objects.Pending{p}); refusal != "" {
-		return fmt.Errorf("%s %w: %s", printable(p.Workload.String()), errRefused, printable(refusal))
+func admissionError(together ...objects.Pending) error {
+	if refusal := objects.Admit(together); refusal != "" {
+		return fmt.Errorf("%s %w: %s", printable(together[0].Workload.String()), errRefused, printable(refusal))
 	}
 	return nil
 }

@@ -21,7 +21,8 @@ const minPlausibleBytes = 1 << 20
 
 // resourceLists are the keys under which the known kinds list quantities.
 var resourceLists = []string{
-	"allocatable", "allocated", "allocating", "capacity", "hard", "headroom", "limits", "overhead", "podFixed", "requests", "resourceRequest", "used",
+	"allocatable", "allocated", "allocating", "capacity", "hard", "headroom", "limits", "overall", "overallUsed", "overhead",
+	"podFixed", "requests", "resourceRequest", "used",
 }
 
 // limitRangeLists are such keys of a LimitRange. In other kinds they can mean anything.

@@ -71,9 +71,12 @@ func (r *reader) resolveBinding(d manifest.Document, b karmada.Standing) {
 			r.warnings.add(missingTargets, d, fmt.Sprintf("spec.clusters[%d]", i), fmt.Sprintf("Cluster %q is not in the files, so %s takes no room there", a.Target, w.ID))
 		}
 	}
+	for _, c := range r.federatedChargesOf(w) {
+		c.quota.addBound(w.Claim, c.perPod.Times(int64(replicasIn(w.Assigned))))
+	}
 	if b.Pending {
 		w.PreemptionPolicy = r.policyOf(w.PriorityClassName)
-		r.Pending = append(r.Pending, Pending{Workload: w, Subject: openapi.Subject{Binding: d.JSON, PreemptionPolicy: w.PreemptionPolicy}})
+		r.addPendingBinding(d, Pending{Workload: w, Subject: openapi.Subject{Binding: d.JSON, PreemptionPolicy: w.PreemptionPolicy}})
 	}
 	if b.Suspended {
 		r.warnings.add(suspendedWork, d, "spec.suspension", fmt.Sprintf("the scheduling of %s is suspended, so it gets no decision", w.ID))

@@ -28,6 +28,8 @@ type controller struct {
 	// deadline is in seconds, or 0.
 	deadline            int32
 	suspended, finished bool
+	// makesPodsInTurn says that a pod is made only once the one before it is ready.
+	makesPodsInTurn bool
 	// hasActiveChild says that the files have an unfinished object that this one made.
 	hasActiveChild bool
 }
@@ -37,6 +39,7 @@ type podTemplate struct {
 	corev1.PodTemplateSpec
 	// name is empty in a kind that has one template. path is where the document has it.
 	name, label, path string
+	source            *field
 	copies            int32
 	pods              podCount
 	// after names a template whose pods must complete before these start.
@@ -66,6 +69,7 @@ func (r *reader) addController(d manifest.Document) error {
 	for _, path := range slices.Sorted(maps.Keys(root.faults.misspelt)) {
 		r.warnings.add(misspeltKeys, d, path, fmt.Sprintf("%.200q is ignored; did you mean %s?", path, root.faults.misspelt[path]))
 	}
+	r.warnOfUnknownControllerFields(c, root)
 	r.resolveLater(d, func() error { return r.addMissingPods(c) })
 	return root.faults.first
 }
@@ -78,6 +82,7 @@ func readController(d manifest.Document, root *field) *controller {
 		deadline:   kube.SecondsOf(new(valueOf[int64](root.at(kind.deadline)))),
 		suspended:  valueOf[bool](root.at(kind.suspend)), finished: kind.hasFinished(root),
 	}
+	c.makesPodsInTurn = cmp.Or(valueOf[string](root.at(kind.creation.path)), kind.creation.byDefault) != kind.creation.atOnce
 	if stated := root.at(kind.selector); stated.exists() {
 		var err error
 		c.selector, err = metav1.LabelSelectorAsSelector(new(valueOf[metav1.LabelSelector](stated)))
@@ -144,7 +149,7 @@ func (rule *templateRule) read(entry namedField) *podTemplate {
 	}
 	t := &podTemplate{
 		PodTemplateSpec: valueOf[corev1.PodTemplateSpec](template),
-		name:            entry.name, label: cmp.Or(rule.label, entry.name), path: template.path,
+		name:            entry.name, label: cmp.Or(rule.label, entry.name), path: template.path, source: template,
 		copies: entry.at(rule.copies).count(1), pods: rule.pods(entry.field),
 		existing: map[int32]existingPods{}, nodes: map[string]bool{},
 	}
@@ -166,5 +171,9 @@ func (rule *templateRule) read(entry namedField) *podTemplate {
 func (c *controller) podOf(t *podTemplate) *corev1.Pod {
 	template := t.DeepCopy()
 	meta := metav1.ObjectMeta{Namespace: c.meta.Namespace, Name: c.meta.Name, Labels: template.Labels, Annotations: template.Annotations}
+	if c.document.Kind == kindJob && c.meta.UID != "" {
+		// A Job's gang is named after its UID, so this puts the missing pods in the gang of those that exist.
+		meta.OwnerReferences = []metav1.OwnerReference{{APIVersion: c.apiVersion, Kind: kindJob, Name: c.meta.Name, UID: c.meta.UID, Controller: new(true)}}
+	}
 	return &corev1.Pod{ObjectMeta: meta, Spec: template.Spec}
 }

@@ -1,12 +1,10 @@
 package objects
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"github.com/berth/berth/internal/devices"
@@ -29,15 +27,6 @@ func decodeDeviceObject[T any](r *reader, d manifest.Document) (*T, error) {
 	}
 	warnOfUnknownField[T](r, d)
 	return openapi.DecodeKubernetes[T](d.JSON)
-}
-
-// warnOfUnknownField names the first field of a document that T lacks.
-func warnOfUnknownField[T any](r *reader, d manifest.Document) {
-	err := json.Unmarshal(d.JSON, new(T), json.RejectUnknownMembers(true), json.MatchCaseInsensitiveNames(true))
-	if fault, ok := errors.AsType[*json.SemanticError](err); ok && errors.Is(err, json.ErrUnknownName) {
-		field := fieldOf(fault.JSONPointer)
-		r.warnings.add(unknownFields, d, field, fmt.Sprintf("%.200q is not a field of a %s, and is ignored", field, d.Kind))
-	}
 }
 
 // checkSelectors refuses a selector that does not compile, which would leave its class uncounted.

@@ -38,6 +38,7 @@ func (r *reader) addMissingPods(c *controller) error {
 	if key := c.kind.exclusiveAnnotation; c.meta.Annotations[key] != "" {
 		r.warnings.add(schedulerRules, c.document, "metadata.annotations", fmt.Sprintf("%s is placed without regard to %s", c.id(), key))
 	}
+	r.warnIfMadeInTurn(c)
 	byCopy := map[int32][]part{}
 	for _, t := range c.templates {
 		parts, err := r.partsOf(c, t)
@@ -74,7 +75,8 @@ func (r *reader) partsOf(c *controller, t *podTemplate) (parts []part, err error
 		r.warnings.add(laterWork, c.document, t.path, fmt.Sprintf("%q of %s starts once %.80q has completed, but is decided as if both ran at once", t.name, c.id(), t.after))
 	}
 	// A server makes a gang of each Job of a JobSet, unless the pods state a size. Each such gang can have a rack of its own.
-	eachHasDomain := w.Topology.Required != "" && !kube.StatesGangSize(pod)
+	eachHasDomain := w.Topology.Required != "" && !all.member.HasCommonSize()
+	all.member = c.sharedMembership(t, all.member)
 	switch {
 	case t.copies == 1 || c.kind.starts != eachCopyAlone && !eachHasDomain, r.forServer && w.Topology.Required == "":
 		return []part{{all, t, wholeObject}}, nil
@@ -91,6 +93,27 @@ func (r *reader) partsOf(c *controller, t *podTemplate) (parts []part, err error
 		}
 	}
 	return parts, nil
+}
+
+// sharedMembership returns nil for pods whose gang is the controller's own, as each group of a LeaderWorkerSet is.
+func (c *controller) sharedMembership(t *podTemplate, m *gangMember) *gangMember {
+	if m == nil || c.kind.starts != allTogether || !m.HasCommonSize() && !m.OwnedByJob {
+		return nil
+	}
+	m.hasRun = t.pods.succeeded > 0
+	return m
+}
+
+// warnIfMadeInTurn is for a gang that never starts: berth waits for all its pods to exist, and the controller for the first to run.
+func (r *reader) warnIfMadeInTurn(c *controller) {
+	waitsForOthers := func(t *podTemplate) bool {
+		m, _ := kube.MembershipOf(c.podOf(t)) // A key that cannot be read is an error when the pods are added.
+		return m != nil && (m.HasCommonSize() || c.kind.starts == eachCopyAlone) && m.Size != 1 && m.MinReplicas != 1
+	}
+	if rule := c.kind.creation; c.makesPodsInTurn && slices.ContainsFunc(c.templates, waitsForOthers) {
+		text := fmt.Sprintf("%s makes a pod only once the one before it is ready, so its gang never starts; set %s to %s", c.id(), rule.path, rule.atOnce)
+		r.warnings.add(stalledGangs, c.document, rule.path, text)
+	}
 }
 
 // addParts names the parts of an object, or of one of its copies, and says which of them start together.

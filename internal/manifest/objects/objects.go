@@ -54,7 +54,11 @@ type Pending struct {
 	Slots *Slots
 	// Refusal says why an API server would not admit the pods, whatever the usage of their quotas. See [Admit].
 	Refusal string
+	// GangFault says why the workload's gang cannot start, whatever the room.
+	GangFault string
 
+	// member is nil unless the pods name a gang that other objects can have a part in.
+	member  *gangMember
 	charges []charge
 	// admitted is set for a pod that an API server has counted against its quotas already.
 	admitted bool

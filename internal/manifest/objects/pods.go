@@ -35,6 +35,9 @@ func (r *reader) addPod(d manifest.Document) error {
 	if err != nil {
 		return err
 	}
+	if !wasAdmitted(p) {
+		warnOfUnknownField[corev1.Pod](r, d)
+	}
 	r.pods = append(r.pods, p)
 	r.resolveLater(d, func() error { return r.resolvePod(d, p) })
 	return r.registerNamespaced(d, &p.ObjectMeta)
@@ -75,6 +78,7 @@ func (r *reader) addBoundPod(d manifest.Document, p *corev1.Pod) error {
 		}
 		r.warnOfMissingClaims(d, p)
 		running := r.budgets.RunningOf(p)
+		running.Gang = cmp.Or(running.Gang, r.victimGroupOf(p))
 		report.Running, r.devices.bound[running] = append(report.Running, running), devices.PodClaimsOf(p)
 	} else if !r.forServer {
 		r.warnings.add(missingTargets, d, "spec.nodeName", fmt.Sprintf("Node %.80q is not in the files, so pod %q takes no room", p.Spec.NodeName, p.Name))
@@ -105,6 +109,7 @@ func (r *reader) pendingOf(d manifest.Document, at string, p *corev1.Pod, replic
 		return pending, false, err
 	}
 	pending.charges = r.chargesOf(p)
+	r.warnOfFederatedQuotas(d, p)
 	if !pending.admitted {
 		pending.Refusal = cmp.Or(pending.Refusal, unstatedIn(p, pending.charges))
 	}
@@ -114,9 +119,13 @@ func (r *reader) pendingOf(d manifest.Document, at string, p *corev1.Pod, replic
 	}
 	w := devices.WithClaimed(kube.WorkloadOf(p), claimed)
 	w.Kind, w.Replicas, pending.Workload = d.Kind, replicas, w
-	w.Topology, err = kube.TopologyOf(p)
+	membership, err := kube.MembershipOf(p)
 	if err != nil {
 		return pending, false, &openapi.FieldError{Field: strings.TrimSuffix(at, "spec") + "metadata", Reason: err.Error()}
+	}
+	if membership != nil {
+		w.Topology = membership.Topology
+		pending.member = &gangMember{Membership: membership, document: d}
 	}
 	return pending, true, nil
 }

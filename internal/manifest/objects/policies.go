@@ -66,6 +66,7 @@ func (r *reader) addPolicy(d manifest.Document) error {
 			return invalid(fmt.Sprintf("spec.resourceSelectors[%d].labelSelector", i), "%v", err)
 		}
 	}
+	r.warnOfField(d, unknownFieldIn[fleet.Placement](documentField(d.JSON).at("spec.placement")))
 	placed := openapi.Subject{Workload: &openapi.Workload{ID: openapi.ID{Name: "any"}, Placement: policy.Spec.Placement}}
 	if err := openapi.Validate(&placed); err != nil {
 		return object.Within("spec", withinWorkload(err))
@@ -152,7 +153,7 @@ func (r *reader) propagate(c *controller, policy *propagationPolicy) error {
 	if err != nil {
 		return err
 	}
-	r.Pending = append(r.Pending, Pending{Workload: w, Refusal: refusal, Subject: openapi.Subject{Binding: encoded, PreemptionPolicy: w.PreemptionPolicy}})
+	r.addPendingBinding(c.document, Pending{Workload: w, Refusal: refusal, Subject: openapi.Subject{Binding: encoded, PreemptionPolicy: w.PreemptionPolicy}})
 	return nil
 }
 

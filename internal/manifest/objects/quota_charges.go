@@ -16,9 +16,7 @@ func Admit(together []Pending) (refusal string) {
 		refusal = cmp.Or(refusal, p.Refusal)
 		for _, c := range p.charges {
 			if trials[c.quota] == nil {
-				trial := *c.quota
-				trial.slots, trial.claimed = maps.Clone(trial.slots), maps.Clone(trial.claimed)
-				trials[c.quota] = &trial
+				trials[c.quota] = c.quota.clone()
 			}
 			refusal = cmp.Or(refusal, trials[c.quota].tryCharge(p, c.perPod))
 		}
@@ -33,11 +31,20 @@ func Charge(p Pending) {
 	}
 }
 
+func (q *resourceQuota) clone() *resourceQuota {
+	copied := *q
+	copied.slots = maps.Clone(q.slots)
+	copied.claimed = maps.Clone(q.claimed)
+	copied.periods = maps.Clone(q.periods)
+	return &copied
+}
+
 func (q *resourceQuota) add(p Pending, perPod fleet.Resources) {
 	w := p.Workload
-	amount := perPod.Times(int64(w.Replicas))
+	// The replicas that a binding has on its clusters are counted already.
+	amount := perPod.Times(int64(max(0, w.Replicas-replicasIn(w.Assigned))))
 	if p.Slots != nil {
-		q.slots[w.Name] = amount
+		q.addSlots(w.Name, *p.Slots, amount)
 		return
 	}
 	q.addBound(w.Claim, amount)
@@ -70,15 +77,22 @@ func (q *resourceQuota) tryCharge(p Pending, perPod fleet.Resources) string {
 		}
 		return q.bound.Add(q.unclaimed()).Add(q.waiting)
 	}
+	var later string
+	if p.Slots != nil {
+		later = q.periodRefusal(p.Workload.Name, *p.Slots, perPod.Times(int64(p.Workload.Replicas)))
+	}
 	before, reserved := usage(), q.unclaimed()
 	q.add(p, perPod)
-	needed, left := usage().Sub(before), q.hard.Sub(before)
-	suffices := func(name string) bool {
-		return needed.Get(name) <= left.Get(name) || p.admitted && reserved.Get(name) == 0
-	}
+	isAdmitted := func(name string) bool { return p.admitted && reserved.Get(name) == 0 }
+	return cmp.Or(q.refusal(usage().Sub(before), q.hard.Sub(before), reserved, isAdmitted), later)
+}
+
+// refusal says of which resources more is needed than is left, or is empty. It passes over those that are exempt.
+func (q *resourceQuota) refusal(needed, left, reserved fleet.Resources, isExempt func(resource string) bool) string {
+	suffices := func(name string) bool { return needed.Get(name) <= left.Get(name) || isExempt(name) }
 	if needed.Without(suffices).IsZero() {
 		return ""
 	}
-	exceeded := quota.ExceededError{Quota: "ResourceQuota " + q.Name, Needed: needed.Without(suffices), Left: left.Without(suffices), Reserved: reserved.Without(suffices)}
+	exceeded := quota.ExceededError{Quota: q.name, Needed: needed.Without(suffices), Left: left.Without(suffices), Reserved: reserved.Without(suffices)}
 	return exceeded.Error()
 }

@@ -15,14 +15,38 @@ import (
 	"github.com/berth/berth/openapi"
 )
 
-// resourceQuota is a ResourceQuota, with what the files count against it. Its amounts have the quota's own names, such as requests.cpu.
+// resourceQuota is a ResourceQuota or a FederatedResourceQuota, with what the files count against it.
+// Its amounts have the quota's own names, such as requests.cpu.
 type resourceQuota struct {
-	*corev1.ResourceQuota
-	hard fleet.Resources
+	// name includes the kind, as in "ResourceQuota gpus".
+	name string
+	// scoped has the scopes. It is nil for a federated quota, which counts bindings rather than pods.
+	scoped *corev1.ResourceQuota
+	// hard is the limit, and reported the usage that the object's status shows.
+	hard, reported fleet.Resources
 	// bound is for the pods on nodes, and waiting for those that an API server has admitted and that have no node.
 	bound, waiting fleet.Resources
 	// slots is for the reservations that have room, and claimed for the bound pods that claim one. Both are by the reservation's name.
 	slots, claimed map[string]fleet.Resources
+	// periods has those reservations, and also the bookings that have yet to start.
+	periods map[string]reservedPeriod
+}
+
+func newQuota(name string, hard, used corev1.ResourceList) *resourceQuota {
+	return &resourceQuota{
+		name: name, hard: fleet.ResourcesOf(hard), reported: fleet.ResourcesOf(used),
+		slots: map[string]fleet.Resources{}, claimed: map[string]fleet.Resources{}, periods: map[string]reservedPeriod{},
+	}
+}
+
+func (q *resourceQuota) isFederated() bool { return q.scoped == nil }
+
+// limited returns the part of a usage that the quota has a limit for.
+func (q *resourceQuota) limited(usage fleet.Resources) fleet.Resources {
+	return usage.Without(func(name string) bool {
+		_, listed := q.hard.Lookup(name)
+		return !listed
+	})
 }
 
 // charge is what each pod of a workload counts against a quota.
@@ -40,20 +64,30 @@ func (r *reader) addQuota(d manifest.Document) error {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(q.Spec.Hard)) {
-		if strings.HasSuffix(string(name), ".deviceclass.resource.k8s.io/devices") {
-			r.warnings.add(partlyCounted, d, "spec.hard", fmt.Sprintf("the limit of ResourceQuota %q on %.200s is not applied", q.Name, name))
+		switch {
+		case strings.HasSuffix(string(name), ".deviceclass.resource.k8s.io/devices"):
+			r.warnings.add(unappliedQuotas, d, "spec.hard", fmt.Sprintf("the limit of ResourceQuota %q on %.200s is not applied", q.Name, name))
+		case isUncountedDevice(string(name)):
+			text := fmt.Sprintf("Kubernetes ignores a quota on %.200s, and so does berth; write requests.%.200s", name, strings.TrimPrefix(string(name), "limits."))
+			r.warnings.add(unappliedQuotas, d, "spec.hard", text)
 		}
 	}
-	r.quotas[q.Namespace] = append(r.quotas[q.Namespace], &resourceQuota{
-		ResourceQuota: q, hard: fleet.ResourcesOf(q.Spec.Hard), slots: map[string]fleet.Resources{}, claimed: map[string]fleet.Resources{},
-	})
+	added := newQuota("ResourceQuota "+q.Name, q.Spec.Hard, q.Status.Used)
+	added.scoped = q
+	r.quotas[q.Namespace] = append(r.quotas[q.Namespace], added)
 	return nil
+}
+
+// isUncountedDevice reports whether a quota names an extended resource, such as nvidia.com/gpu, without the prefix that makes it count.
+func isUncountedDevice(name string) bool {
+	domain, _, qualified := strings.Cut(name, "/")
+	return qualified && domain != "count" && !strings.HasPrefix(domain, "requests.") && !strings.HasSuffix(domain, ".k8s.io")
 }
 
 // chargesOf returns what a pod counts against each quota whose scopes take it in.
 func (r *reader) chargesOf(p *corev1.Pod) (charges []charge) {
 	for _, q := range r.quotas[p.Namespace] {
-		if kube.QuotaCounts(q.ResourceQuota, p) {
+		if !q.isFederated() && kube.QuotaCounts(q.scoped, p) {
 			charges = append(charges, charge{q, q.usageOf(p)})
 		}
 	}
@@ -68,7 +102,7 @@ func (r *reader) slotChargesOf(w *fleet.Workload) []charge {
 		Containers:        []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: requests, Limits: requests}}},
 	}}
 	slot.Namespace = w.Namespace
-	return r.chargesOf(slot)
+	return append(r.chargesOf(slot), r.federatedChargesOf(w)...)
 }
 
 // usageOf returns what a pod takes of the resources that the quota limits.
@@ -87,10 +121,7 @@ func (q *resourceQuota) usageOf(p *corev1.Pod) fleet.Resources {
 			usage["limits."+name] = amount
 		}
 	}
-	return fleet.ResourcesOf(usage).Without(func(name string) bool {
-		_, limited := q.hard.Lookup(name)
-		return !limited
-	})
+	return q.limited(fleet.ResourcesOf(usage))
 }
 
 // unstatedIn says what a pod must state for a quota and does not, or is empty. A quota on CPU or memory admits no container without it.
@@ -110,7 +141,7 @@ func unstatedIn(p *corev1.Pod, charges []charge) string {
 				return !stated
 			}
 			if (name == "cpu" || name == "memory") && slices.ContainsFunc(containersOf(&p.Spec), lacks) {
-				return fmt.Sprintf("ResourceQuota %s limits %s, so every container must state it", c.quota.Name, listed)
+				return fmt.Sprintf("%s limits %s, so every container must state it", c.quota.name, listed)
 			}
 		}
 	}
@@ -121,7 +152,7 @@ func unstatedIn(p *corev1.Pod, charges []charge) string {
 func (r *reader) trustQuotaStatuses() {
 	for _, quotas := range r.quotas {
 		for _, q := range quotas {
-			q.bound = q.bound.Max(fleet.ResourcesOf(q.Status.Used).Sub(q.waiting))
+			q.bound = q.bound.Max(q.reported.Sub(q.waiting))
 		}
 	}
 }

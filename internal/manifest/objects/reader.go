@@ -55,12 +55,23 @@ var kinds = map[string]kind{
 	"ResourceSlice":           {resourcev1.GroupName, (*reader).addResourceSlice},
 	"ResourceClaim":           {resourcev1.GroupName, (*reader).addResourceClaim},
 	"ResourceClaimTemplate":   {resourcev1.GroupName, (*reader).addResourceClaimTemplate},
+	kindFederatedQuota:        {"policy.karmada.io", (*reader).addFederatedQuota},
 	object.KindCluster:        {"cluster.karmada.io", (*reader).addCluster},
 	object.KindBinding:        {"work.karmada.io", (*reader).addBinding},
 	object.KindClusterBinding: {"work.karmada.io", (*reader).addBinding},
 }
 
-func kindNamed(name string) (k kind, known bool) {
+// podGroupKinds are by API group, since two groups have a PodGroup that berth reads.
+var podGroupKinds = map[string]kind{
+	"scheduling.k8s.io":   podGroupKind("scheduling.k8s.io", "spec.schedulingPolicy.gang.minCount"),
+	"scheduling.x-k8s.io": podGroupKind("scheduling.x-k8s.io", "spec.minMember"),
+}
+
+func kindNamed(name, apiGroup string) (k kind, known bool) {
+	if name == "PodGroup" {
+		k, known = podGroupKinds[apiGroup]
+		return k, known
+	}
 	if described := workloadKinds[name]; described != nil {
 		group, _, _ := strings.Cut(described.apiVersion, "/")
 		return kind{group, (*reader).addController}, true
@@ -87,10 +98,11 @@ type reader struct {
 	devices        fileDevices
 	pods           []*corev1.Pod
 	owners         owners
+	podGroups      map[kube.PodGroupName]podGroup
 	policies       []*propagationPolicy
 	claimSelectors kube.ClaimSelectors
 	runtimeClasses map[string]*nodev1.RuntimeClass
-	// limitRanges and quotas are by namespace.
+	// limitRanges and quotas are by namespace. The quotas include the federated ones.
 	limitRanges map[string][]*corev1.LimitRange
 	quotas      map[string][]*resourceQuota
 	// propagated are the resources that have a binding, and so are not pending themselves.
@@ -113,7 +125,7 @@ func newReader(options Options) *reader {
 		registered: map[string]manifest.Document{}, classes: systemClasses(), devices: newFileDevices(), owners: newOwners(),
 		claimSelectors: kube.ClaimSelectors{}, runtimeClasses: map[string]*nodev1.RuntimeClass{},
 		limitRanges: map[string][]*corev1.LimitRange{}, quotas: map[string][]*resourceQuota{},
-		propagated: map[kube.Owner]bool{}, declared: karmada.Declarations{},
+		propagated: map[kube.Owner]bool{}, declared: karmada.Declarations{}, podGroups: map[kube.PodGroupName]podGroup{},
 	}
 }
 
@@ -131,6 +143,7 @@ func (r *reader) read(documents []manifest.Document) (*Set, error) {
 			return nil, Locate(s.document, err)
 		}
 	}
+	r.formGangs()
 	r.computeBudgetStatuses()
 	r.trustQuotaStatuses()
 	r.countDevices()
@@ -178,7 +191,7 @@ func (r *reader) decodeIfKnown(d manifest.Document) error {
 	}
 	group, _, grouped := strings.Cut(h.APIVersion, "/")
 	r.noteSettings(d)
-	switch k, known := kindNamed(d.Kind); {
+	switch k, known := kindNamed(d.Kind, group); {
 	case !known:
 		r.skip(d, d.Kind)
 	case grouped && group != k.group:
@@ -195,14 +208,26 @@ var templateHolders = []string{"ControllerRevision", "PodTemplate", "CustomResou
 // containerList finds the containers of a pod template in JSON. Within a string, the quotes would be escaped.
 var containerList = regexp.MustCompile(`[{,]\s*"containers"\s*:\s*\[`)
 
+// computeRequest finds the size of a pod in a kind that has no template, such as a TrainJob or an InferenceService.
+var computeRequest = regexp.MustCompile(`[{,]\s*"(requests|limits)"\s*:\s*\{[^}]*"(cpu|memory|[^"]*/gpu)"`)
+
 // skip counts an object of a kind that berth does not read. One that would make pods gets a warning of its own.
 func (r *reader) skip(d manifest.Document, kind string) {
 	r.warnings.addUnusedKind(kind)
-	if containerList.Match(d.JSON) && !slices.Contains(templateHolders, kind) {
-		name := valueOf[string](documentField(d.JSON).at("metadata.name"))
-		text := fmt.Sprintf("%.80s %.80q has a pod template, but berth does not know that kind, so it gets no decision; give its pods as Pods or as a Job", kind, name)
-		r.warnings.add(unknownWorkloads, d, "kind", text)
+	var sign string
+	switch {
+	case slices.Contains(templateHolders, kind):
+		return
+	case containerList.Match(d.JSON):
+		sign = "has a pod template"
+	case computeRequest.Match(d.JSON):
+		sign = "asks for resources"
+	default:
+		return
 	}
+	name := valueOf[string](documentField(d.JSON).at("metadata.name"))
+	text := fmt.Sprintf("%.80s %.80q %s, but berth does not know that kind, so it gets no decision; give its pods as Pods or as a Job", kind, name, sign)
+	r.warnings.add(unknownWorkloads, d, "kind", text)
 }
 
 func (r *reader) decode(d manifest.Document, read func(*reader, manifest.Document) error) error {

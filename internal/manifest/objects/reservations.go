@@ -26,6 +26,9 @@ type Slots struct {
 	// StartsAt is zero for one that starts now, and ExpiresAt for one that has no end.
 	StartsAt, ExpiresAt time.Time
 	Lend                bool
+
+	// isBooking says that the start is still to come.
+	isBooking bool
 }
 
 func (r *reader) addReservation(d manifest.Document) error {
@@ -105,12 +108,8 @@ func (r *reader) hasExpired(d manifest.Document, id fleet.ID, expiresAt time.Tim
 
 // addSlots adds an advance reservation that has yet to get its room.
 func (r *reader) addSlots(w *fleet.Workload, slots Slots) {
-	p := Pending{Workload: w, Subject: subjectOf(w), Slots: &slots}
-	// A booking is not counted against a quota until it starts.
-	if !slots.StartsAt.After(r.now) {
-		p.charges = r.slotChargesOf(w)
-	}
-	r.Pending = append(r.Pending, p)
+	slots.isBooking = slots.StartsAt.After(r.now)
+	r.Pending = append(r.Pending, Pending{Workload: w, Subject: subjectOf(w), Slots: &slots, charges: r.slotChargesOf(w)})
 }
 
 // hold adds a reservation that has its room already. field is where the document has the assignments.
@@ -130,16 +129,18 @@ func (r *reader) hold(d manifest.Document, field string, held *fleet.Reservation
 	}
 	slices.SortFunc(held.Assignments, func(a, b fleet.Assignment) int { return strings.Compare(a.Target, b.Target) })
 	held.StartsAt, held.ExpiresAt, held.Lend, held.CreatedAt = slots.StartsAt, slots.ExpiresAt, slots.Lend, r.now
+	slots.isBooking = slots.StartsAt.After(r.now)
 	switch {
 	case held.State == fleet.Gathering:
-	case slots.StartsAt.After(r.now):
+	case slots.isBooking:
 		held.State = fleet.Booked
-	case w.Kind == fleet.KindGang: // The pods of a gang exist, so a quota counts them already.
-		held.State = fleet.Held
 	default:
 		held.State = fleet.Held
+	}
+	// The pods of a gang exist, so a quota counts them already.
+	if held.Advance && held.State != fleet.Gathering && w.Kind != fleet.KindGang {
 		for _, c := range r.slotChargesOf(w) {
-			c.quota.slots[w.Name] = c.perPod.Times(int64(held.SlotCount()))
+			c.quota.addSlots(w.Name, slots, c.perPod.Times(int64(held.SlotCount())))
 		}
 	}
 	r.Held = append(r.Held, held)

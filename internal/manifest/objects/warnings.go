@@ -36,7 +36,10 @@ const (
 	targetSummaries  topic = "targets without their nodes"
 	unknownSizes     topic = "reservations and queue entries that cannot be counted in full"
 	unselectedWork   topic = "workloads that no propagation policy selects"
-	unknownWorkloads topic = "objects of unknown kinds with a pod template"
+	unsizedGangs     topic = "gangs whose size is not in the files"
+	stalledGangs     topic = "gangs whose pods are made one after another"
+	unappliedQuotas  topic = "quotas that are not applied in full"
+	unknownWorkloads topic = "objects of unknown kinds that would make pods"
 )
 
 // warnings gathers the doubts about some files. The zero value has none.
@@ -44,16 +47,29 @@ type warnings struct {
 	listed []string
 	topics map[topic]int
 	kinds  map[string]int
+	// fields are those that have a warning.
+	fields map[warnedField]bool
 }
+
+// warnedField is a path, with its file and line.
+type warnedField struct{ place, path string }
 
 func (w *warnings) add(t topic, d manifest.Document, field, text string) {
 	if w.topics == nil {
 		w.topics = map[topic]int{}
+		w.fields = map[warnedField]bool{}
 	}
 	w.topics[t]++
 	if w.topics[t] <= maxWarningsPerTopic {
-		w.listed = append(w.listed, d.Place(field)+": "+text)
+		place := d.Place(field)
+		w.listed = append(w.listed, place+": "+text)
+		w.fields[warnedField{place, field}] = true
 	}
+}
+
+// mentions reports whether a listed warning is about a field.
+func (w *warnings) mentions(d manifest.Document, field string) bool {
+	return w.fields[warnedField{d.Place(field), field}]
 }
 
 func (w *warnings) has(t topic) bool { return w.topics[t] > 0 }

@@ -1,6 +1,7 @@
 package objects
 
 import (
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 )
@@ -18,6 +19,7 @@ type workloadKind struct {
 	apiVersion string
 	templates  []templateRule
 	starts     startRule
+	creation   creationRule
 	// suspend and deadline are the paths of those settings, where the kind has them.
 	suspend, deadline string
 	// The object has finished if one of finalConditions is true, or if the field at state has one of finalStates.
@@ -25,6 +27,8 @@ type workloadKind struct {
 	state                        string
 	// exclusiveAnnotation asks for a rack or the like that no other group uses, which berth does not model.
 	exclusiveAnnotation string
+	// unknownField finds a misspelt field anywhere in the object. Without it, only the pod templates are checked.
+	unknownField func(*field) string
 
 	// nameLabels are labels whose value, on a pod or on an object between it and this one, is this object's name.
 	nameLabels []string
@@ -49,6 +53,9 @@ const (
 	// oneOnEachNode is for a single pod, of which each eligible node has one.
 	oneOnEachNode
 )
+
+// creationRule describes a setting that says whether all pods are made at once. A kind without one always does that.
+type creationRule struct{ path, byDefault, atOnce string }
 
 // templateRule says where a kind has pod templates, and how many pods are made of each.
 type templateRule struct {
@@ -79,22 +86,27 @@ const anyOtherValue = "*"
 
 // workloadKinds is all that berth knows about the kinds that make pods.
 var workloadKinds = map[string]*workloadKind{
-	kindDeployment: replicated,
-	kindReplicaSet: replicated,
-	"StatefulSet":  replicated,
+	kindDeployment: {apiVersion: "apps/v1", selector: "spec.selector", templates: replicated, unknownField: unknownFieldIn[appsv1.Deployment]},
+	kindReplicaSet: {apiVersion: "apps/v1", selector: "spec.selector", templates: replicated, unknownField: unknownFieldIn[appsv1.ReplicaSet]},
+	"StatefulSet": {
+		apiVersion: "apps/v1", selector: "spec.selector", unknownField: unknownFieldIn[appsv1.StatefulSet],
+		templates: []templateRule{{template: "spec.template", pods: replicas("spec.replicas"), amend: addClaimedVolumes}},
+		creation:  creationRule{path: "spec.podManagementPolicy", byDefault: "OrderedReady", atOnce: "Parallel"},
+	},
 	"DaemonSet": {
-		apiVersion: "apps/v1", selector: "spec.selector", starts: oneOnEachNode,
+		apiVersion: "apps/v1", selector: "spec.selector", starts: oneOnEachNode, unknownField: unknownFieldIn[appsv1.DaemonSet],
 		templates: []templateRule{{template: "spec.template", pods: onePod, amend: addDaemonTolerations}},
 	},
 	kindJob: {
-		apiVersion: "batch/v1", suspend: "spec.suspend", deadline: "spec.activeDeadlineSeconds",
+		apiVersion: "batch/v1", suspend: "spec.suspend", deadline: "spec.activeDeadlineSeconds", unknownField: unknownFieldIn[batchv1.Job],
 		finalConditions: []string{"Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"},
 		nameLabels:      []string{batchv1.JobNameLabel, "job-name"},
 		templates:       []templateRule{{template: "spec.template", pods: jobPods("spec", "status.succeeded")}},
 	},
 	kindCronJob: {
 		apiVersion: "batch/v1", suspend: "spec.suspend", deadline: "spec.jobTemplate.spec.activeDeadlineSeconds", repeats: true,
-		templates: []templateRule{{template: "spec.jobTemplate.spec.template", pods: jobPods("spec.jobTemplate.spec", "")}},
+		unknownField: unknownFieldIn[batchv1.CronJob],
+		templates:    []templateRule{{template: "spec.jobTemplate.spec.template", pods: jobPods("spec.jobTemplate.spec", "")}},
 	},
 	"JobSet": {
 		apiVersion: "jobset.x-k8s.io/v1alpha2", suspend: "spec.suspend", finalConditions: []string{"Completed", "Failed"},
@@ -108,6 +120,7 @@ var workloadKinds = map[string]*workloadKind{
 	},
 	"LeaderWorkerSet": {
 		apiVersion: "leaderworkerset.x-k8s.io/v1", starts: eachCopyAlone,
+		creation:            creationRule{path: "spec.startupPolicy", byDefault: "LeaderCreated", atOnce: "LeaderCreated"},
 		exclusiveAnnotation: "leaderworkerset.sigs.k8s.io/exclusive-topology",
 		nameLabels:          []string{"leaderworkerset.sigs.k8s.io/name"},
 		templateLabel:       "leaderworkerset.sigs.k8s.io/worker-index", copyLabel: "leaderworkerset.sigs.k8s.io/group-index",
@@ -150,10 +163,16 @@ var workloadKinds = map[string]*workloadKind{
 	},
 }
 
-// replicated describes the kinds that keep a number of like pods running.
-var replicated = &workloadKind{
-	apiVersion: "apps/v1", selector: "spec.selector", starts: allTogether,
-	templates: []templateRule{{template: "spec.template", pods: replicas("spec.replicas")}},
+// replicated describes the template of the kinds that keep a number of like pods running.
+var replicated = []templateRule{{template: "spec.template", pods: replicas("spec.replicas")}}
+
+// addClaimedVolumes adds the volumes that a StatefulSet's controller makes of its volumeClaimTemplates.
+func addClaimedVolumes(set *field, pod *corev1.PodSpec) {
+	for _, claim := range set.at("spec.volumeClaimTemplates").items() {
+		name := valueOf[string](claim.at("metadata.name"))
+		source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}}
+		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: name, VolumeSource: source})
+	}
 }
 
 // MakesPods reports whether the workloads of a kind stand for the pods of a controller.
