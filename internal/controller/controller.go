@@ -73,7 +73,7 @@ func New(config Config) (*Controller, error) {
 	c.watch(client)
 	c.Engine.AttachController(c)
 	c.Engine.AddElectedJob("ending reservations whose object has gone", c.cleanUp)
-	c.Engine.AddElectedJob("writing the status of Reservations", (&statusWriter{Controller: c}).pass)
+	c.Engine.AddElectedJob("writing the status of Reservations", (&statusWriter{Controller: c, reworded: rewordings{}}).pass)
 	return c, nil
 }
 

@@ -123,7 +123,7 @@ func (c *Controller) whyItWaits(ctx context.Context, view *reservation.View, o *
 	if nomination := view.Nomination(o.id); nomination != nil && !nomination.Repairs {
 		return obstacle{reasonWaitingForVictims, describeVictims(view, nomination)}, nil
 	}
-	decision, err := c.Engine.Place(ctx, req)
+	decision, holders, err := c.Engine.PlaceNamingHolders(ctx, view.Snapshot, req)
 	switch {
 	case err != nil:
 		return obstacle{}, err
@@ -133,10 +133,6 @@ func (c *Controller) whyItWaits(ctx context.Context, view *reservation.View, o *
 		return obstacle{reasonBeingGranted, "There is room for it, and it has not been granted yet"}, nil
 	}
 	message := "It waits for room: " + decision.Reason + describeRejections(decision)
-	holders, err := c.Engine.DescribeHolders(ctx, view.Snapshot, req)
-	if err != nil {
-		return obstacle{}, err
-	}
 	message = strings.Join(append([]string{message}, holders...), ". ")
 	if engine.GatheringFor(view.Snapshot, o.id) != nil {
 		message += ". Room is kept for it as it comes free"

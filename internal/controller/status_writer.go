@@ -27,8 +27,9 @@ const (
 // statusWriter is the job that keeps each object's status up to date.
 type statusWriter struct {
 	*Controller
-	changes engine.SlotChanges
-	looks   map[*object]look
+	changes  engine.SlotChanges
+	looks    map[*object]look
+	reworded rewordings
 }
 
 // look is what an object's status was last worked out from.
@@ -60,8 +61,9 @@ func (s *statusWriter) pass(ctx context.Context, view *reservation.View) (next t
 			current.againAt = lookAgainAt(o, status, now)
 			// An object that fits is granted within milliseconds, and should not be seen Pending for that.
 			isBrief := readyOf(status).Reason == reasonBeingGranted && !isDue
-			if !isBrief && !equality.Semantic.DeepEqual(status, o.status) {
-				updates = append(updates, statusUpdate{o, status})
+			update := statusUpdate{o, status}
+			if !isBrief && !equality.Semantic.DeepEqual(status, o.status) && !s.reworded.isTooSoon(update, now) {
+				updates = append(updates, update)
 			}
 		}
 		looks[o], next = current, waiting.Earliest(next, current.againAt)
@@ -70,6 +72,7 @@ func (s *statusWriter) pass(ctx context.Context, view *reservation.View) (next t
 		return next, err
 	}
 	s.looks = looks
+	s.reworded.note(updates, now)
 	return next, nil
 }
 

@@ -58,25 +58,33 @@ func replicasWantedOn(cycle *policy.Cycle, candidate *policy.Candidate) int32 {
 	return cycle.Workload.Replicas
 }
 
-// DescribeHolders says who has the room that a request lacks, with a sentence for each of the few targets
-// that come nearest to fitting. It searches for no victims, so that it can be called for every status update.
-func (e *Engine) DescribeHolders(ctx context.Context, snapshot *fleet.Snapshot, req Request) (sentences []string, err error) {
+// PlaceNamingHolders is [Engine.Place] on a snapshot. If the request lacks room, holders says who has it, with a sentence for
+// each of the few targets that come nearest to fitting. It searches for no victims, so that it can be called for every status update.
+func (e *Engine) PlaceNamingHolders(ctx context.Context, snapshot *fleet.Snapshot, req Request) (decision Decision, holders []string, err error) {
 	search := e.searches.Join(ctx)
 	defer search.Leave()
 	req.checkpoint = search.Checkpoint
 	plan, err := e.place(snapshot, req)
 	if err != nil {
-		return nil, err
+		return Decision{}, nil, err
 	}
-	for _, target := range targetsNearestToFitting(plan.cycle) {
-		if holders := shortfallOn(plan.cycle, target).Holders; len(holders) > 0 {
+	e.metrics.cycles.Inc()
+	if !plan.places() && !plan.overQuota {
+		holders = describeHolders(plan.cycle)
+	}
+	return plan.decisionWithoutSearch(), holders, nil
+}
+
+func describeHolders(cycle *policy.Cycle) (sentences []string) {
+	for _, target := range targetsNearestToFitting(cycle) {
+		if holders := shortfallOn(cycle, target).Holders; len(holders) > 0 {
 			sentences = append(sentences, fmt.Sprintf("On %s, what is missing is held by %s", target, listHolders(holders)))
 		}
 		if len(sentences) == describedTargets {
 			break
 		}
 	}
-	return sentences, nil
+	return sentences
 }
 
 // targetsNearestToFitting orders the targets that lack room, and could take a replica if others left.

@@ -111,11 +111,16 @@ func (e *Engine) Place(ctx context.Context, req Request) (Decision, error) {
 		return Decision{}, err
 	}
 	e.metrics.cycles.Inc()
-	decision := plan.Decision()
-	if !plan.books {
-		decision.Reason = plan.placement.Refusal // No victims were sought.
+	return plan.decisionWithoutSearch(), nil
+}
+
+// decisionWithoutSearch is [Plan.Decision] for a plan whose victims were not sought.
+func (p *Plan) decisionWithoutSearch() Decision {
+	decision := p.Decision()
+	if !p.books {
+		decision.Reason = p.placement.Refusal
 	}
-	return decision, nil
+	return decision
 }
 
 // place is [Engine.Plan] without the search for victims.
