@@ -13,7 +13,7 @@ import (
 type ExplainRequest struct {
 	Question
 	// Pending names a workload that the server knows, in place of Workload: one that is queued
-	// or nominated, or a watched pod, binding or Reservation. Without a kind, any kind matches. The
+	// or nominated, or a watched pod, gang, binding or Reservation. Without a kind, any kind matches. The
 	// kind may be spelled as for kubectl, and the name may be KIND/NAME or NAMESPACE/NAME.
 	Pending *ID `json:"pending,omitzero" validate:"-"`
 	// Limit is how many targets are listed per cause, and how many holders per target. It defaults to 10.
@@ -53,7 +53,7 @@ type Explanation struct {
 	Decision Decision `json:"decision"`
 	// WaitsFor says what a pending workload waits for besides room, such as its preemptor or the rest of its gang.
 	WaitsFor []string `json:"waitsFor,omitempty"`
-	// Notes point out what looks like a mistake in the request, such as a resource that no target has.
+	// Notes point out a likely mistake in the request, such as a resource that no target has, and what is wrong with a reservation's slots.
 	Notes []string `json:"notes,omitempty"`
 	// Term is the one of the ordered affinities that was used. It counts before any score.
 	Term string `json:"term,omitempty"`

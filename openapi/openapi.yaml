@@ -1591,7 +1591,7 @@ components:
           type: array
           items: {type: string}
         notes:
-          description: What looks like a mistake in the request, such as a resource that no target has.
+          description: A likely mistake in the request, such as a resource that no target has, and what is wrong with a reservation's slots.
           type: array
           items: {type: string}
         term:

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/policy"
 	"github.com/berth/berth/reservation"
@@ -30,7 +32,7 @@ type Explanation struct {
 	QueuePosition int
 	// HasRoom says that the cycle found room, although the workload may wait for something else.
 	HasRoom bool
-	// WaitsFor is what it waits for besides room, and Notes is what looks like a mistake in its request.
+	// WaitsFor is what it waits for besides room, and Notes is what else its owner should know, such as a mistake in its request.
 	WaitsFor, Notes []string
 }
 
@@ -62,8 +64,12 @@ func (e *Engine) Explain(ctx context.Context, pending Pending, limit int) (*Expl
 		}
 	}
 	id := pending.Workload.ID
-	x.QueuePosition = slices.IndexFunc(e.Queue(view), func(item QueueItem) bool { return item.Workload.Matches(id) }) + 1
+	x.QueuePosition = e.queuePosition(view, id)
 	x.EstimatedStart = EstimatedStart(view.Snapshot, id)
+	x.Notes = slices.Concat(pending.Notes, x.Notes)
+	if pending.WhyNoVictims != "" && x.Outcome == Unschedulable && pending.Workload.PreemptionPolicy == corev1.PreemptNever {
+		x.Preemption = pending.WhyNoVictims
+	}
 	x.addWaits(pending)
 	return x, nil
 }
@@ -78,7 +84,7 @@ func (x *Explanation) addWaits(pending Pending) {
 		return
 	}
 	x.Outcome, x.Reason, x.Assignments, x.Victims = Queued, strings.Join(x.WaitsFor, "; "), nil, nil
-	x.Preemption = "nobody is evicted for it while it waits for that"
+	x.Preemption = "any victims are chosen later, since it waits for something other than room"
 }
 
 func (e *Engine) explainCycle(ctx context.Context, view *reservation.View, req Request, limit int) (*Explanation, error) {
@@ -113,8 +119,11 @@ func (e *Engine) explainCycle(ctx context.Context, view *reservation.View, req R
 
 // scoredCycle runs a plan's cycle again, since placing scores only where it has to, and may narrow the cycle to one affinity.
 func (e *Engine) scoredCycle(snapshot *fleet.Snapshot, req Request, plan *Plan) (*policy.Cycle, error) {
-	if plan.books {
+	switch {
+	case plan.books:
 		snapshot, req.at = plan.cycle.Snapshot, plan.cycle.Now // What runs today is not in a booking's way.
+	case plan.usable != nil:
+		snapshot = snapshotWith(snapshot, plan.usable) // Stranded slots must not count as room that the reservation has.
 	}
 	profile, cycle, err := e.begin(snapshot, req, "targets[%d]")
 	if err != nil {

@@ -20,6 +20,10 @@ type Pending struct {
 	WaitsFor []string
 	// IfItFits says why it has not started, in case the cycle finds room for it. It may be empty.
 	IfItFits string
+	// WhyNoVictims is set if it is berth, and not the owner, that has made the request's preemption policy Never.
+	WhyNoVictims string
+	// Notes say what else helps to read the answer, such as why a reservation that was granted asks for room.
+	Notes []string
 	// CannotAsk says that its workload has only an ID, as when its spec is invalid. No cycle is run for it.
 	CannotAsk bool
 }
@@ -30,7 +34,7 @@ func (e *Engine) Pending(ctx context.Context, references []fleet.ID) (Pending, e
 	if err != nil {
 		return Pending{}, err
 	}
-	for _, id := range references {
+	for _, id := range slices.Concat(references, asGangs(references)) {
 		if e.source != nil {
 			if pending, found, err := e.source.Pending(ctx, id); found || err != nil {
 				return pending, err
@@ -48,14 +52,26 @@ func (e *Engine) Pending(ctx context.Context, references []fleet.ID) (Pending, e
 	return Pending{}, fmt.Errorf("%w: %s", ErrNotFound, e.whyNotPending(view, references))
 }
 
+// asGangs returns the gangs that references without a kind may mean. They are tried last, since a gang often has the name of its reservation.
+func asGangs(references []fleet.ID) (gangs []fleet.ID) {
+	for _, id := range references {
+		if id.Kind == "" {
+			id.Kind = fleet.KindGang
+			gangs = append(gangs, id)
+		}
+	}
+	return gangs
+}
+
 func (e *Engine) pendingInLedger(view *reservation.View, id fleet.ID) (Pending, bool) {
 	for _, entry := range view.Queue() {
 		if Names(id, entry.Workload.ID) {
 			return Pending{Request: requestOf(view.Snapshot, entry), WaitsFor: waitsOfVictim(view.Snapshot, entry, e.now())}, true
 		}
 	}
-	for r := range view.Nominations() {
-		if Names(id, r.Workload.ID) {
+	for r := range view.Named(id.Namespace, id.Name) {
+		// A nomination that repairs slots is explained with the reservation that it repairs.
+		if Names(id, r.Workload.ID) && r.State == fleet.Nominated && !r.Repairs {
 			// A nomination does not keep its candidates, and no other target is known to be allowed.
 			return Pending{Request: requestOnOwnTargets(view.Snapshot, r)}, true
 		}
@@ -69,8 +85,14 @@ func (e *Engine) pendingInLedger(view *reservation.View, id fleet.ID) (Pending, 
 		}
 	}
 	for r := range view.Named(id.Namespace, id.Name) {
-		if Names(id, r.Workload.ID) && (r.State == fleet.Booked || r.Missing > 0) {
-			return pendingSlots(view.Snapshot, r), true
+		switch {
+		case !Names(id, r.Workload.ID):
+		case r.State == fleet.Booked:
+			return e.pendingBooking(view.Snapshot, r), true
+		case keepsItselfWhole(r):
+			if status := e.SlotStatus(view.Snapshot, r); status.Usable() < status.Size {
+				return e.pendingRepair(view.Snapshot, r, status), true
+			}
 		}
 	}
 	return Pending{}, false
@@ -84,21 +106,6 @@ func requestOnOwnTargets(snapshot *fleet.Snapshot, r *fleet.Reservation) Request
 		}
 	}
 	return req
-}
-
-// pendingSlots is for an advance reservation that has been granted, and waits for its start or for slots that it has lost.
-func pendingSlots(snapshot *fleet.Snapshot, r *fleet.Reservation) Pending {
-	p := Pending{Request: requestOnOwnTargets(snapshot, r)}
-	p.Lend, p.expiresAt = r.Lend, new(r.ExpiresAt)
-	if r.State == fleet.Booked {
-		p.StartsAt = r.StartsAt
-		p.WaitsFor = append(p.WaitsFor, "it is booked, and starts at "+r.StartsAt.UTC().Format(time.RFC3339))
-	}
-	if r.Missing > 0 {
-		p.Targets = slices.DeleteFunc(slices.Clone(cmp.Or(r.Terms, &fleet.Terms{}).Targets), func(name string) bool { return snapshot.Target(name) == nil })
-		p.WaitsFor = append(p.WaitsFor, fmt.Sprintf("it has lost %d of its %d slots, and asks for them again", r.Missing, r.SlotCount()))
-	}
-	return p
 }
 
 // waitsOfVictim says why the queue does not try an entry yet. It is empty for one that was never preempted.

@@ -101,8 +101,15 @@ func (e *Engine) Await(ctx context.Context, id fleet.ID, while Outcome, giveUp <
 			return Decision{}, err
 		}
 		decision, err := standingOf(view, id)
-		if err != nil || decision.Outcome != while || last {
-			return decision, err
+		if err != nil {
+			return Decision{}, err
+		}
+		if decision.Outcome != while || last {
+			// The position takes a look at every Reservation object, so it is not worked out for each view on the way.
+			if decision.Outcome == Queued {
+				decision.Reason = fmt.Sprintf("it is number %d in the queue", e.queuePosition(view, id))
+			}
+			return decision, nil
 		}
 		select {
 		case <-view.Superseded():
@@ -123,8 +130,7 @@ func standingOf(view *reservation.View, id fleet.ID) (Decision, error) {
 		}, nil
 	}
 	if entry != nil {
-		reason := fmt.Sprintf("it is number %d in the queue", view.Position(entry)+1)
-		return Decision{Outcome: Queued, Reason: reason, EstimatedStart: EstimatedStart(view.Snapshot, id)}, nil
+		return Decision{Outcome: Queued, EstimatedStart: EstimatedStart(view.Snapshot, id)}, nil
 	}
 	if r := view.Reservation(id); r != nil {
 		return Decision{Outcome: Scheduled, Assignments: r.Assignments, Optimal: true, Reservation: r}, nil

@@ -71,6 +71,11 @@ func (r *slotRepair) request(snapshot *fleet.Snapshot, slots int32) Request {
 	return req
 }
 
+// nominatedSlots returns the total of slots that the reservation's nomination was made for.
+func (r *slotRepair) nominatedSlots(nomination *fleet.Reservation, status SlotStatus) int32 {
+	return min(status.Size, nomination.Workload.Replicas+replicasOf(r.closed.kept))
+}
+
 // gains reports whether a plan would give the reservation more usable slots. A placement is measured as it would be
 // stored, since it can count on the room of a terminating claimant on a node that is overfull without it.
 func (r *slotRepair) gains(snapshot *fleet.Snapshot, plan *Plan, status SlotStatus) bool {
@@ -110,7 +115,7 @@ func (r *slotRepair) try(ctx context.Context, attempt waiting.Attempt) (waiting.
 	case status.Usable() == status.Size:
 		totals = nil
 	case nomination != nil:
-		totals = slices.Insert(totals, 0, min(status.Size, nomination.Workload.Replicas+replicasOf(r.closed.kept)))
+		totals = slices.Insert(totals, 0, r.nominatedSlots(nomination, status))
 	default:
 		plan, err := r.planOnFreeRoom(ctx, snapshot, status)
 		if plan != nil || err != nil {

@@ -7,24 +7,28 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/engine"
 	"github.com/berth/berth/reservation"
 )
 
-// Pending implements [engine.Source].
+// Pending implements [engine.Source]. A gang is explained by its oldest member that waits.
 func (s *Source) Pending(_ context.Context, id fleet.ID) (engine.Pending, bool, error) {
-	id.Kind = cmp.Or(id.Kind, KindPod)
-	p, _ := s.cluster.pod(id)
+	view := s.engine.Latest()
+	p := s.podMeantBy(view.Snapshot, id)
 	if p == nil || !p.waits() {
 		return engine.Pending{}, false, nil
 	}
-	view := s.engine.Latest()
 	req, withGang := s.pendingWithGang(view.Snapshot, p)
 	if !withGang {
 		req = engine.Request{Workload: s.withDevices(p.pending, p.claims)}
 	}
 	pending := engine.Pending{Request: req}
+	if withGang && p.pending.PreemptionPolicy != corev1.PreemptNever {
+		pending.WhyNoVictims = s.whyGangEvictsNobody(view.Snapshot, p)
+	}
 	if p.gated {
 		pending.WaitsFor = append(pending.WaitsFor, "it has a scheduling gate, and no scheduler looks at it until that is removed")
 	}
@@ -35,6 +39,28 @@ func (s *Source) Pending(_ context.Context, id fleet.ID) (engine.Pending, bool, 
 		s.addWaitOfGang(&pending, view, p.member.gang)
 	}
 	return pending, true, nil
+}
+
+// podMeantBy returns the pod that a reference names, or the oldest pending member of the gang that it names, or nil.
+func (s *Source) podMeantBy(snapshot *fleet.Snapshot, reference fleet.ID) *pod {
+	if reference.Kind != fleet.KindGang {
+		reference.Kind = cmp.Or(reference.Kind, KindPod)
+		p, _ := s.cluster.pod(reference)
+		return p
+	}
+	g := s.cluster.gang(snapshot, gangID{Namespace: reference.Namespace, Name: plainName(reference.Name)})
+	if len(g.pending) == 0 {
+		return nil
+	}
+	return g.pending[0]
+}
+
+// whyGangEvictsNobody says why [Source.requestOf] forbids preemption to a gang whose pods allow it, in case it does.
+func (s *Source) whyGangEvictsNobody(snapshot *fleet.Snapshot, member *pod) string {
+	if s.timedOutLately(s.cluster.gangOf(snapshot, member), s.engine.Now()) {
+		return fmt.Sprintf("its gang has timed out, and evicts nobody for %s after that", timeoutsWithoutVictims*s.gangTimeout)
+	}
+	return "its gang evicts nobody until the scheduler has found that evictions would make room for a member"
 }
 
 // addWaitOfGang says what a gang that has yet to start waits for. The request covers only the members of one shape, so it may fit while the gang does not.

@@ -19,7 +19,7 @@ var spellings = map[string]string{
 	"po": kube.KindPod, "pod": kube.KindPod,
 	"rb": object.KindBinding, "binding": object.KindBinding, "resourcebinding": object.KindBinding,
 	"crb": object.KindClusterBinding, "clusterresourcebinding": object.KindClusterBinding,
-	"workload": openapi.DefaultKind, "reservation": v1alpha1.Kind,
+	"workload": openapi.DefaultKind, "reservation": v1alpha1.Kind, "gang": fleet.KindGang,
 }
 
 // KnownKind returns the kind that a spelling such as "pods" or "rb" stands for, or "" if it is none that berth knows.

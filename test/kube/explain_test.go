@@ -59,6 +59,7 @@ func podsThatFitAreToldWhatTheyWaitFor(t *testing.T, c *cluster) {
 	b := c.berth(t)
 
 	b.waitPrinted(t, "explain pod/early", "Pod default/early waits: its gang slow has 1 of its 2 members")
+	b.waitPrinted(t, "explain gang/slow", "its gang slow has 1 of its 2 members")
 	b.waitPrinted(t, "explain pods/small", "waits: its gang mixed waits until there is room for all of")
 	b.waitPrinted(t, "explain large", "does not fit", "default/running (1 Running: cpu=1)")
 	b.waitPrinted(t, "explain default/gated", "waits: it has a scheduling gate")

@@ -257,6 +257,8 @@ func victimsAreChosenOnceForMembersOfTwoSizes(t *testing.T, c *liveCluster) {
 	b.Restart()
 	b.waitSlots(t, "train", "Nominated")
 	c.waitGang(t, "train", 0, 3)
+	b.waitPrinted(t, "explain launcher", "victims to leave")
+	b.waitPrinted(t, "explain worker-0", "fits only by preemption", "waits for its victims to leave", "default/slow")
 	c.RemovePod(t, slow)
 	c.wantNodes(t, "train", nodes...)
 	c.wantFillers(t, 3)
