@@ -93,9 +93,19 @@ func eval[T any](p tab, expression string) T {
 	return run(p, chromedp.Evaluate[T](expression, chromedp.EvalAwaitPromise))
 }
 
+// click waits for an element that nothing covers, and presses it in the same turn of the page's script. A click by
+// coordinates could miss, since on a busy machine the page's notice of a slow server moves all that is below it.
 func (p tab) click(selector string) {
 	p.t.Helper()
-	p.do(chromedp.Click(chromedp.CSS(selector)))
+	p.reaches(fmt.Sprintf(`(e => {
+		if (!e?.checkVisibility()) return false;
+		e.scrollIntoView({block: "center"});
+		const box = e.getBoundingClientRect();
+		if (!e.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2))) return false;
+		e.focus();
+		e.click();
+		return true;
+	})(document.querySelector(%q))`, selector))
 }
 
 // enter types over what a field holds.
@@ -121,6 +131,17 @@ func (p tab) see(selector string, texts ...string) {
 			if !strings.Contains(shown, text) {
 				return fmt.Errorf("%s shows %q, want %q in it", selector, shown, text)
 			}
+		}
+		return nil
+	})
+}
+
+// reaches waits until a JavaScript expression is true.
+func (p tab) reaches(expression string) {
+	p.t.Helper()
+	harness.Eventually(p.t, func() error {
+		if !eval[bool](p, expression) {
+			return fmt.Errorf("false: %s", expression)
 		}
 		return nil
 	})

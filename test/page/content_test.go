@@ -80,7 +80,7 @@ func TestShowsWhoHoldsTheRoomAndExplains(t *testing.T) {
 	p.screenshot("light")
 
 	p.click("#queue tbody button")
-	p.see("#explanation", "research/sweep is unschedulable", "number 1 in the queue", "Feasible: 0 of 3 targets",
+	p.see("#explanation", "research/sweep does not fit", "number 1 in the queue", "Feasible: 0 of 3 targets",
 		"refuses 3 targets", "nvidia.com/gpu 4 ml/nightly nvidia.com/gpu=8 (Held, 2 replicas)", "Preemption: ")
 	light := eval[string](p, `getComputedStyle(document.body).backgroundColor`)
 	run(p, func(ctx context.Context, _ *chromedp.Target) (cdp.Empty, error) {
@@ -94,10 +94,10 @@ func TestShowsWhoHoldsTheRoomAndExplains(t *testing.T) {
 	const requests = "#what-if [name=requests]"
 	p.enter("#what-if [name=replicas]", "3")
 	p.enter(requests, "nvidia.com/gpu=1, cpu = 1\r")
-	p.see("#explanation", "This workload fits", "3 on north", "Feasible: 2 of 3 targets")
+	p.see("#explanation", "This workload fits 3 on north", "Feasible: 2 of 3 targets")
 	p.enter("#what-if [name=replicas]", "7")
 	p.enter(requests, "nvidia.com/gpu=1\r")
-	p.see("#explanation", "This workload is unschedulable", "Replicas that fit Missing", " 4 nvidia.com/gpu 3 ")
+	p.see("#explanation", "This workload does not fit", "Replicas that fit Missing", " 4 nvidia.com/gpu 3 ")
 	for text, want := range map[string]string{"cpu=1,5": `"5" is not name=quantity`, "cpu=1,cpu=2": `"cpu" is given twice`, "cpu=lots": "400"} {
 		p.enter(requests, text+"\r")
 		p.see("#explanation .alert", want)
@@ -109,7 +109,7 @@ func TestShowsWhoHoldsTheRoomAndExplains(t *testing.T) {
 	p.enter("#what-if [name=priority]", "3000")
 	p.click("#what-if [name=preempt]")
 	p.enter(requests, "nvidia.com/gpu=12\r")
-	p.see("#explanation", "This workload would preempt")
+	p.see("#explanation", "This workload fits only by preemption")
 
 	p.do(chromedp.EmulateViewport(360, 740))
 	p.holds(fitsTheWindow)
@@ -136,7 +136,7 @@ func TestShowsUsersTextAsText(t *testing.T) {
 	p.see("#queue tbody", hostile+"/"+hostile)
 	p.see("#preemptions tbody", "default/"+hostile, hostile+"/low "+hostile)
 	p.click("#queue tbody button")
-	p.see("#explanation", hostile+"/"+hostile+" is unschedulable", "default/"+hostile+" cpu=4 (Nominated")
+	p.see("#explanation", hostile+"/"+hostile+" does not fit", "default/"+hostile+" cpu=4 (Nominated")
 	p.holds(`!window.injected && !document.querySelector("img")`)
 	p.holds(fitsTheWindow)
 	p.screenshot("hostile")

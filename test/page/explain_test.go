@@ -43,7 +43,7 @@ func TestNamesTheHoldersOfWhatIsMissing(t *testing.T) {
 	eval[bool](p, `document.querySelector("#why-pending").reset(), true`)
 	p.enter("#why-pending [name=kind]", "workload")
 	p.enter("#why-pending [name=workload]", "batch/job-01\r")
-	p.see("#explanation", "batch/job-01 is unschedulable")
+	p.see("#explanation", "batch/job-01 does not fit")
 }
 
 func TestKeepsAnExplanationCurrentOrMarksItOld(t *testing.T) {
@@ -56,7 +56,7 @@ func TestKeepsAnExplanationCurrentOrMarksItOld(t *testing.T) {
 	p := open(t, b.URL)
 	p.see("#queue", "default/low")
 	p.click("#queue tbody button")
-	p.see("#explanation", "default/low is unschedulable", "It also waits: it was preempted by Workload default/high")
+	p.see("#explanation", "default/low does not fit", "It also waits: it was preempted by Workload default/high")
 	p.see("#answered", "As of")
 
 	report(t, b, "spare", `{"allocatable": {"cpu": 2}}`)

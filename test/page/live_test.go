@@ -29,7 +29,7 @@ func TestKeepsItselfCurrent(t *testing.T) {
 	t.Parallel()
 	b := harness.StartBerth(t)
 	p := open(t, b.URL)
-	p.see("main", "No targets yet", "Nothing is reserved", "Nobody is waiting", "has preempted nobody")
+	p.see("main", "No targets yet", "Nothing is reserved", "The queue is empty", "has preempted nobody")
 	p.screenshot("empty")
 
 	// The browser's clock is an hour fast, and somebody is typing.
@@ -61,9 +61,7 @@ func TestKeepsItselfCurrent(t *testing.T) {
 	b.Restart()
 	b.Call(t, http.MethodPost, "/v1/unreserve", `{"name": "web"}`).Want(t, http.StatusOK)
 	p.see("#reservations", "Nothing is reserved")
-	if trouble := p.text("#trouble"); trouble != "" {
-		t.Errorf("the server is back, and the page says %q", trouble)
-	}
+	p.reaches(`document.querySelector("#trouble").hidden`)
 }
 
 func TestPagesSearchesAndSortsALargeFleet(t *testing.T) {

@@ -47,7 +47,7 @@ func TestRecoversFromAHungServer(t *testing.T) {
 	p := open(t, f.url)
 	p.see("#targets", "No targets yet")
 	p.enter(requestsField, "cpu=1\r")
-	p.see("#explanation", "unschedulable")
+	p.see("#explanation", "does not fit")
 
 	// The test ends the page's timeouts itself, so that it need not wait for them.
 	eval[bool](p, `window.calls = [], AbortSignal.timeout = () => (calls.push(new AbortController()), calls.at(-1).signal), true`)
@@ -62,8 +62,8 @@ func TestRecoversFromAHungServer(t *testing.T) {
 	f.fault.Store(nil)
 	eval[bool](p, `calls.forEach((call) => call.abort()), true`)
 	p.see("#targets tbody", "east")
-	p.see("#explanation", "This workload fits")
-	p.holds(`document.querySelector("#trouble").hidden && !document.querySelector(".old")`)
+	p.see("#explanation", "This workload fits 1 on east")
+	p.reaches(`document.querySelector("#trouble").hidden && !document.querySelector(".old")`)
 }
 
 func TestRecoversAtTheSignInForm(t *testing.T) {
@@ -79,5 +79,5 @@ func TestRecoversAtTheSignInForm(t *testing.T) {
 	p.holds(`document.activeElement.value == "half-typed"`)
 	f.fault.Store(nil)
 	p.see("#targets", "No targets yet")
-	p.holds(`document.querySelector("#login").hidden && document.querySelector("#trouble").hidden`)
+	p.reaches(`document.querySelector("#login").hidden && document.querySelector("#trouble").hidden`)
 }

@@ -44,13 +44,12 @@ function refusalParts(refusal) {
   ];
 }
 
+// These are the words of "berth explain", so that one page of the manual covers both.
 const verdicts = {
-  Scheduled: ["good", "would be scheduled"],
   Fits: ["good", "fits"],
-  Unchanged: ["good", "would stay where it is"],
-  Preempting: ["", "would preempt"],
+  Preempting: ["", "fits only by preemption"],
   Queued: ["bad", "waits"],
-  Unschedulable: ["bad", "is unschedulable"],
+  Unschedulable: ["bad", "does not fit"],
 };
 
 const feasibleColumns = ["Target", "Score", "By plugin", "Replicas that fit", "Missing", "Held by"];

@@ -73,7 +73,7 @@ function whyButton(id) {
 
 const queueList = new Listing($("#queue"), {
   pageSize: 10,
-  empty: "Nobody is waiting.",
+  empty: "The queue is empty. Pods, gangs and bindings that wait are not listed here: ask about one under “Why pending?”.",
   key: keyOf,
   words: (entry) => [pathOf(entry), entry.kind],
   cells: (entry) => [
