@@ -1565,7 +1565,7 @@ components:
     Pending:
       type: object
       description: >-
-        A workload that is queued, nominated or booked, or a watched pod, binding or Reservation. Without a kind, any kind
+        A workload that is queued, nominated or booked, or a watched pod, gang, binding or Reservation. Without a kind, any kind
         matches. The kind may be spelled as for kubectl, and the name may be KIND/NAME or NAMESPACE/NAME.
       additionalProperties: false
       required: [name]

@@ -149,6 +149,10 @@ func (e *Engine) whyNotPending(view *reservation.View, references []fleet.ID) st
 			return fmt.Sprintf("%s; did you mean %s?", text, waiter.Workload.ID)
 		}
 	}
+	// A Job is not known by its name, although its pods may well wait.
+	if e.source != nil && !e.source.Owns(asked.Kind) {
+		return text + "; for a Job or a Deployment, name one of its pods, or its binding on Karmada"
+	}
 	return text
 }
 

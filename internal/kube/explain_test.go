@@ -71,6 +71,16 @@ func TestAGangIsToldWhatItWaitsFor(t *testing.T) {
 	}
 }
 
+func TestWhoAsksAboutAJobIsToldToNameAPod(t *testing.T) {
+	o := newOffline(t, "a")
+	for kind, wantHint := range map[string]bool{"Job": true, KindPod: false} {
+		_, err := o.engine.Pending(t.Context(), []fleet.ID{{Kind: kind, Namespace: "test", Name: "train"}})
+		if err == nil || strings.Contains(err.Error(), "name one of its pods") != wantHint {
+			t.Errorf("the answer about a %s is %v, and a hint is wanted: %t", kind, err, wantHint)
+		}
+	}
+}
+
 func TestAGangIsToldOfItsVictims(t *testing.T) {
 	o := newOffline(t, "a", "b")
 	o.put("low", "a", 0, nil)
