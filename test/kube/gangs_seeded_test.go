@@ -25,7 +25,7 @@ var (
 // startLog follows the pods, and notes each moment at which a gang that has begun to start lacks the room to finish.
 type startLog struct {
 	mu sync.Mutex
-	// sizes has the members that each gang needs, and bound the nodes and GPUs of the pods that have one now.
+	// sizes has the members that each gang needs, and bound the pods that have a node now or have succeeded on one.
 	sizes map[string]int
 	bound map[string]boundPod
 	// partialSince is when a gang's first member was bound, until its last is. longest is the longest that this has taken.
@@ -48,8 +48,13 @@ func (l *startLog) take(event watch.Event, gpusPerNode int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	_, known := l.bound[pod.Name]
-	if event.Type == watch.Deleted || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if event.Type == watch.Deleted || pod.Status.Phase == corev1.PodFailed {
 		delete(l.bound, pod.Name)
+		return
+	}
+	if pod.Status.Phase == corev1.PodSucceeded {
+		// It uses no GPU any more, but it is still a member. The last one may be bound after it, if berth restarts in between.
+		l.bound[pod.Name] = boundPod{gang: pod.Labels["berth.dev/gang"], node: pod.Spec.NodeName}
 		return
 	}
 	if known {
@@ -82,6 +87,7 @@ func (l *startLog) take(event watch.Event, gpusPerNode int64) {
 
 // TestSeededJobsStartWhole submits Jobs of random sizes, priorities and racks to a small cluster, and restarts berth among them.
 func TestSeededJobsStartWhole(t *testing.T) {
+	harness.Long(t)
 	const gpusPerNode, mostAtOnce = 8, 6
 	c, random := newLiveCluster(t), rand.New(rand.NewPCG(*gangSeed, 1))
 	for i := range 8 {
