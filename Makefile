@@ -1,6 +1,8 @@
-# The race detector needs cgo. RACE= turns it off.
-RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+# RACE=-race adds the race detector, which needs cgo. LONG=1 adds the long tests.
+RACE ?=
+LONG ?=
 PACKAGES ?= ./...
+UNIT_PACKAGES = $(shell go list ./... | grep -v /berth/test/)
 TESTFLAGS ?=
 SEED ?= 1
 SEEDS ?= 20
@@ -17,7 +19,7 @@ GOLANGCI_LINT_VERSION := 2.12.2
 CHECK_ENV = GOFLAGS="$(strip $(shell go env GOFLAGS) $(RACE))"
 
 .DEFAULT_GOAL := help
-.PHONY: help build dist test compat bench gangs reservations faults differential soak fuzz lint vet tidy tidy-check manifests manifests-check image-check verify verify-raced verify-unraced verify-static
+.PHONY: help build dist unit test compat bench gangs reservations faults differential soak fuzz lint vet tidy tidy-check manifests manifests-check image-check verify verify-raced verify-unraced verify-static
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -28,10 +30,14 @@ build: ## Build bin/berth
 dist: ## Build archives and checksums in dist/, for each OS/ARCH in PLATFORMS
 	hack/dist.sh
 
-test: ## Run the tests, fetching the Kubernetes control plane, helm and promtool if need be
-	$(CHECK_ENV) hack/test.sh $(TESTFLAGS) $(PACKAGES)
+unit: ## Run the packages' own tests, which need no cluster
+	$(CHECK_ENV) go test -short -vet=off $(TESTFLAGS) $(UNIT_PACKAGES)
 
-compat: ## Compare with the latest release; `make test` includes this
+test: ## Run the tests, fetching the Kubernetes control plane, helm and promtool if need be; LONG=1 adds the long ones
+	$(CHECK_ENV) hack/test.sh $(if $(LONG),,-short) $(TESTFLAGS) $(PACKAGES)
+	@$(if $(LONG),,echo "The long tests were left out. make test LONG=1 runs them too.")
+
+compat: ## Compare with the latest release; `make test LONG=1` includes this
 	$(CHECK_ENV) hack/test.sh $(TESTFLAGS) ./test/compat/...
 
 fuzz: ## Fuzz each decoder for FUZZTIME
@@ -95,10 +101,10 @@ AS_IN_IMAGE := CGO_ENABLED=0 GOFLAGS="$(shell go env GOFLAGS) -trimpath"
 verify: tidy-check manifests-check image-check verify-raced verify-unraced verify-static ## Run everything that CI runs
 
 verify-raced:
-	$(MAKE) test PACKAGES="$(RACED_SUITES) $$(go list ./... | grep -v /berth/test/ | xargs)"
+	$(MAKE) test LONG=1 RACE=-race PACKAGES="$(RACED_SUITES) $(UNIT_PACKAGES)"
 
 verify-unraced:
-	$(AS_IN_IMAGE) $(MAKE) test RACE= PACKAGES="$(LONGEST_SUITES) $$(go list ./test/... | grep -v $(RACED_SUITES:.%=-e %$$) | xargs)"
+	$(AS_IN_IMAGE) $(MAKE) test LONG=1 RACE= PACKAGES="$(LONGEST_SUITES) $$(go list ./test/... | grep -v $(RACED_SUITES:.%=-e %$$) | xargs)"
 
 verify-static:
 	$(AS_IN_IMAGE) $(MAKE) vet lint RACE=

@@ -99,6 +99,7 @@ func TestAWrongConfigurationStopsStartUpAndSaysWhere(t *testing.T) {
 
 // It is not parallel, since it names the binary in the environment.
 func TestTheExamplePluginIsServed(t *testing.T) {
+	harness.Long(t)
 	dir, binary := harness.RepoPath(t, "examples/plugin"), filepath.Join(t.TempDir(), "berth")
 	// The flags are those of berth's own build, so that only the example is compiled.
 	args := []string{"build", "-C", dir, "-ldflags=-s -w", "-o", binary}

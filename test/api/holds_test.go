@@ -28,6 +28,7 @@ func bulk() string {
 
 // It runs alone, since compressing is slow under the race detector.
 func TestMoreLargeHoldsThanATransactionTakes(t *testing.T) {
+	harness.Long(t)
 	const count = 32
 	s, large := start(t), bulk()
 	s.report("a", count+1)

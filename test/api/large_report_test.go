@@ -77,6 +77,7 @@ func TestALargeReportReachesReplicasAndBackups(t *testing.T) {
 }
 
 func TestAKillDuringALargeReportLeavesAWholeOneAndNoGarbage(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	etcd, old, next := harness.StartEtcd(t), largeReport(), largeReport()
 	s := start(t, "--etcd-endpoints", etcd.URL)
@@ -101,6 +102,7 @@ func TestAKillDuringALargeReportLeavesAWholeOneAndNoGarbage(t *testing.T) {
 }
 
 func TestALargeReportOnTheEmbeddedStoreSurvivesAKill(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	s, report := start(t), largeReport()
 	s.put("a", report)

@@ -52,6 +52,7 @@ func wantServing(t *testing.T, binary, fleet string) {
 
 // This tests the last commit, not the working tree.
 func TestGoInstallFromACloneServes(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	root, clone, bin := harness.RepoPath(t, "."), t.TempDir(), t.TempDir()
 	if _, err := os.Stat(filepath.Join(root, ".git")); err != nil {
@@ -68,6 +69,7 @@ func TestGoInstallFromACloneServes(t *testing.T) {
 }
 
 func TestTheArchiveServes(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	dist, platform := t.TempDir(), runtime.GOOS+"/"+runtime.GOARCH
 	succeedIn(t, harness.RepoPath(t, "."), nil, "make", "dist", "PLATFORMS="+platform, "VERSION=v1.2.3", "DIST="+dist)

@@ -31,6 +31,7 @@ var memberCount = flag.Int("members", 4, "how many member clusters to start; as 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 
 func TestControlPlane(t *testing.T) {
+	harness.Long(t)
 	f := startFleet(t)
 	for _, mode := range []string{"summaries", "members"} {
 		t.Run(mode, func(t *testing.T) {

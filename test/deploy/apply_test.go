@@ -21,6 +21,7 @@ type cluster struct{ *harness.APIServer }
 
 // TestChart shares one API server, which is slow to start. Each release has a namespace of its own.
 func TestChart(t *testing.T) {
+	harness.Long(t)
 	harness.Helm(t)
 	c := cluster{harness.StartAPIServer(t)}
 	t.Run("variants", c.variantsAreValid)

@@ -69,6 +69,7 @@ func wantText(text string, parts ...string) error {
 }
 
 func TestTheChartAndThePlainRolesGoInEitherOrder(t *testing.T) {
+	harness.Long(t)
 	c := cluster{harness.StartAPIServer(t)}
 	sh := harness.NewShell(t, "kubectl")
 	sh.Env = []string{"KUBECONFIG=" + c.Kubeconfig}

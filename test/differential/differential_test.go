@@ -14,6 +14,7 @@ import (
 const sideBySide = 6
 
 func TestDifferential(t *testing.T) {
+	harness.Long(t)
 	c := startCluster(t)
 	t.Run("main", func(t *testing.T) {
 		c.startBerth(t, harness.StartBerth)

@@ -41,6 +41,7 @@ type trial struct {
 }
 
 func TestFaults(t *testing.T) {
+	harness.Long(t)
 	berth := buildBerth(t)
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 )
 
 func TestAdmission(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	runScenarios(t,
 		denialReachesTheCondition,

@@ -12,6 +12,7 @@ import (
 )
 
 func TestTheAPIServerAuthenticatesAsTheManualSays(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	const token = "0123456789abcdef"
 	dir := t.TempDir()

@@ -14,6 +14,7 @@ import (
 )
 
 func TestHolds(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	runScenarios(t,
 		slowStartersAreCountedOnce,

@@ -14,6 +14,7 @@ import (
 )
 
 func TestLending(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	p := startPlane(t)
 	p.InstallReservationKind(t)

@@ -18,6 +18,7 @@ import (
 type member struct{ *harness.APIServer }
 
 func TestMembers(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	p, m := startPlane(t), member{harness.StartAPIServer(t)}
 	// The control plane's API server doubles as a second member.

@@ -16,6 +16,7 @@ import (
 )
 
 func TestPreemption(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	runScenarios(t,
 		unschedulableBindingRunsAfterOneEviction, deniedBindingRunsAfterOneEviction, victimIsKeptOutAndMovesElsewhere,

@@ -20,6 +20,7 @@ import (
 )
 
 func TestWritesThatOthersDeny(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	runScenarios(t, preemptorThatFailsEvictsNoSecondSet, roomOfAWriteThatNeverLandsPassesOn, roomPassesOnAcrossARestart, refusedPreemptorEvictsNobody)
 }

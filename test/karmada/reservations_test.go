@@ -8,6 +8,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/berth/berth/test/internal/harness"
 )
 
 const (
@@ -17,6 +19,7 @@ const (
 )
 
 func TestReservations(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	p := startPlane(t)
 	p.InstallReservationKind(t)

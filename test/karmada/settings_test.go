@@ -15,6 +15,7 @@ import (
 )
 
 func TestSettings(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	// The last one leaves the role changed.
 	runScenarios(t, workloadOptsOutOfItsFirstPlacement, editedSettingsTakeEffect, earlierRightsAreEnough)

@@ -15,6 +15,7 @@ import (
 
 // A Job that allows no failure would end if it took the deletion of its pod for one.
 func TestJobOutlivesAPreemptionBeyondItsBudget(t *testing.T) {
+	harness.Long(t)
 	api := harness.StartCluster(t).APIServer
 	api.ApplyShippedRBAC(t)
 	c := &cluster{api}

@@ -40,6 +40,7 @@ type deviceCluster struct {
 }
 
 func TestDevices(t *testing.T) {
+	harness.Long(t)
 	started := harness.StartCluster(t, draGate)
 	started.ApplyShippedRBAC(t)
 	c := &deviceCluster{&cluster{started.APIServer}, started.Kubelet}

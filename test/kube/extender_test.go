@@ -1,9 +1,14 @@
 package kube_test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/berth/berth/test/internal/harness"
+)
 
 // TestExtender calls the verbs itself, so that it decides what happens when.
 func TestExtender(t *testing.T) {
+	harness.Long(t)
 	runScenarios(t,
 		filterAnswersInTheShapeAsked,
 		pendingPodIsExplained,

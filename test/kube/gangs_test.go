@@ -28,6 +28,7 @@ func newLiveCluster(t *testing.T) *liveCluster {
 }
 
 func TestGangs(t *testing.T) {
+	harness.Long(t)
 	c := newLiveCluster(t)
 	runEach(t, c, c.reset,
 		twoJobsTakeTurns,

@@ -19,6 +19,7 @@ import (
 
 // TestPreemption has unmodified kube-schedulers preempt with berth.
 func TestPreemption(t *testing.T) {
+	harness.Long(t)
 	runScenarios(t,
 		fewestVictimsLeaveAndTheRoomIsKept,
 		remadeVictimWaits,

@@ -15,6 +15,7 @@ import (
 
 // TestProtections checks that berth protects the pods that Kubernetes does, and says where it protects others.
 func TestProtections(t *testing.T) {
+	harness.Long(t)
 	runScenarios(t,
 		budgetsProtectWhatTheEvictionAPIDoes,
 		criticalPodGetsPastAnOptOut,

@@ -14,6 +14,7 @@ import (
 )
 
 func TestPreemptOnPushedTargets(t *testing.T) {
+	harness.Long(t)
 	b := harness.StartBerth(t)
 	b.Call(t, http.MethodPut, "/v1/targets/n1", json.RawMessage(`{"allocatable": {"cpu": "4"}, "running": [
 		{"name": "large", "uid": "large", "replicas": 1, "requests": {"cpu": "2"}},

@@ -16,6 +16,7 @@ import (
 
 // TestReplicas has unmodified kube-schedulers call three replicas in turn, as through a Service.
 func TestReplicas(t *testing.T) {
+	harness.Long(t)
 	runScenarios(t,
 		twoSchedulersFillTheNodesThoughAReplicaDies,
 		preemptionNeedsNoStickiness,

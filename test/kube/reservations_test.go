@@ -20,6 +20,7 @@ import (
 )
 
 func TestReservations(t *testing.T) {
+	harness.Long(t)
 	c := newLiveCluster(t)
 	t.Run("kindIsNoticedWhenInstalled", c.kindIsNoticedWhenInstalled)
 	c.InstallReservationKind(t)

@@ -4,10 +4,13 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth/berth/test/internal/harness"
 )
 
 // TestStuckVictims has victims that never finish terminating, since no kubelet runs.
 func TestStuckVictims(t *testing.T) {
+	harness.Long(t)
 	runScenarios(t, schedulerIsAskedAgainAfterARestart, berthMovesItsOwnNomination)
 }
 

@@ -63,6 +63,7 @@ func wantRun(t *testing.T, binary string, code int, output string, args ...strin
 const refusal = "format version 2, which is newer"
 
 func TestTheReleaseStopsGrantingOnceTheFormatIsRaised(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	store := "--etcd-endpoints=" + harness.StartEtcd(t).URL
 	old := harness.StartRelease(t, store) // first, so that it is elected
@@ -92,6 +93,7 @@ func TestTheReleaseStopsGrantingOnceTheFormatIsRaised(t *testing.T) {
 }
 
 func TestGoingBackWorksUntilTheFormatIsRaised(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	release, current := harness.ReleaseBinary(t), harness.Binary(t)
 	before, after := filepath.Join(t.TempDir(), "before"), filepath.Join(t.TempDir(), "after")

@@ -14,6 +14,7 @@ import (
 const appFolder = "cmd/berth/app"
 
 func TestCommandLineKeepsTheRelease(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	release := harness.ReleaseSource(t)
 	released := describeCommandLine(t, release, nil)

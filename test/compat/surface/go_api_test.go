@@ -16,12 +16,14 @@ import (
 )
 
 func TestGoAPIKeepsTheRelease(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	released := loadPublicPackages(t, harness.ReleaseSource(t))
 	wantBreaks(t, goBreaks(released, loadPublicPackages(t, harness.RepoPath(t, "."))), "")
 }
 
 func TestGoBreaksAreFound(t *testing.T) {
+	harness.Long(t)
 	t.Parallel()
 	const source = `package api
 import "example.com/m/internal/engine"

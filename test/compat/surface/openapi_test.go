@@ -11,11 +11,13 @@ import (
 )
 
 func TestOpenAPIKeepsTheRelease(t *testing.T) {
+	harness.Long(t)
 	const document = "openapi/openapi.yaml"
 	wantBreaks(t, openAPIBreaks(t, filepath.Join(harness.ReleaseSource(t), document), harness.RepoPath(t, document)), "")
 }
 
 func TestOpenAPIBreaksAreFound(t *testing.T) {
+	harness.Long(t)
 	released := harness.RepoPath(t, "test/compat/surface/testdata/openapi.yaml")
 	document, err := os.ReadFile(released)
 	must(t, err)

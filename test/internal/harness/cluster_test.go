@@ -16,6 +16,7 @@ import (
 )
 
 func TestControllersAndKubelet(t *testing.T) {
+	Long(t)
 	c := StartCluster(t)
 	StartScheduler(t, SchedulerConfig(t, c.Kubeconfig, "default-scheduler", ""))
 	c.CreateNode(t, Node("a", "cpu=4"))

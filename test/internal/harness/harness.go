@@ -40,6 +40,14 @@ func poll(step func() (done bool, err error)) error {
 	}
 }
 
+// Long leaves a test out of a run with -short, as `make test` is without LONG=1. CI runs all of them.
+func Long(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("a long test; `make test LONG=1` runs it")
+	}
+}
+
 // RepoPath returns the absolute path of a file named from the repository's root.
 func RepoPath(t testing.TB, name string) string {
 	t.Helper()

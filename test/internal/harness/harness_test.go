@@ -27,6 +27,7 @@ func podsThrough(t *testing.T, kubeconfig string) typedcorev1.PodInterface {
 }
 
 func TestCluster(t *testing.T) {
+	Long(t)
 	api := StartAPIServer(t)
 	api.CreateNode(t, Node("small", "cpu=1"))
 	api.CreateNode(t, Node("large", "cpu=4", "example.com/gpu=1"))
