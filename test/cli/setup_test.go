@@ -72,13 +72,16 @@ func TestThePagesOnClusters(t *testing.T) {
 
 	// This API server lacks Karmada's kinds. The page's other commands need them, and test/controlplane covers those.
 	t.Run("Karmada", func(t *testing.T) {
-		sh := withCluster(t)
+		sh := harness.NewShell(t, "curl", "kubectl", "openssl")
+		sh.Env = []string{"KUBECONFIG=" + api.Kubeconfig}
 		sh.Link(api.Kubeconfig, "karmada.conf")
-		steps := strings.SplitN(harness.ShellBlocks(t, "docs/karmada.md", 3)[0], "\n", 3)
+		sh.Put(filepath.Join(sh.Dir, "berth-karmada"), "berth-karmada")
+		steps := strings.SplitN(harness.ShellBlocks(t, "docs/karmada.md", 3)[0], "\n", 4)
 		sh.Run(steps[0])
-		b := harness.LaunchBerth(t, sh.ServeFlags(strings.TrimSuffix(steps[1], " &"))...)
-		b.Call(t, http.MethodGet, "/healthz", nil).Want(t, http.StatusOK)
-		sh.Run(steps[2])
+		sh.Run(steps[1])
+		b := harness.LaunchBerth(t, sh.ServeFlags(strings.TrimSuffix(steps[2], " &"))...)
+		sh.Run("curl --fail --cacert tls.crt https://" + b.Address + "/healthz")
+		sh.Run(steps[3])
 		wantMention(t, sh.Run("kubectl get validatingwebhookconfiguration berth -o yaml"), "https://127.0.0.1:8888/admission/reserve", "caBundle: LS0t")
 	})
 }

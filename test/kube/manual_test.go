@@ -15,9 +15,8 @@ import (
 
 func manualOfReservationsWorks(t *testing.T, c *liveCluster) {
 	blocks := harness.ShellBlocks(t, "docs/reservations.md", 5)
-	reserve, claim, release, install, rest := blocks[0], blocks[1], blocks[2], blocks[3], blocks[4]
+	install, reserve, claim, release, rest := blocks[0], blocks[1], blocks[2], blocks[3], blocks[4]
 	c.nodes(t, 2, "nvidia.com/gpu=8", "cpu=8")
-	c.CreateNamespace(t, "ml")
 	b := c.preemptingBerth(t)
 	sh := harness.NewShell(t, "kubectl", "curl")
 	sh.Env = []string{"KUBECONFIG=" + c.Kubeconfig}
@@ -43,8 +42,6 @@ func manualOfReservationsWorks(t *testing.T, c *liveCluster) {
 func manualOfLendingWorks(t *testing.T, c *liveCluster) {
 	blocks := harness.ShellBlocks(t, "docs/lending.md", 2)
 	c.nodes(t, 6, "nvidia.com/gpu=8")
-	c.CreateNamespace(t, "vision")
-	c.CreateNamespace(t, "speech")
 	b := c.berth(t)
 	sh := harness.NewShell(t, "kubectl")
 	sh.Env = []string{"KUBECONFIG=" + c.Kubeconfig, "BERTH_SERVER=" + b.URL}
