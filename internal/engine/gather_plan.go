@@ -146,11 +146,58 @@ func (e *Engine) plannerOnFewest(present *fleet.Snapshot) planner {
 		for _, c := range cycle.Feasible() {
 			missing[c] = ask.Missing(present.Target(c.Target.Name()), takes(c))
 		}
-		plan.placement = placeOnLeast(cycle, func(*policy.Candidate) int32 { return 0 }, func(a, b *policy.Candidate) int {
+		bestFirst := func(a, b *policy.Candidate) int {
 			return cmp.Or(cmp.Compare(takes(b), takes(a)), ask.CompareMissing(missing[a], missing[b]))
+		}
+		rank := rankDomains(cycle, ask, bestFirst, missing)
+		plan.placement = placeOnLeast(cycle, func(*policy.Candidate) int32 { return 0 }, func(a, b *policy.Candidate) int {
+			return cmp.Or(cmp.Compare(rank[a], rank[b]), bestFirst(a, b))
 		})
 		return plan, cycle.Checkpoint()
 	}
+}
+
+// rankDomains gives each candidate the rank of its domain of the required topology, such as its rack. First is the domain in
+// which the workload needs fewest targets, and among equals the one where those lack least. Without a topology all ranks are 0.
+func rankDomains(cycle *policy.Cycle, ask *fleet.Ask, bestFirst func(a, b *policy.Candidate) int, missing map[*policy.Candidate]fleet.Resources) map[*policy.Candidate]int {
+	label := cycle.Workload.Topology.Required
+	if label == "" {
+		return nil
+	}
+	type domain struct {
+		candidates []*policy.Candidate
+		// These count only the best candidates, until they take all replicas.
+		needed  int
+		room    int64
+		missing fleet.Resources
+	}
+	var domains []*domain
+	byValue := map[string]*domain{}
+	for _, c := range slices.SortedStableFunc(slices.Values(cycle.Feasible()), bestFirst) {
+		value := c.Target.Report().Labels[label]
+		d := byValue[value]
+		if d == nil {
+			d = &domain{}
+			byValue[value] = d
+			domains = append(domains, d)
+		}
+		d.candidates = append(d.candidates, c)
+		if d.room < int64(cycle.Workload.Replicas) {
+			d.needed++
+			d.room += int64(c.Room.Total())
+			d.missing = d.missing.Add(missing[c])
+		}
+	}
+	slices.SortStableFunc(domains, func(a, b *domain) int {
+		return cmp.Or(cmp.Compare(a.needed, b.needed), ask.CompareMissing(a.missing, b.missing))
+	})
+	rank := map[*policy.Candidate]int{}
+	for i, d := range domains {
+		for _, c := range d.candidates {
+			rank[c] = i
+		}
+	}
+	return rank
 }
 
 // gatheringsOf leaves out the replicas that a waiter holds already, as a reservation does that is to grow.

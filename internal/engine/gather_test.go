@@ -12,7 +12,8 @@ import (
 	"github.com/berth/berth/reservation"
 )
 
-// batchCluster is nodes of 8 CPU on which each job starts as soon as it is granted. An eviction fails the test.
+// batchCluster is nodes of 8 CPU on which each job starts as soon as it is granted. A node's first letter is its rack.
+// An eviction fails the test.
 type batchCluster struct {
 	*fixture
 	gather  waiting.Pass
@@ -35,7 +36,8 @@ func newBatchCluster(t *testing.T, nodes ...string) *batchCluster {
 
 func (c *batchCluster) publish(node string, running []*fleet.Running) {
 	c.running[node] = running
-	c.Observe(reservation.Observation{Reports: map[string]*fleet.Report{node: {Allocatable: cpus(batchNodeSize), Running: running}}})
+	report := &fleet.Report{Allocatable: cpus(batchNodeSize), Running: running, Labels: map[string]string{"rack": node[:1]}}
+	c.Observe(reservation.Observation{Reports: map[string]*fleet.Report{node: report}})
 }
 
 // batchJob declares no runtime if that is 0.
@@ -343,4 +345,15 @@ func TestDeclaredRuntimesGiveAnEstimateAndAllowBackfill(t *testing.T) {
 	if !c.hasStarted("big") {
 		t.Error("the waiter has not started")
 	}
+}
+
+func TestAWaiterGathersInTheRackThatIsNearestToFitting(t *testing.T) {
+	c := newBatchCluster(t, "a0", "a1", "a2", "b0", "b1", "b2", "c0")
+	for _, node := range []string{"a0", "a1", "a2", "b0", "b1"} {
+		c.run(node, batchJob("on-"+node, 1, batchNodeSize, 0))
+	}
+	big := gatherer("big", 2, batchNodeSize)
+	big.Workload.Topology.Required = "rack"
+	c.queue(big)
+	c.expectGathered("big b0 b2")
 }
