@@ -80,7 +80,8 @@ func (a *Ask) roomOfTenant(t *Target, n *Tenant) (all, usable Resources) {
 // runsInto reports whether a booking or a gathering is another's, and may need its room before the workload has ended.
 func (a *Ask) runsInto(r *Reservation, now time.Time) bool {
 	w := &a.proposed.Workload
-	if r.Workload.Matches(w.ID) || slices.Contains(a.future, r) {
+	isClaimed := r.Advance && r.Workload.Namespace == w.Namespace && r.Workload.Name == w.Claim
+	if isClaimed || r.Workload.Matches(w.ID) || slices.Contains(a.future, r) {
 		return false
 	}
 	end := now.Add(seconds(w.MaxRuntimeSeconds) + seconds(w.GraceSeconds))

@@ -100,6 +100,7 @@ func (e *Engine) explainCycle(ctx context.Context, view *reservation.View, req R
 	x.HasRoom = x.Outcome == Fits
 	if x.Outcome == Unschedulable {
 		x.Reason = cmp.Or(plan.placement.Refusal, x.Reason) // the rest of it is in Preemption
+		x.Notes = append(x.Notes, e.notesOnRefusal(req, cycle)...)
 	}
 	if plan.places() && !plan.books && view.HasPromises() {
 		now := plan.cycle.Now

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/policy"
@@ -31,10 +32,54 @@ func notesOn(cycle *policy.Cycle) (notes []string) {
 	case !asksForSomething:
 		notes = append(notes, "it requests no resources, so the answer says nothing about free room")
 	}
-	if w.Claim != "" && cycle.Snapshot.Advance(w.Namespace, w.Claim) == nil {
+	switch claimed := cycle.Snapshot.Advance(w.Namespace, w.Claim); {
+	case w.Claim == "":
+	case claimed == nil:
 		notes = append(notes, fmt.Sprintf("it claims reservation %s/%s, which does not exist, has ended or is still Pending", w.Namespace, w.Claim))
+	case claimed.IsFuture():
+		notes = append(notes, fmt.Sprintf("it claims reservation %s/%s, which starts at %s", w.Namespace, w.Claim, claimed.StartsAt.UTC().Format(time.RFC3339)))
 	}
 	return notes
+}
+
+// notesOnRefusal says what the tables of missing room cannot show about a workload that does not fit.
+func (e *Engine) notesOnRefusal(req Request, cycle *policy.Cycle) (notes []string) {
+	if target := firstHiddenByModels(cycle); target != "" {
+		notes = append(notes, target+" has enough free in total, but Karmada divides by its resource models, which round each node's room down")
+	}
+	if len(cycle.Candidates) > 0 && !e.fitsEmptyFleet(req, cycle.Snapshot) {
+		notes = append(notes, "it would not fit even if its targets were empty")
+	}
+	return notes
+}
+
+// firstHiddenByModels returns a target that has too little room although nothing is missing there, or is empty.
+func firstHiddenByModels(cycle *policy.Cycle) string {
+	for i := range cycle.Candidates {
+		candidate := &cycle.Candidates[i]
+		rejection, filtered := candidate.Rejection()
+		if filtered && !rejection.AboutRoom() || len(candidate.Target.Report().Models) == 0 {
+			continue
+		}
+		if candidate.Room.Total() < replicasWantedOn(cycle, candidate) && missingOn(cycle, candidate).IsZero() {
+			return candidate.Target.Name()
+		}
+	}
+	return ""
+}
+
+// fitsEmptyFleet reports whether a request could be placed if nothing ran, and nothing were reserved. It is true where that is not known.
+func (e *Engine) fitsEmptyFleet(req Request, snapshot *fleet.Snapshot) bool {
+	empty := fleet.NewSnapshot().Edit()
+	for _, t := range snapshot.Emptied(fleet.Window{From: e.now()}).Targets() {
+		empty.SetReport(t.Name(), t.Report())
+	}
+	profile, cycle, err := e.begin(empty.Snapshot(), req, "targets[%d]")
+	if err != nil {
+		return true
+	}
+	placement, err := profile.Place(cycle)
+	return err != nil || placement.Refusal == ""
 }
 
 // RequestsOf returns what one replica of a workload asks for, without its pod slots.

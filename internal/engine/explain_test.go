@@ -125,3 +125,31 @@ func TestEveryAnswerGivesTheSamePlaceInTheQueue(t *testing.T) {
 		}
 	}
 }
+
+func TestAWorkloadIsToldIfItCanNeverFit(t *testing.T) {
+	c := newBusyCluster(t)
+	c.queue(gatherer("large", 3, batchNodeSize), gatherer("huge", 4, batchNodeSize))
+	c.wantExplained("large", "Unschedulable [] [];")
+	c.wantExplained("huge", "it would not fit even if its targets were empty")
+}
+
+func TestAClaimantIsToldWhenItsBookingStarts(t *testing.T) {
+	c := newBusyCluster(t)
+	booking := batchJob("later", 1, batchNodeSize, 0)
+	booking.Advance, booking.StartsAt, booking.TTL, booking.Targets = true, c.now.Add(time.Hour), time.Hour, []string{"a"}
+	c.submit(booking)
+	claimant := gatherer("claimant", 1, batchNodeSize, "a")
+	claimant.Workload.Claim = "later"
+	c.queue(claimant)
+	c.wantExplained("claimant", "it claims reservation test/later, which starts at", "of test/on-a (cpu=2)")
+}
+
+func TestAWorkloadIsToldOfRoomThatModelsHide(t *testing.T) {
+	c := newBatchCluster(t)
+	report := &fleet.Report{Allocatable: cpus(4), Models: []fleet.Model{{Nodes: 1, Free: cpus(2)}}}
+	c.Observe(reservation.Observation{Reports: map[string]*fleet.Report{"member": report}})
+	batch := batchJob("batch", 4, 1, 0)
+	batch.Wait = true
+	c.queue(batch)
+	c.wantExplained("batch", `["member has enough free in total, but Karmada divides by its resource models, which round each node's room down"]`)
+}

@@ -73,12 +73,12 @@ func (c *classes) apply(change feed.Change[class]) {
 	c.engine.Notify()
 }
 
-// policyOf returns that of the class that the binding's propagation policy names,
-// else that of its pod template's class, else that of the global default, else Never.
-func (c *classes) policyOf(ctx context.Context, b *binding) (corev1.PreemptionPolicy, error) {
+// policyOf returns that of the class that the binding's propagation policy names, else that of its pod template's class,
+// else that of the global default. Without any of these it returns Never, and whyNever says why.
+func (c *classes) policyOf(ctx context.Context, b *binding) (policy corev1.PreemptionPolicy, whyNever string, err error) {
 	named, err := c.namedByPolicy(ctx, b)
 	if err != nil {
-		return corev1.PreemptNever, err
+		return corev1.PreemptNever, "", err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -89,7 +89,13 @@ func (c *classes) policyOf(ctx context.Context, b *binding) (corev1.PreemptionPo
 			fallback = &pc
 		}
 	}
-	return cmp.Or(c.byName[named].policy, c.byName[b.workload.PriorityClassName].policy, cmp.Or(fallback, &class{}).policy, corev1.PreemptNever), nil
+	if policy := cmp.Or(c.byName[named].policy, c.byName[b.workload.PriorityClassName].policy, cmp.Or(fallback, &class{}).policy); policy != "" {
+		return policy, "", nil
+	}
+	if missing := cmp.Or(named, b.workload.PriorityClassName); missing != "" {
+		return corev1.PreemptNever, fmt.Sprintf("it evicts nobody, since its PriorityClass %.80q does not exist", missing), nil
+	}
+	return corev1.PreemptNever, "it evicts nobody, since its propagation policy names no PriorityClass in spec.schedulePriority", nil
 }
 
 // policyRef has a binding's priority in it, since a new priority means that the policy may name a new class.

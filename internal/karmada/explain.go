@@ -14,7 +14,11 @@ func (s *Source) Pending(ctx context.Context, reference fleet.ID) (pending engin
 	if b == nil {
 		return pending, false, nil
 	}
-	pending.Request, err = s.preemptingRequest(ctx, b)
+	pending.Request = s.requestFor(b)
+	pending.Workload.PreemptionPolicy, pending.WhyNoVictims, err = s.classes.policyOf(ctx, b)
+	if len(b.placed()) > 0 {
+		pending.Notes = []string{"it is placed already, and the answer is for placing it again"}
+	}
 	if wait := s.whyNoSchedulerTries(b); wait != "" {
 		pending.WaitsFor = []string{wait}
 	}

@@ -147,7 +147,7 @@ func (s *Source) nominateIfAdmitted(ctx context.Context, b *binding, plan *engin
 // preemptingRequest asks for a binding with its preemption policy, which the binding itself does not carry.
 func (s *Source) preemptingRequest(ctx context.Context, b *binding) (req engine.Request, err error) {
 	req = s.requestFor(b)
-	req.Workload.PreemptionPolicy, err = s.classes.policyOf(ctx, b)
+	req.Workload.PreemptionPolicy, _, err = s.classes.policyOf(ctx, b)
 	return req, err
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,8 +33,11 @@ func (s *Source) Pending(_ context.Context, id fleet.ID) (engine.Pending, bool, 
 	if p.gated {
 		pending.WaitsFor = append(pending.WaitsFor, "it has a scheduling gate, and no scheduler looks at it until that is removed")
 	}
-	if p.unschedulable && !p.rejected {
+	switch {
+	case p.unschedulable && !p.rejected:
 		pending.IfItFits = "berth sees room for it, but the scheduler found no node on its last try; kubectl describe pod names the scheduler's rule"
+	case !p.unschedulable && view.Reservation(p.running.ID) == nil:
+		pending.IfItFits = "berth sees room for it, but no scheduler has decided on it yet; check that the one in its spec.schedulerName is running"
 	}
 	if s.admissionOf(view.Snapshot, p).held {
 		s.addWaitOfGang(&pending, view, p.member.gang)
@@ -41,18 +45,31 @@ func (s *Source) Pending(_ context.Context, id fleet.ID) (engine.Pending, bool, 
 	return pending, true, nil
 }
 
-// podMeantBy returns the pod that a reference names, or the oldest pending member of the gang that it names, or nil.
+// podMeantBy returns the pod that a reference names, or the oldest pending member of the gangs that it means, or nil.
 func (s *Source) podMeantBy(snapshot *fleet.Snapshot, reference fleet.ID) *pod {
 	if reference.Kind != fleet.KindGang {
 		reference.Kind = cmp.Or(reference.Kind, KindPod)
 		p, _ := s.cluster.pod(reference)
 		return p
 	}
-	g := s.cluster.gang(snapshot, gangID{Namespace: reference.Namespace, Name: plainName(reference.Name)})
-	if len(g.pending) == 0 {
-		return nil
+	var oldest *pod
+	for _, id := range s.cluster.gangIDs() {
+		if !meansGang(reference, id) {
+			continue
+		}
+		pending := s.cluster.gang(snapshot, id).pending
+		if len(pending) > 0 && (oldest == nil || compareMembers(pending[0], oldest) < 0) {
+			oldest = pending[0]
+		}
 	}
-	return g.pending[0]
+	return oldest
+}
+
+// meansGang accepts each name under which a user meets a gang. For a Job's, those are its label's
+// value "train", the gang's own name "train.9da6cebc", and that of its slots, "train.9da6cebc:50e329a4".
+func meansGang(reference fleet.ID, id gangID) bool {
+	name := plainName(reference.Name)
+	return id == gangOfSlots(reference) || id.Namespace == reference.Namespace && (id.Name == name || strings.HasPrefix(id.Name, name+"."))
 }
 
 // whyGangEvictsNobody says why [Source.requestOf] forbids preemption to a gang whose pods allow it, in case it does.

@@ -92,3 +92,24 @@ func TestAGangIsToldOfItsVictims(t *testing.T) {
 	check(t, err)
 	o.wantExplained("", "p1", "Preempting [], with 1 victims: the workload is nominated, and waits for its victims to leave")
 }
+
+func TestAPodThatNoSchedulerHasTriedIsToldSo(t *testing.T) {
+	o := newOffline(t, "a")
+	o.put("p", "", 0, nil)
+	o.wantExplained("", "p", "Queued", "no scheduler has decided on it yet")
+}
+
+func TestAGangIsFoundUnderEachOfItsNames(t *testing.T) {
+	id := gangID{Namespace: "test", Name: "train.9da6cebc"}
+	for name, want := range map[string]bool{
+		"train": true, "train.9da6cebc": true, "train.9da6cebc:50e329a4": true,
+		"tra": false, "train.0000aaaa": false, "other:50e329a4": false,
+	} {
+		if got := meansGang(fleet.ID{Namespace: "test", Name: name}, id); got != want {
+			t.Errorf("%q means the gang: %t, want %t", name, got, want)
+		}
+	}
+	if meansGang(fleet.ID{Namespace: "other", Name: "train"}, id) {
+		t.Error("a name in another namespace means the gang")
+	}
+}

@@ -73,11 +73,14 @@ func (c *cluster) membersOf(id gangID) (members []*pod) {
 	return members
 }
 
+// compareMembers orders members by age, the oldest first.
+func compareMembers(a, b *pod) int {
+	return cmp.Or(a.member.createdAt.Compare(b.member.createdAt), cmp.Compare(a.running.Name, b.running.Name))
+}
+
 func (gangs *clusterGangs) assemble(snapshot *fleet.Snapshot, id gangID, members []*pod) *gang {
 	g := &gang{id: id, jobs: map[types.UID]job{}}
-	slices.SortFunc(members, func(a, b *pod) int {
-		return cmp.Or(a.member.createdAt.Compare(b.member.createdAt), cmp.Compare(a.running.Name, b.running.Name))
-	})
+	slices.SortFunc(members, compareMembers)
 	for _, p := range members {
 		owner, seen := gangs.jobs[p.member.job]
 		if seen {

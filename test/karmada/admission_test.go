@@ -78,6 +78,9 @@ func denialReachesTheCondition(t *testing.T, p *plane) {
 	if why.Decision.Outcome != openapi.Unschedulable || why.Feasible[0].AvailableReplicas != 2 {
 		t.Errorf("the explanation is %+v, want one of room for 2", why)
 	}
+	if !strings.Contains(why.Preemption, "names no PriorityClass") {
+		t.Errorf("it is told %q of preemption, want that it has no class", why.Preemption)
+	}
 	p.remove(t, first)
 	p.waitPlaced(t, second, "c1=5")
 }

@@ -13,7 +13,7 @@ func withNotes(ctx context.Context, client *openapi.Client, question openapi.Que
 	if refusal == nil {
 		return nil
 	}
-	// The notes do not depend on the targets, and with none the server searches for nothing.
+	// The notes about a request do not depend on the targets, and with none the server searches for nothing.
 	question.Targets = []string{}
 	x, err := client.Explain(ctx, openapi.ExplainRequest{Question: question})
 	if err != nil || len(x.Notes) == 0 {

@@ -9,7 +9,7 @@ import (
 	"syscall"
 )
 
-var errLocked = errors.New("locked by another process")
+var errLocked = errors.New("locked by another process; each server needs a data directory of its own")
 
 // lockDir makes dir if need be and locks it until [unlockDir].
 // The lock is on the directory itself, so taking it writes nothing and a killed
