@@ -73,6 +73,7 @@ func TestReserveReadsAWorkloadFromAFile(t *testing.T) {
 		wantMention(t, term.berth(1, "reserve -f "+file).stderr, file+want)
 	}
 	wantSame(t, len(term.reservations()), 2)
+	wantMention(t, term.berth(0, "reserve plain --requests cpu=1 --filename=").stdout, "default/plain reserved")
 }
 
 func TestReserveWarnsOfMemoryInThousandths(t *testing.T) {

@@ -27,6 +27,8 @@ type wantedSlots struct {
 
 // readWanted returns the reservations that the files ask for. Without a file there is one, which is empty.
 func (o *reserveOptions) readWanted(cmd *cobra.Command) (wanted []wantedSlots, err error) {
+	// A script may pass -f "$FILE" with an empty variable, and mean no file.
+	o.files = slices.DeleteFunc(o.files, func(file string) bool { return file == "" })
 	if len(o.files) == 0 {
 		return []wantedSlots{{workload: &openapi.Workload{}}}, nil
 	}

@@ -13,6 +13,13 @@ import (
 
 const appFolder = "cmd/berth/app"
 
+// successors has the facts of the release that have given way to one which serves the same command lines.
+// reserve takes several files now. The release read only the last, and dropped the others in silence.
+var successors = map[string]string{
+	"berth reserve --filename has the type string": "berth reserve --filename has the type stringArray",
+	`berth reserve --filename has the default ""`:  `berth reserve --filename has the default "[]"`,
+}
+
 func TestCommandLineKeepsTheRelease(t *testing.T) {
 	harness.Long(t)
 	t.Parallel()
@@ -77,7 +84,8 @@ func describeCommandLine(t *testing.T, root string, files map[string]string) []s
 
 func lostFacts(released, current []string) (breaks []string) {
 	for _, fact := range released {
-		if !slices.Contains(current, fact) {
+		successor, hasOne := successors[fact]
+		if !slices.Contains(current, fact) && (!hasOne || !slices.Contains(current, successor)) {
 			breaks = append(breaks, "no longer true: "+fact)
 		}
 	}
