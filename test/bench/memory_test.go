@@ -51,8 +51,11 @@ func streamCluster(w http.ResponseWriter, r *http.Request, nodes int) {
 			send("ADDED", "v1", "Pod", pod)
 		}
 		send("BOOKMARK", "v1", "Pod", &corev1.Pod{ObjectMeta: end})
-	default:
+	case "poddisruptionbudgets":
 		send("BOOKMARK", "policy/v1", "PodDisruptionBudget", &policyv1.PodDisruptionBudget{ObjectMeta: end})
+	default:
+		http.NotFound(w, r) // berth works without the other kinds.
+		return
 	}
 	_ = buffer.Flush()
 	_ = http.NewResponseController(w).Flush()
