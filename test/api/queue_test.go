@@ -103,6 +103,8 @@ func TestLongPollFollowsAWorkloadToItsGrant(t *testing.T) {
 	s.report("a", 2, running(job("v", 0, 2)))
 	wantEqual(t, "the first poll", <-answer, "Preempting a=1 -v@a")
 
+	// A poll can see the nomination a moment before its commit is counted. A later write returns only after that.
+	s.report("too-small", 1)
 	before = s.commits()
 	answer = s.poll("p", openapi.Preempting)
 	wantEqual(t, "commits while it is nominated", s.commits(), before)
