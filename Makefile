@@ -30,8 +30,9 @@ build: ## Build bin/berth
 dist: ## Build archives and checksums in dist/, for each OS/ARCH in PLATFORMS
 	hack/dist.sh
 
+# Many of these tests wait for the embedded store, so more packages than cores run at once.
 unit: ## Run the packages' own tests, which need no cluster
-	$(CHECK_ENV) go test -short -vet=off $(TESTFLAGS) $(UNIT_PACKAGES)
+	@$(CHECK_ENV) go test -p 6 -short -vet=off $(TESTFLAGS) $(UNIT_PACKAGES)
 
 test: ## Run the tests, fetching the Kubernetes control plane, helm and promtool if need be; LONG=1 adds the long ones
 	$(CHECK_ENV) hack/test.sh $(if $(LONG),,-short) $(TESTFLAGS) $(PACKAGES)

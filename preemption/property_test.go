@@ -342,6 +342,9 @@ func TestSearchAgreesWithBruteForce(t *testing.T) {
 }
 
 func TestSearchOverManyNodesAgreesWithBruteForce(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long test; `make test LONG=1` runs it")
+	}
 	seen := map[string]int{}
 	for seed := range *worlds / 4 {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) { seen[newOracle(t, newTangledWorld(seed)).compare(seed)]++ })

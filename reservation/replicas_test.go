@@ -153,6 +153,9 @@ func TestMirrorReloadsAfterCompactionAndKeepsWhatItObserved(t *testing.T) {
 }
 
 func TestLostStoreIsAnErrorUntilItIsBack(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long test; `make test LONG=1` runs it")
+	}
 	t.Parallel()
 	store := startEtcd(t)
 	l := open(t, store.config())

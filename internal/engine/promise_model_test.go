@@ -40,6 +40,9 @@ type promiseModel struct {
 type placedSlots struct{ count, cpu, step, second int }
 
 func TestPromisesAgreeWithANaiveModel(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long test; `make test LONG=1` runs it")
+	}
 	f := newFixture(t, policy.AdvanceSlots())
 	seeds := slices.Clone(rareSeeds)
 	for seed := range *promiseSeeds {

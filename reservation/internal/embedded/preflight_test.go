@@ -197,6 +197,9 @@ func TestDamageIsRefusedAndLeftUntouched(t *testing.T) {
 
 // The preflight must survive each flip. Whatever it lets through, bbolt must find sound.
 func TestPreflightAgreesWithBoltOnFlippedBits(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long test; `make test LONG=1` runs it")
+	}
 	dir := t.TempDir()
 	fill(t, dir, 40)
 	var size int64

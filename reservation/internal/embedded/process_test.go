@@ -96,6 +96,9 @@ func (c child) kill(t *testing.T) (acknowledged int) {
 }
 
 func TestOpensAfterAKillAtAnyMoment(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long test; `make test LONG=1` runs it")
+	}
 	began := time.Now()
 	start(t, Config{Dir: t.TempDir()}).Close()
 	firstStart := time.Since(began)

@@ -39,6 +39,9 @@ func TestAStoreAtItsQuotaTakesDeletionsAndThenPuts(t *testing.T) {
 }
 
 func TestAStoreThatIsLargerThanItsNewQuotaKeepsWorking(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long test; `make test LONG=1` runs it")
+	}
 	// The new quota takes no puts beyond 48 MiB, so both stores would be full.
 	for _, oldMiB := range []int{50, 70} {
 		dir := t.TempDir()
