@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -104,11 +105,18 @@ func TestFormatOneStillOpens(t *testing.T) {
 			for _, r := range s.reservations() {
 				got = append(got, fmt.Sprint(r.Name, " is ", r.State, " on ", r.Assignments[0].Target, "×", r.Assignments[0].Replicas))
 			}
-			victims, err := s.api.Victims(t.Context(), openapi.VictimFilter{}, openapi.Page{})
-			must(t, err)
-			for _, v := range victims.Items {
-				got = append(got, v.Name+" yields to "+v.Preemptor.Name)
-			}
+			// The stored victim has yet to be queued again, and is listed only once the leader has seen to that.
+			harness.Eventually(t, func() error {
+				victims, err := s.api.Victims(t.Context(), openapi.VictimFilter{}, openapi.Page{})
+				must(t, err)
+				if len(victims.Items) == 0 {
+					return errors.New("no victim is listed")
+				}
+				for _, v := range victims.Items {
+					got = append(got, v.Name+" yields to "+v.Preemptor.Name)
+				}
+				return nil
+			})
 			queue, err := s.api.Queue(t.Context(), openapi.Page{})
 			must(t, err)
 			for _, e := range queue.Items {
