@@ -58,7 +58,11 @@ func (s *Source) podMeantBy(snapshot *fleet.Snapshot, reference fleet.ID) *pod {
 			continue
 		}
 		pending := s.cluster.gang(snapshot, id).pending
-		if len(pending) > 0 && (oldest == nil || compareMembers(pending[0], oldest) < 0) {
+		switch {
+		case len(pending) == 0:
+		case id.Name == plainName(reference.Name):
+			return pending[0] // The gang "train" itself comes before an older "train.v2".
+		case oldest == nil || compareMembers(pending[0], oldest) < 0:
 			oldest = pending[0]
 		}
 	}

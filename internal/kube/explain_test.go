@@ -113,3 +113,10 @@ func TestAGangIsFoundUnderEachOfItsNames(t *testing.T) {
 		t.Error("a name in another namespace means the gang")
 	}
 }
+
+func TestAGangOfExactlyTheNameAskedForComesFirst(t *testing.T) {
+	o := newOffline(t, "a")
+	o.members("a", 1, 0, withLabels(gangKey+"=train.v2", gangSizeKey+"=3"))
+	o.members("b", 1, 0, withLabels(gangKey+"=train", gangSizeKey+"=2"))
+	o.wantExplained(fleet.KindGang, "train", "its gang train has 1 of its 2 members")
+}
