@@ -32,8 +32,10 @@ func notesOn(cycle *policy.Cycle) (notes []string) {
 	case !asksForSomething:
 		notes = append(notes, "it requests no resources, so the answer says nothing about free room")
 	}
+	if w.Claim == "" {
+		return notes
+	}
 	switch claimed := cycle.Snapshot.Advance(w.Namespace, w.Claim); {
-	case w.Claim == "":
 	case claimed == nil:
 		notes = append(notes, fmt.Sprintf("it claims reservation %s/%s, which does not exist, has ended or is still Pending", w.Namespace, w.Claim))
 	case claimed.IsFuture():
@@ -53,7 +55,8 @@ func (e *Engine) notesOnRefusal(req Request, cycle *policy.Cycle) (notes []strin
 	return notes
 }
 
-// firstHiddenByModels returns a target that has too little room although nothing is missing there, or is empty.
+// firstHiddenByModels names a cluster that takes too few replicas although its totals lack nothing. The cause is then
+// Karmada's resource models, which can count a node with 4 free CPU as 2. It returns "" if there is no such cluster.
 func firstHiddenByModels(cycle *policy.Cycle) string {
 	for i := range cycle.Candidates {
 		candidate := &cycle.Candidates[i]
@@ -68,7 +71,8 @@ func firstHiddenByModels(cycle *policy.Cycle) string {
 	return ""
 }
 
-// fitsEmptyFleet reports whether a request could be placed if nothing ran, and nothing were reserved. It is true where that is not known.
+// fitsEmptyFleet reports whether a request could be placed if nothing ran, and nothing were reserved.
+// It returns true if that trial fails with an error, so that a note never claims more than is known.
 func (e *Engine) fitsEmptyFleet(req Request, snapshot *fleet.Snapshot) bool {
 	empty := fleet.NewSnapshot().Edit()
 	for _, t := range snapshot.Emptied(fleet.Window{From: e.now()}).Targets() {

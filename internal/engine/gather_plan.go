@@ -166,8 +166,9 @@ func rankDomains(cycle *policy.Cycle, ask *fleet.Ask, bestFirst func(a, b *polic
 	}
 	type domain struct {
 		candidates []*policy.Candidate
-		// These count only the best candidates, until they take all replicas.
-		needed  int
+		// The workload would use the domain's best candidates, until they take all its replicas. These are
+		// how many that is, the replicas that they take when empty, and what must come free on them.
+		targets int
 		room    int64
 		missing fleet.Resources
 	}
@@ -183,13 +184,13 @@ func rankDomains(cycle *policy.Cycle, ask *fleet.Ask, bestFirst func(a, b *polic
 		}
 		d.candidates = append(d.candidates, c)
 		if d.room < int64(cycle.Workload.Replicas) {
-			d.needed++
+			d.targets++
 			d.room += int64(c.Room.Total())
 			d.missing = d.missing.Add(missing[c])
 		}
 	}
 	slices.SortStableFunc(domains, func(a, b *domain) int {
-		return cmp.Or(cmp.Compare(a.needed, b.needed), ask.CompareMissing(a.missing, b.missing))
+		return cmp.Or(cmp.Compare(a.targets, b.targets), ask.CompareMissing(a.missing, b.missing))
 	})
 	rank := map[*policy.Candidate]int{}
 	for i, d := range domains {

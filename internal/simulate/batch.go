@@ -13,7 +13,7 @@ import (
 // As on a server, 8 such Pods are one request for 8 replicas, so that their victims are chosen once for all of them.
 type batch struct {
 	request engine.Request
-	// members are the indexes of its workloads within their turn.
+	// members are the indexes of its workloads within their turn, which is the list of those that start together.
 	members []int
 }
 

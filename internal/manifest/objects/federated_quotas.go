@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/engine"
 	"github.com/berth/berth/internal/karmada/object"
 	"github.com/berth/berth/internal/manifest"
 )
@@ -43,10 +44,7 @@ func (r *reader) federatedChargesOf(w *fleet.Workload) (charges []charge) {
 	if w.Kind == object.KindClusterBinding {
 		return nil
 	}
-	var requests fleet.Resources
-	for _, c := range w.Components {
-		requests = requests.Add(c.Requests.Times(int64(c.Replicas)))
-	}
+	requests := engine.RequestsOf(w)
 	for _, q := range r.quotas[w.Namespace] {
 		if q.isFederated() {
 			charges = append(charges, charge{q, q.limited(requests)})

@@ -16,7 +16,7 @@ import (
 // Each object is first made a workload by itself. Then those of one gang are joined, by the rules of a server. Of 5
 // Pods with a berth.dev/gang-size of 4, the oldest 4 start together and the fifth by itself. Of 3, none starts.
 
-// gangMember is the part that the pods of a pending workload have in a gang.
+// gangMember is what the pods of a pending workload say about their gang, and the document that says it.
 type gangMember struct {
 	*kube.Membership
 	document manifest.Document
@@ -28,8 +28,9 @@ type gangMember struct {
 type gang struct {
 	// waiting point into [Set.Pending], and are oldest first.
 	waiting []*Pending
-	// bound counts the members on nodes. anchor is the node of one that berth has bound, which fixes the gang's domain.
-	bound  int32
+	// bound counts the members on nodes.
+	bound int32
+	// anchor is the node of a member that berth has bound. Under a required topology, the rest must join it in its domain, such as its rack.
 	anchor string
 	// hasStarted says that the gang has been whole, so that it no longer waits for all its members to exist.
 	hasStarted bool
