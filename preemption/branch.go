@@ -167,7 +167,7 @@ func (t *seating) withLeastSpending(in *bin, options []seatOption, budgets allow
 			lacking := in.lacking(o.seats)
 			// A solved cost is the least harm only for its own violations. With more of those, the harm can be less.
 			if o.stage == solved {
-				o.cost, _ = t.runningAmong(in.running, evictables{}).lowerBound(lacking)
+				o.cost, _ = t.runningAmong(in.running, anyPriority, evictables{}).lowerBound(lacking)
 			}
 			least, _ := covered.lowerBound(lacking)
 			o.cost.violations = least.replicasAt(0)

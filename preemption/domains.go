@@ -3,7 +3,6 @@ package preemption
 import (
 	"slices"
 
-	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/policy"
 )
 
@@ -60,21 +59,14 @@ func (s *search) searchDomain(empty *plan, domain []*policy.Candidate, whole boo
 	}
 }
 
-// boundedCandidate is a candidate with the replicas that it should take, and the least that this can cost.
-type boundedCandidate struct {
-	*policy.Candidate
-	replicas int32
-	bound    cost
-}
-
 // onOneTarget makes room for the wanted replicas on a single candidate. It looks at the
 // candidates in the order of a lower bound on their cost, and stops when that exceeds the best so far.
 func (s *search) onOneTarget(empty *plan, domain []*policy.Candidate, wanted func(*policy.Candidate) int32, best *bestPlan) {
 	earlier := *best // Names decide between the candidates of one domain, and between domains the first wins.
 	loses := func(c cost) bool { return earlier.beats(c) || best.plan != nil && c.compare(best.cost) >= 0 }
-	for _, o := range s.rankCandidates(empty, domain, wanted) {
-		if s.exhausted() || loses(o.bound) {
-			s.unproved = s.unproved || s.exhausted()
+	for o := range s.lowestBoundFirst(empty, domain, wanted, loses) {
+		if s.exhausted() {
+			s.unproved = true
 			break
 		}
 		if bound, possible := s.boundFromChoices(empty, o); !possible || loses(bound) {
@@ -97,53 +89,6 @@ func (s *search) onOneTarget(empty *plan, domain []*policy.Candidate, wanted fun
 			s.roomIsNotEnough = true
 		}
 	}
-}
-
-// rankCandidates returns the candidates where evictions may help, lowest bound first.
-func (s *search) rankCandidates(p *plan, domain []*policy.Candidate, wanted func(*policy.Candidate) int32) []boundedCandidate {
-	ranked := make([]boundedCandidate, 0, len(domain))
-	var running evictables
-	for _, c := range domain {
-		if s.stopped() {
-			return nil
-		}
-		o := boundedCandidate{Candidate: c, replicas: wanted(c)}
-		t, possible := s.candidateUnder(p, c), true
-		if s.usableRoom(p, c) < o.replicas {
-			running = s.runningAmong(t.Report().Running, running)
-			o.bound, possible = running.lowerBound(s.leastToFree(p, c, t, o.replicas))
-		} else if s.cycle.Eviction.Required == nil {
-			possible, s.roomIsNotEnough = false, true // It has the room already, so evicting there cannot help.
-		}
-		if possible {
-			ranked = append(ranked, o)
-		}
-	}
-	slices.SortStableFunc(ranked, func(a, b boundedCandidate) int { return a.bound.compare(b.bound) })
-	return ranked
-}
-
-// boundFromChoices is a second lower bound, which knows the gangs and protections on the candidate.
-func (s *search) boundFromChoices(p *plan, o boundedCandidate) (bound cost, possible bool) {
-	t := s.candidateUnder(p, o.Candidate)
-	lacking := s.cycle.Ask.Lacking(t, o.replicas)
-	if lacking.IsZero() || t.SpansNodes() {
-		return o.bound, true
-	}
-	return evictablesOf(s.choicesOn(p, t), t.Name(), "").lowerBound(lacking)
-}
-
-// onePod is the pod slot that any victim frees.
-var onePod = fleet.CostOf(&fleet.Running{Replicas: 1})
-
-// leastToFree returns room that the running pods among the victims on a candidate must free.
-// A cure takes at least one pod, unless a hold or a victim elsewhere could be what cures it.
-func (s *search) leastToFree(p *plan, c *policy.Candidate, future *fleet.Target, replicas int32) fleet.Resources {
-	lacking := s.cycle.Ask.Lacking(future, replicas)
-	if !lacking.IsZero() || len(p.units) > 0 || !s.uncured(p, c) || hasHolds(future) {
-		return lacking
-	}
-	return onePod
 }
 
 // onSeveralTargets seats the missing replicas wherever in a domain that is cheapest.

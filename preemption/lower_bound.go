@@ -39,12 +39,12 @@ func (e *evictables) noteName(id *fleet.ID) {
 	}
 }
 
-// runningAmong returns the running pods of a lower priority than the preemptor's. It is quick because
+// runningAmong returns the running pods of a lower priority than the preemptor's, up to a ceiling. It is quick because
 // it leaves out their protections and gangs, which can only raise the cost. It reuses scratch.
-func (s *search) runningAmong(running []*fleet.Running, scratch evictables) evictables {
+func (s *search) runningAmong(running []*fleet.Running, ceiling int32, scratch evictables) evictables {
 	e := evictables{list: slices.Grow(scratch.list[:0], len(running))}
 	for _, r := range running {
-		if !s.outranks(r.Priority) || r.Replicas == 0 {
+		if r.Priority > ceiling || !s.outranks(r.Priority) || r.Replicas == 0 {
 			continue
 		}
 		e.noteName(&r.ID)

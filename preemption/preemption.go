@@ -18,7 +18,7 @@
 //  1. It starts from the fleet without what is leaving anyway (departures.go). If the
 //     workload's nomination still fits there, that is the answer (search.go).
 //  2. It looks for room within each domain, such as a rack (domains.go): on one target, in
-//     the order of a lower bound (lower_bound.go), or over many nodes (seating.go, bin.go,
+//     the order of a lower bound (rank.go, lower_bound.go), or over many nodes (seating.go, bin.go,
 //     branch.go, shared_unit.go). If a rule of the placement asks for more than room, it
 //     lets the placement choose the targets (follow_placement.go).
 //  3. On a target, it lists what may be evicted, and what goes together (protection.go,

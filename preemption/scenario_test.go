@@ -19,6 +19,7 @@ func TestWhoIsEvicted(t *testing.T) {
 	gang := func(r *fleet.Running) { r.Gang = "g" }
 	young := func(r *fleet.Running) { r.StartTime = now }
 	pinned := func(r *fleet.Running) { r.Pinned = true }
+	optedOut := func(r *fleet.Running) { r.NeverEvict = true }
 	limited := totals(10, pod("ours", 5, 2), pod("theirs", 0, 2, web))
 	limited.Quotas = []fleet.Quota{{Namespace: "ml", Hard: cpu(3)}}
 	for _, c := range []struct {
@@ -46,6 +47,15 @@ func TestWhoIsEvicted(t *testing.T) {
 		{"on the best target", []*fleet.Report{
 			totals(2, pod("p", 1, 2)), totals(2, pod("q", 0, 1), pod("r", 0, 1)), totals(2, pod("s", 0, 2)), totals(2, pod("t", 0, 2, young)),
 		}, urgent(1, 2), "t → d"},
+		{"a higher priority on a later target, where the lowest has opted out", []*fleet.Report{
+			totals(2, pod("p", 0, 2, optedOut)), totals(2, pod("q", 2, 2)), totals(2, pod("r", 1, 2)),
+		}, urgent(1, 2), "r → c"},
+		{"the same on an earlier target", []*fleet.Report{
+			totals(2, pod("p", 1, 2)), totals(2, pod("q", 0, 2, optedOut)), totals(2, pod("r", 2, 2)),
+		}, urgent(1, 2), "p → a"},
+		{"one of a higher priority elsewhere, rather than two beside a pod that has opted out", []*fleet.Report{
+			totals(4, pod("p", 0, 2, optedOut), pod("q", 1, 1), pod("r", 1, 1)), totals(2, pod("s", 1, 2)),
+		}, urgent(1, 2), "s → b"},
 		{"the young one among like pods", []*fleet.Report{
 			totals(2, pod("p", 0, 2)), totals(4, pod("q", 0, 2), pod("r", 0, 2, young)),
 		}, urgent(1, 2), "r → b"},

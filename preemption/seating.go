@@ -80,7 +80,7 @@ func (t *seating) startOptions(root *branch) {
 		if t.stopped() {
 			return
 		}
-		running[i] = t.runningAmong(b.running, evictables{})
+		running[i] = t.runningAmong(b.running, anyPriority, evictables{})
 		if b.hasHolds {
 			running[i] = evictablesOf(t.choicesIn(root, i), b.target.Name(), b.nodeName())
 		}
