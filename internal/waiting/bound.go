@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/berth/berth/fleet"
 )
 
@@ -17,34 +19,10 @@ import (
 // A waiter that asks for 3 CPU a replica gets at most 0 replicas there if it does not
 // preempt, 1 at priority 10, and 2 at priority 100.
 
-// neverPreempts is the priority of a demand that can use only free room.
-const neverPreempts = math.MinInt32
-
-var emptyFleet = fleet.NewSnapshot()
-
-// demand is what one replica asks for. Waiters that ask for the same share one, so that
-// ten thousand like waiters cost a change to the fleet as much as one.
-type demand struct {
-	key  demandKey
-	cost fleet.Resources
-	// newcomer asks for the same, and has nothing anywhere. It measures quotas.
-	newcomer *fleet.Ask
-	// waiters counts those that share it.
-	waiters int
-	// most is never less than the replicas that fit in the whole fleet.
-	most int64
-	// promising are the targets that loosened in the latest change, and may take a replica.
-	promising []*fleet.Target
-}
-
-type demandKey struct {
-	cost, namespace, priorityClass string
-	priority                       int32
-}
-
 // bound keeps the demands, and what it has worked out about each target.
 type bound struct {
 	demands map[demandKey]*demand
+	classes map[demandKey]*sizeClass
 	targets map[string]*reclaimable
 	// optOutCeiling is the priority from which opt-outs stop no preemptor, or nil.
 	optOutCeiling *int32
@@ -69,23 +47,30 @@ type level struct {
 
 // add counts a waiter, and returns its demand.
 func (b *bound) add(w *Waiter) *demand {
-	var cost fleet.Resources
-	for _, pods := range w.Workload.Shares(1) {
-		cost = cost.Add(pods.Cost.Times(pods.Replicas))
-	}
-	key := demandKey{cost.String(), w.Workload.Namespace, w.Workload.PriorityClassName, neverPreempts}
-	if w.Preempts {
-		key.priority = w.Workload.Priority
-	}
 	if b.demands == nil {
-		b.demands, b.targets = map[demandKey]*demand{}, map[string]*reclaimable{}
+		b.demands, b.classes, b.targets = map[demandKey]*demand{}, map[demandKey]*sizeClass{}, map[string]*reclaimable{}
 	}
+	key, cost := demandOf(w)
 	if b.demands[key] == nil {
 		nameless := &fleet.Workload{ID: fleet.ID{Namespace: key.namespace}, PriorityClassName: key.priorityClass, Components: w.Workload.Components}
-		b.demands[key] = &demand{key: key, cost: cost, newcomer: emptyFleet.Ask(nameless, false), most: fleet.Unlimited}
+		b.demands[key] = newDemand(key, cost, b.classOf(cost, key.priority))
+		b.demands[key].newcomer = emptyFleet.Ask(nameless, false)
 	}
-	b.demands[key].waiters++
-	return b.demands[key]
+	d := b.demands[key]
+	d.waiters++
+	d.class.waiters++
+	return d
+}
+
+func (b *bound) classOf(cost fleet.Resources, priority int32) *sizeClass {
+	cost = roundedDown(cost)
+	key := demandKey{cost: cost.String(), priority: priority}
+	if b.classes[key] == nil {
+		class := &sizeClass{inactive: sets.New[*status](), fewestReplicas: math.MaxInt64}
+		class.demand = *newDemand(key, cost, class)
+		b.classes[key] = class
+	}
+	return b.classes[key]
 }
 
 func (b *bound) remove(d *demand) {
@@ -93,43 +78,54 @@ func (b *bound) remove(d *demand) {
 	if d.waiters == 0 {
 		delete(b.demands, d.key)
 	}
+	d.class.waiters--
+	if d.class.waiters == 0 {
+		delete(b.classes, d.class.key)
+	}
 	if len(b.demands) == 0 {
 		clear(b.targets)
 	}
 }
 
-// loosen takes in the targets that may have more room than before. Each adds all that it
-// could take to most, which is too much but needs no memory of what it could take before.
+// loosen takes in the targets that may have more room than before. Each adds all that it could
+// take to what a class has gained, which is too much but needs no memory of what it could take before.
 func (b *bound) loosen(targets []*fleet.Target) {
 	rooms := make([]*reclaimable, len(targets))
 	for i, t := range targets {
 		rooms[i] = b.roomOf(t)
 	}
-	for _, d := range b.demands {
-		d.promising = nil
+	for _, class := range b.classes {
+		class.loosened = nil
 		for _, room := range rooms {
-			if replicas := room.replicasOf(d); replicas > 0 {
-				d.promising = append(d.promising, room.target)
-				d.most = min(d.most+replicas, fleet.Unlimited)
+			if replicas := room.replicasOf(&class.demand); replicas > 0 {
+				class.loosened = append(class.loosened, room)
+				class.gained += replicas
 			}
 		}
 	}
 }
 
-// couldFit reports whether the fleet could take so many replicas. When it could not, the
-// count is kept, and answers until enough targets have loosened.
+// couldFit reports whether the fleet could take so many replicas. The class is asked first,
+// since one count of it can rule out all of its demands.
 func (b *bound) couldFit(snapshot *fleet.Snapshot, d *demand, replicas int32) bool {
-	if d.most < int64(replicas) {
+	needed := int64(replicas)
+	return d.most() >= needed && b.reaches(snapshot, &d.class.demand, needed) && b.reaches(snapshot, d, needed)
+}
+
+// reaches counts a demand's replicas over the fleet, until it has those that are needed. If there
+// are fewer, the count is kept, and answers until enough targets have loosened.
+func (b *bound) reaches(snapshot *fleet.Snapshot, d *demand, needed int64) bool {
+	if d.most() < needed {
 		return false
 	}
 	var total int64
 	for _, t := range snapshot.Targets() {
 		total += b.roomOf(t).replicasOf(d)
-		if total >= int64(replicas) {
+		if total >= needed {
 			return true
 		}
 	}
-	d.most = total
+	d.counted, d.gainedWhenCounted = total, d.class.gained
 	return false
 }
 
@@ -150,7 +146,7 @@ func (r *reclaimable) replicasOf(d *demand) int64 {
 			replicas = min(replicas, room.Get(resource)/amount)
 		}
 	}
-	if replicas > 0 && d.key.priority == neverPreempts && len(r.target.Report().Quotas) > 0 {
+	if replicas > 0 && d.key.priority == neverPreempts && d.newcomer != nil && len(r.target.Report().Quotas) > 0 {
 		return min(replicas, int64(d.newcomer.Room(r.target).Quota))
 	}
 	return replicas

@@ -28,13 +28,16 @@ type change struct {
 // Observe makes Ready the waiters whose time has come, and those that the changes since
 // the last call may help. The snapshot is kept, so it must be immutable.
 func (l *List) Observe(snapshot *fleet.Snapshot, now time.Time) {
-	for _, s := range l.inOrder {
+	for s := range l.active {
 		if !s.until.IsZero() && !now.Before(s.until) {
 			l.putRoomBack(s)
 			s.timeOut(now)
 		}
 		if s.state == Nominated && nominationHasFailed(snapshot, s.Workload.ID) {
 			s.reconsider(nil)
+		}
+		if s.waitsOnlyForRoom() {
+			l.deactivate(s)
 		}
 	}
 	earlier, putBack := l.seen, l.putBack
@@ -50,10 +53,13 @@ func (l *List) Observe(snapshot *fleet.Snapshot, now time.Time) {
 		clear(l.bound.targets) // Otherwise it would keep the targets that have gone.
 	}
 	l.bound.loosen(c.loosened)
-	for _, s := range l.inOrder {
+	for s := range l.active {
 		if promising, helps := c.helps(s); helps {
 			s.reconsider(promising)
 		}
+	}
+	for _, class := range l.bound.classes {
+		l.reconsiderInactive(class, c)
 	}
 	l.noticeOwnRoom(c)
 }
@@ -114,12 +120,10 @@ func (c change) helps(s *status) (promising []*fleet.Target, helps bool) {
 		return nil, true
 	case s.unbounded:
 		return nil, len(s.among(c.loosened)) > 0
-	case s.demand.most < s.replicas:
+	case s.demand.class.most() < s.replicas, s.demand.most() < s.replicas:
 		return nil, false
 	}
-	if len(s.demand.promising) > 0 {
-		promising = s.among(s.demand.promising)
-	}
+	promising = s.among(s.demand.promisingTargets())
 	return promising, len(promising) > 0
 }
 
@@ -164,7 +168,7 @@ func (w *Waiter) among(targets []*fleet.Target) (usable []*fleet.Target) {
 func (l *List) noticeOwnRoom(c change) {
 	reconsider := func(id fleet.ID) {
 		for _, s := range l.byName[nameOf(id)] {
-			s.reconsider(nil)
+			l.reconsider(s, nil)
 		}
 	}
 	loosened := make(map[string]bool, len(c.loosened))

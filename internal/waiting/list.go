@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/berth/berth/fleet"
 )
 
@@ -14,6 +16,8 @@ type List struct {
 	inOrder []*status
 	// byName finds waiters without their UID. A name can be both in the queue and in a source.
 	byName map[fleet.ID][]*status
+	// active has all but the waiters that are kept with their size class. See active.go.
+	active sets.Set[*status]
 	bound  bound
 	// seen is the fleet at the last call of Observe.
 	seen *fleet.Snapshot
@@ -38,7 +42,7 @@ func (l *List) find(w *Waiter) *status {
 // same keeps its back-off, so that a scheduler which keeps refusing it is not flooded.
 func (l *List) replace(gone, added []*Waiter, now time.Time) {
 	if l.byName == nil {
-		l.byName = map[fleet.ID][]*status{}
+		l.byName, l.active = map[fleet.ID][]*status{}, sets.New[*status]()
 	}
 	arrivals := map[fleet.ID]*status{}
 	for _, w := range added {
@@ -61,6 +65,7 @@ func (l *List) add(w *Waiter, now time.Time) *status {
 	}
 	l.inOrder = slices.Insert(l.inOrder, l.position(w), s)
 	l.byName[name] = append(l.byName[name], s)
+	l.active.Insert(s)
 	return s
 }
 
@@ -69,6 +74,8 @@ func (l *List) remove(s *status) {
 		s.cancel()
 	}
 	l.putRoomBack(s)
+	l.active.Delete(s)
+	s.demand.class.inactive.Delete(s)
 	l.bound.remove(s.demand)
 	at := l.position(s.Waiter)
 	at += slices.Index(l.inOrder[at:], s)
@@ -98,6 +105,9 @@ func (l *List) AnyAhead(place *Waiter) bool { return l.position(place) > 0 }
 // Ahead yields, in order, the Ready waiters before a place in the list.
 func (l *List) Ahead(place *Waiter) iter.Seq[*Waiter] {
 	return func(yield func(*Waiter) bool) {
+		if !l.anyReady() {
+			return
+		}
 		for _, s := range l.inOrder[:l.position(place)] {
 			if s.state == Ready && !yield(s.Waiter) {
 				return
@@ -133,7 +143,7 @@ func (l *List) TryNow(w *Waiter, snapshot *fleet.Snapshot, try func() (fits bool
 
 // next returns when time alone gives the list work, or zero.
 func (l *List) next() (next time.Time) {
-	for _, s := range l.inOrder {
+	for s := range l.active {
 		next = Earliest(next, s.until)
 	}
 	return next

@@ -15,7 +15,7 @@ const maxWakesWithRoom = 4
 type status struct {
 	*Waiter
 	demand *demand
-	// These are copied from the workload, since each change to the fleet reads them for every waiter.
+	// These are copied from the workload, since a change to the fleet may read them for thousands of waiters.
 	replicas        int64
 	dependsOnOthers bool
 
