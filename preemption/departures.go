@@ -60,6 +60,9 @@ func (s *search) afterDepartures(name string) *fleet.Target {
 }
 
 func terminatingOn(t *fleet.Target) []departure {
+	if !t.HasTerminating() {
+		return nil
+	}
 	var departures []departure
 	for _, tenant := range t.Tenants() {
 		if tenant.Terminating {

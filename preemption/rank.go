@@ -122,11 +122,34 @@ func yieldInOrder(bounded []boundedCandidate, loses func(cost) bool, yield func(
 // boundFromChoices is a second lower bound, which knows the gangs and protections on the candidate.
 func (s *search) boundFromChoices(p *plan, o boundedCandidate) (bound cost, possible bool) {
 	t := s.candidateUnder(p, o.Candidate)
-	lacking := s.cycle.Ask.Lacking(t, o.replicas)
-	if lacking.IsZero() || t.SpansNodes() {
+	if t.SpansNodes() {
+		return o.bound, true
+	}
+	lacking := s.lackingOn(t, o.replicas)
+	if lacking.IsZero() {
 		return o.bound, true
 	}
 	return evictablesOf(s.choicesOn(p, t), t.Name(), "").lowerBound(lacking)
+}
+
+// lackingOn returns room that the victims on a target must free together. It is empty where room is promised,
+// since one eviction there can give back more than the victim takes.
+func (s *search) lackingOn(t *fleet.Target, replicas int32) fleet.Resources {
+	lacking := s.cycle.Ask.Lacking(t, replicas)
+	if lacking.IsZero() && hasHolds(t) && !t.HasPromises() {
+		return s.cycle.Ask.Shortage(t, replicas).Total
+	}
+	return lacking
+}
+
+// mayEvictHolds reports whether a victim on a target could free room that is held, and not running yet.
+func (s *search) mayEvictHolds(t *fleet.Target) bool {
+	for r := range t.Reservations() {
+		if s.outranks(r.Workload.Priority) && !r.On(t.Name()).Landed {
+			return true
+		}
+	}
+	return false
 }
 
 // onePod is the pod slot that any victim frees.
@@ -135,7 +158,10 @@ var onePod = fleet.CostOf(&fleet.Running{Replicas: 1})
 // leastToFree returns room that the running pods among the victims on a candidate must free.
 // A cure takes at least one pod, unless a hold or a victim elsewhere could be what cures it.
 func (s *search) leastToFree(p *plan, c *policy.Candidate, future *fleet.Target, replicas int32) fleet.Resources {
-	lacking := s.cycle.Ask.Lacking(future, replicas)
+	if s.mayEvictHolds(future) {
+		return fleet.Resources{}
+	}
+	lacking := s.lackingOn(future, replicas)
 	if !lacking.IsZero() || len(p.units) > 0 || !s.uncured(p, c) || hasHolds(future) {
 		return lacking
 	}
