@@ -53,7 +53,7 @@ const noNode = -1
 
 func newReportState(report *Report) *reportState {
 	s := &reportState{report: report, running: slices.Clone(report.Running)}
-	slices.SortStableFunc(s.running, compareRunning)
+	slices.SortFunc(s.running, compareRunning)
 	s.listNodes()
 
 	s.quotaRunningSums = make([]Resources, len(report.Quotas))

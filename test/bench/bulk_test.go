@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/uuid"
+
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/engine"
 	"github.com/berth/berth/reservation"
@@ -82,6 +84,31 @@ func TestAReportThatLandsHoldsAgainstOneThatLandsNone(t *testing.T) {
 		}
 	}
 	compare("a report of 5000 nodes that lands 500 of 5000 holds, against none", "ms", "≤ 2×", reportOf(0), reportOf(5000))
+}
+
+func TestReserveBesideLargeReports(t *testing.T) {
+	measurement(t)
+	large := &fleet.Report{}
+	for _, report := range nodeReports(1500, podsPerNode, false) {
+		large.Nodes, large.Running = append(large.Nodes, report.Nodes...), append(large.Running, report.Running...)
+	}
+	for _, r := range large.Running {
+		r.UID = string(uuid.NewUUID())
+	}
+	c := newCluster(t, 1)
+	defer c.close()
+	must(c.PutTarget(t.Context(), "spare", &fleet.Report{Allocatable: small}))
+	var done atomic.Bool
+	var pushing sync.WaitGroup
+	pushing.Go(func() {
+		for !done.Load() {
+			must(c.PutTarget(t.Context(), "large", new(*large)))
+		}
+	})
+	slowest := slowestReserve(t, c.Engine, "spare")
+	done.Store(true)
+	pushing.Wait()
+	state("the slowest reserve beside reports of 1500 nodes and 45000 pods", figure(milliseconds(slowest), "ms"), "≤ 500 ms")
 }
 
 func TestEndingHoldsInBulkAgainstGrantingThem(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth/berth/fleet"
@@ -81,18 +82,47 @@ func TestReserveBesideALongSearch(t *testing.T) {
 				}
 			}
 		}()
-		var slowest time.Duration
-		for started := time.Now(); time.Since(started) < 5*time.Second; {
-			asked := time.Now()
-			must(e.Reserve(t.Context(), engine.Request{Workload: workload("w", 1, small)}, []fleet.Assignment{{Target: "spare", Replicas: 1}}))
-			slowest = max(slowest, time.Since(asked))
-		}
+		slowest := slowestReserve(t, e, "spare")
 		hungUp := time.Now()
 		hangUp()
 		<-stopped
 		state("the slowest reserve beside "+search.name, figure(milliseconds(slowest), "ms"), "≤ 500 ms")
 		state("that search's end after its caller's", figure(milliseconds(time.Since(hungUp)), "ms"), "≤ 1000 ms")
 	}
+}
+
+// slowestReserve reserves on a target again and again for 5 s.
+func slowestReserve(t *testing.T, e *engine.Engine, target string) (slowest time.Duration) {
+	t.Helper()
+	for started := time.Now(); time.Since(started) < 5*time.Second; {
+		asked := time.Now()
+		must(e.Reserve(t.Context(), engine.Request{Workload: workload("w", 1, small)}, []fleet.Assignment{{Target: target, Replicas: 1}}))
+		slowest = max(slowest, time.Since(asked))
+	}
+	return slowest
+}
+
+// TestPreemptorsAtOnce has all of them choose the same victim at first, so that all plans but one are stale.
+func TestPreemptorsAtOnce(t *testing.T) {
+	measurement(t)
+	const preemptors = 200
+	burst := func(callers int) side {
+		return func() float64 {
+			e := newEngine(t, nodeReports(1000, podsPerNode, true), 0)
+			var group errgroup.Group
+			group.SetLimit(callers)
+			return took(func() {
+				for i := range preemptors {
+					group.Go(func() error {
+						_, err := e.Schedule(t.Context(), engine.Request{Workload: preemptor(fmt.Sprint("urgent-", i), 1, resources("cpu=2,memory=4Gi"))})
+						return err
+					})
+				}
+				check(group.Wait())
+			})
+		}
+	}
+	compare("200 preemptors at once on 1000 nodes, against one after another", "ms", "", burst(preemptors), burst(1))
 }
 
 // TestLongSearches measures each of the searches alone.
