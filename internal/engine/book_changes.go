@@ -1,7 +1,10 @@
 package engine
 
 import (
+	"maps"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth/berth/fleet"
 )
@@ -11,12 +14,16 @@ import (
 func (u *bookingUpkeep) followChanges(snapshot *fleet.Snapshot) (matter bool) {
 	earlier := u.seen
 	u.seen = snapshot
-	if earlier == nil || len(earlier.Targets()) != len(snapshot.Targets()) {
+	if earlier == nil {
+		return true
+	}
+	hurried := u.hurryLooks(earlier, snapshot)
+	if hurried || len(earlier.Targets()) != len(snapshot.Targets()) {
 		return true
 	}
 	for _, t := range snapshot.ChangedSince(earlier) {
 		was := earlier.Target(t.Name())
-		if was == nil || was.Tainted() != t.Tainted() || !slices.Equal(bookingsOn(was), bookingsOn(t)) {
+		if was == nil || !slices.Equal(bookingsOn(was), bookingsOn(t)) {
 			return true
 		}
 		known, isBooked := u.graces[was]
@@ -31,6 +38,36 @@ func (u *bookingUpkeep) followChanges(snapshot *fleet.Snapshot) (matter bool) {
 		u.graces[t] = graces
 	}
 	return false
+}
+
+// hurryLooks makes the next look due at once for the bookings on a target that has come or gone, or whose
+// capacity, labels or taints have changed. It reports whether there were any.
+func (u *bookingUpkeep) hurryLooks(earlier, snapshot *fleet.Snapshot) (hurried bool) {
+	for _, t := range append(earlier.ChangedSince(snapshot), snapshot.ChangedSince(earlier)...) {
+		was, is := earlier.Target(t.Name()), snapshot.Target(t.Name())
+		if was != nil && is != nil && offersTheSame(was, is) {
+			continue
+		}
+		for _, r := range bookingsOn(t) {
+			delete(u.looks, r.Workload.ID)
+			hurried = true
+		}
+	}
+	return hurried
+}
+
+// offersTheSame reports whether two versions of a target would take the same workloads if they were empty.
+func offersTheSame(was, is *fleet.Target) bool {
+	a, b := was.Report(), is.Report()
+	sameNode := func(a, b fleet.Node) bool {
+		return a.Allocatable.Equal(b.Allocatable) && maps.Equal(a.Labels, b.Labels) && sameTaints(a.Taints, b.Taints)
+	}
+	return a == b || a.Deleting == b.Deleting && was.Allocatable().Equal(is.Allocatable()) &&
+		maps.Equal(a.Labels, b.Labels) && sameTaints(a.Taints, b.Taints) && slices.EqualFunc(a.Nodes, b.Nodes, sameNode)
+}
+
+func sameTaints(a, b []corev1.Taint) bool {
+	return slices.EqualFunc(a, b, func(a, b corev1.Taint) bool { return a.MatchTaint(&b) && a.Value == b.Value })
 }
 
 func bookingsOn(t *fleet.Target) []*fleet.Reservation {

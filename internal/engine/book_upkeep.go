@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// A booking is looked at ten times in the time that it has left, within these bounds, and whenever one of its targets comes, goes or is tainted.
+	// A booking is looked at ten times in the time that it has left, within these bounds, and whenever one of its targets changes what it offers.
 	minBookingRest = time.Second
 	maxBookingRest = time.Hour
 	// shortBookingRest is the most for one that has lost slots, since a newer booking could take the room that comes up. A new target ends it.
@@ -37,9 +37,8 @@ type bookingUpkeep struct {
 }
 
 type bookingLook struct {
+	// againAt is zero until the first look.
 	againAt time.Time
-	// open counts its targets that existed and had no taint.
-	open int
 	// isShort says that it had lost slots, when the fleet had fleetSize targets.
 	isShort   bool
 	fleetSize int
@@ -68,10 +67,10 @@ func (u *bookingUpkeep) pass(ctx context.Context, view *reservation.View) (next 
 			continue
 		}
 		look := u.looks[r.Workload.ID]
-		lead, open := u.inspect(view.Snapshot, r, graces)
-		if open != look.open || look.isShort && look.fleetSize != len(view.Targets()) {
-			look.againAt, look.open = now, open
+		if look.againAt.IsZero() || look.isShort && look.fleetSize != len(view.Targets()) {
+			look.againAt = now
 		}
+		lead := u.leadOf(view.Snapshot, r, graces)
 		recallAt := latest(look.recallAt, r.StartsAt.Add(-lead))
 		if !now.Before(r.StartsAt) {
 			starting, next = append(starting, r), now
@@ -112,7 +111,7 @@ func (u *bookingUpkeep) pass(ctx context.Context, view *reservation.View) (next 
 	}
 	u.dueAt = next
 	if failed != nil {
-		u.seen = nil
+		u.dueAt = now
 	}
 	return next, failed
 }
@@ -124,17 +123,14 @@ func latest(a, b time.Time) time.Time {
 	return b
 }
 
-// inspect returns how long before its start a booking must begin to evict, and how many of its targets are open.
-func (u *bookingUpkeep) inspect(snapshot *fleet.Snapshot, r *fleet.Reservation, graces map[*fleet.Target][]grace) (lead time.Duration, open int) {
+// leadOf returns how long before its start a booking must begin to evict.
+func (u *bookingUpkeep) leadOf(snapshot *fleet.Snapshot, r *fleet.Reservation, graces map[*fleet.Target][]grace) time.Duration {
 	var longest int32
 	w := &r.Workload
 	for _, a := range r.Assignments {
 		t := snapshot.Target(a.Target)
 		if t == nil {
 			continue
-		}
-		if !t.Tainted() {
-			open++
 		}
 		if _, known := graces[t]; !known {
 			graces[t] = u.gracesOn(t)
@@ -145,7 +141,7 @@ func (u *bookingUpkeep) inspect(snapshot *fleet.Snapshot, r *fleet.Reservation, 
 			}
 		}
 	}
-	return time.Duration(longest)*time.Second + fleet.RecallMargin, open
+	return time.Duration(longest)*time.Second + fleet.RecallMargin
 }
 
 func (u *bookingUpkeep) gracesOn(t *fleet.Target) (graces []grace) {

@@ -1,0 +1,52 @@
+package engine
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/policy"
+)
+
+// Nodes with GPUs are usually tainted, so a taint that a booking tolerates must not keep it from moving.
+func TestABookingOnTaintedNodesMoves(t *testing.T) {
+	gpu := corev1.Taint{Key: "gpu", Effect: corev1.TaintEffectNoSchedule}
+	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+	publish := func(c *timedCluster, name string, running []*fleet.Running, taints ...corev1.Taint) {
+		_, err := c.PutTarget(c.t.Context(), name, &fleet.Report{Nodes: []fleet.Node{{Name: name, Allocatable: cpus(4), Taints: taints}}, Running: running})
+		must(c.t, err)
+	}
+	inTheWay := []*fleet.Running{bystander("old", 0, 4)}
+	f := newFixture(t, policy.Taints())
+	for name, change := range map[string]func(*timedCluster){
+		"at once from a node that is cordoned": func(c *timedCluster) { publish(c, "a", inTheWay, gpu, cordon) },
+		"at once from a node that is deleted":  func(c *timedCluster) { must(c.t, c.DeleteTarget(c.t.Context(), "a")) },
+		"at once from a node that has lost a device": func(c *timedCluster) {
+			_, err := c.PutTarget(c.t.Context(), "a", &fleet.Report{Nodes: []fleet.Node{{Name: "a", Allocatable: cpus(3), Taints: []corev1.Taint{gpu}}}})
+			must(c.t, err)
+		},
+		"in time to a node that has come free": func(c *timedCluster) {
+			publish(c, "b", nil, gpu)
+			c.runUntil(101)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newTimedCluster(t, f, false)
+			publish(c, "a", inTheWay, gpu)
+			req := slotsRequest("run", 0, 1, 4)
+			req.StartsAt, req.TTL, req.Workload.PreemptionPolicy = c.at(1000), time.Hour, corev1.PreemptNever
+			req.Workload.Components[0].Tolerations = []corev1.Toleration{{Key: gpu.Key, Operator: corev1.TolerationOpExists}}
+			_, err := c.Schedule(t.Context(), req)
+			must(t, err)
+			publish(c, "b", []*fleet.Running{bystander("other", 0, 4)}, gpu)
+			c.settle()
+			c.expectRecord("run", "Booked a:1")
+
+			change(c)
+			c.settle()
+			c.expectRecord("run", "Booked b:1")
+		})
+	}
+}
