@@ -96,7 +96,6 @@ linters:
           allow:
             - github.com/berth/berth/fleet
             - github.com/berth/berth/policy
-            - github.com/berth/berth/preemption
             - github.com/berth/berth/reservation
             - github.com/berth/berth/internal/quota
             - github.com/berth/berth/internal/recheck
@@ -195,9 +194,16 @@ linters:
             - github.com/berth/berth/fleet
             - github.com/berth/berth/openapi
           deny: *other-layers
-        manifest:
+        standalone:
           list-mode: lax
-          files: ["${base-path}/internal/manifest/*.go", "${base-path}/internal/feed/**", "!$test"]
+          files:
+            - ${base-path}/internal/manifest/*.go
+            - ${base-path}/internal/feed/**
+            - ${base-path}/internal/auth/**
+            - ${base-path}/internal/certs/**
+            - ${base-path}/internal/page/**
+            - ${base-path}/internal/smalldisk/**
+            - "!$test"
           deny: *other-layers
         offline:
           list-mode: lax
@@ -207,7 +213,7 @@ linters:
               desc: reading files and simulating need no server
         pure:
           list-mode: lax
-          files: ["${base-path}/fleet/**", "${base-path}/policy/**", "${base-path}/preemption/**", "!$test"]
+          files: ["${base-path}/fleet/**", "${base-path}/policy/**", "${base-path}/preemption/**", "${base-path}/internal/quota/**", "${base-path}/internal/devices/**", "!$test"]
           deny:
             - pkg: go.etcd.io
               desc: the core has no store

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// tryPatience is how long one waiter's search may hold up those behind it.
-	tryPatience = 500 * time.Millisecond
+	// maxWaitForTry is how long one waiter's search may hold up those behind it.
+	maxWaitForTry = 500 * time.Millisecond
 	// followEvery is how often the source is asked for its waiters when nothing changes.
 	followEvery = 5 * time.Second
 )
@@ -21,7 +21,7 @@ const (
 // Run does the background work until ctx ends. Some of it is done by one elected replica for
 // all. Safety never depends on there being only one, since every write is conditional.
 func (e *Engine) Run(ctx context.Context) {
-	own := []waiting.Job{e.job("serving what waits", e.newWaitingPass(tryPatience))}
+	own := []waiting.Job{e.job("serving what waits", e.newWaitingPass(maxWaitForTry))}
 	elected := []waiting.Job{
 		e.job("expiry", e.expire), e.job("keeping slots", e.newSlotUpkeep()),
 		e.job("keeping bookings", (&bookingUpkeep{Engine: e}).pass), e.job("gathering room", (&gatherUpkeep{Engine: e}).pass),
@@ -70,11 +70,11 @@ func (e *Engine) setLeading(leading bool) {
 
 // newWaitingPass returns the pass of this replica's one waiting loop. It serves the waiters
 // that the source names, and the queue and the advance reservations while the replica leads.
-func (e *Engine) newWaitingPass(patience time.Duration) waiting.Pass {
+func (e *Engine) newWaitingPass(maxWait time.Duration) waiting.Pass {
 	var entries waiting.Follower[*reservation.Entry]
 	var slots slotWaiters
 	loop := &waiting.Loop{
-		Now: e.now, Latest: func() *fleet.Snapshot { return e.Latest().Snapshot }, Patience: patience, Notify: e.Notify, Log: e.log,
+		Now: e.now, Latest: func() *fleet.Snapshot { return e.Latest().Snapshot }, MaxWaitForTry: maxWait, Notify: e.Notify, Log: e.log,
 	}
 	loop.IgnoreOptOutsFrom(e.protectionCeiling)
 	if !e.Preempts() {

@@ -15,11 +15,11 @@ import (
 	"github.com/berth/berth/reservation"
 )
 
-// BookingHorizon is how far ahead a booking may start.
-const BookingHorizon = 365 * 24 * time.Hour
+// bookingHorizon is how far ahead a booking may start.
+const bookingHorizon = 365 * 24 * time.Hour
 
-// BookingRecheck is how often a booking that does not fit is tried again. What comes and goes now says nothing about its time.
-const BookingRecheck = 2 * time.Second
+// bookingRecheck is how often a booking that does not fit is tried again. What comes and goes now says nothing about its time.
+const bookingRecheck = 2 * time.Second
 
 // books reports whether the request is for slots whose start has not come.
 func (r Request) books(now time.Time) bool { return r.Advance && r.StartsAt.After(now) }
@@ -41,7 +41,7 @@ func checkWindow(req Request, now time.Time) error {
 	}
 	start, end := req.StartsAt.UTC().Format(time.RFC3339), req.expiry(now)
 	switch {
-	case req.StartsAt.After(now.Add(BookingHorizon)):
+	case req.StartsAt.After(now.Add(bookingHorizon)):
 		return &InvalidError{"startTime", start + " is more than 365 days ahead"}
 	case !end.IsZero() && !end.After(now):
 		return &InvalidError{"startTime", fmt.Sprintf("the window from %s has ended already, at %s", start, end.UTC().Format(time.RFC3339))}
@@ -71,7 +71,7 @@ func (e *Engine) book(snapshot *fleet.Snapshot, req Request) (*Plan, error) {
 		return plan, nil
 	}
 	if err != nil || !plan.places() {
-		plan.proposal = policy.Proposal{Refusal: describeClashes(cycle, window), Optimal: true, RetryAt: e.now().Add(BookingRecheck)}
+		plan.proposal = policy.Proposal{Refusal: describeClashes(cycle, window), Optimal: true, RetryAt: e.now().Add(bookingRecheck)}
 		return plan, err
 	}
 	if plan.repeatsItsBooking() {
@@ -253,13 +253,13 @@ func DescribeBooking(status BookingStatus) string {
 	}
 	if blocked := status.Booked - status.Clear; blocked > 0 {
 		parts = append(parts, fmt.Sprintf("In the way of %s, with no declared end before then: %s",
-			countSlots(blocked), cmp.Or(DescribeObstacles(status.InTheWay), "usage that no report names")))
+			countSlots(blocked), cmp.Or(describeObstacles(status.InTheWay), "usage that no report names")))
 	}
 	return cmp.Or(strings.Join(parts, ". "), "Nothing is in the way")
 }
 
-// DescribeObstacles gives a text such as "Pod a/b on n1, Pod a/c on n2".
-func DescribeObstacles(obstacles []Obstacle) string {
+// describeObstacles gives a text such as "Pod a/b on n1, Pod a/c on n2".
+func describeObstacles(obstacles []Obstacle) string {
 	parts := make([]string, len(obstacles))
 	for i, o := range obstacles {
 		parts[i] = o.String() + " on " + o.Target

@@ -19,8 +19,8 @@ const (
 	maxBookingRest = time.Hour
 	// shortBookingRest is the most for one that has lost slots, since a newer booking could take the room that comes up. A new target ends it.
 	shortBookingRest = 10 * time.Second
-	// bookingPassBudget bounds the time that one pass spends on such looks, so that a start never waits behind thousands.
-	bookingPassBudget = 100 * time.Millisecond
+	// bookingPassLimit bounds the time that one pass spends on such looks, so that a start never waits behind thousands.
+	bookingPassLimit = 100 * time.Millisecond
 )
 
 // bookingUpkeep is the job that takes each booking to its start. It moves the slots to better targets
@@ -93,7 +93,7 @@ func (u *bookingUpkeep) pass(ctx context.Context, view *reservation.View) (next 
 	})
 	failed = inChunks(ctx, u.Engine, starting, func(tx *reservation.Tx, r *fleet.Reservation) { u.start(ctx, tx, r) })
 	slices.SortFunc(moving, func(a, b *fleet.Reservation) int { return a.StartsAt.Compare(b.StartsAt) })
-	for began := time.Now(); len(moving) > 0 && time.Since(began) < bookingPassBudget; moving = moving[1:] {
+	for began := time.Now(); len(moving) > 0 && time.Since(began) < bookingPassLimit; moving = moving[1:] {
 		r, look := moving[0], looks[moving[0].Workload.ID]
 		snapshot, rest := u.Latest().Snapshot, min(max(r.StartsAt.Sub(now)/10, minBookingRest), maxBookingRest)
 		status := u.BookingStatus(snapshot, r)
@@ -105,7 +105,7 @@ func (u *bookingUpkeep) pass(ctx context.Context, view *reservation.View) (next 
 		looks[r.Workload.ID] = look
 		failed = cmp.Or(failed, u.move(ctx, snapshot, r, status))
 	}
-	// Moves come first, since they may spare an eviction. The budget bounds how long they hold up the recalls.
+	// Moves come first, since they may spare an eviction. The time limit bounds how long they hold up the recalls.
 	for _, r := range recalling {
 		failed = cmp.Or(failed, u.recall(ctx, u.Latest().Snapshot, r))
 	}

@@ -26,8 +26,8 @@ import (
 const (
 	// commitTimeout bounds one visit to the committer.
 	commitTimeout = 10 * time.Second
-	// placementBudget is how long a placement may take on the committer. A slower one is planned like a preemption.
-	placementBudget = 20 * time.Millisecond
+	// placementLimit is how long a placement may take on the committer. A slower one is planned like a preemption.
+	placementLimit = 20 * time.Millisecond
 	// maxReplanLock is how long a request that plans again keeps the others that do waiting.
 	maxReplanLock = 250 * time.Millisecond
 	maxReplans    = 20
@@ -44,7 +44,7 @@ type operation struct {
 	store func(context.Context, *reservation.Tx, *Plan) (Decision, error)
 	// plan is nil until one has been made outside the commit.
 	plan *Plan
-	// slow says that the placement is over its budget, so the commit does not try it again.
+	// slow says that the placement is over its time limit, so the commit does not try it again.
 	slow bool
 }
 
@@ -143,8 +143,8 @@ func (e *Engine) commit(ctx context.Context, op *operation) (decision Decision, 
 func (e *Engine) currentPlan(view *reservation.View, op *operation) (*Plan, error) {
 	// A booking is placed on a view of the whole fleet at its time, which takes too long to make here.
 	if !op.slow && !op.books(e.now()) && !op.bringsBookingForward(view.Snapshot) {
-		plan, err := e.placeWithin(placementBudget, view, op.Request)
-		op.slow = errors.Is(err, searchpool.ErrOverBudget)
+		plan, err := e.placeWithin(placementLimit, view, op.Request)
+		op.slow = errors.Is(err, searchpool.ErrOverTimeLimit)
 		if !op.slow && (err != nil || plan.places()) {
 			return plan, err
 		}
@@ -158,9 +158,9 @@ func (e *Engine) currentPlan(view *reservation.View, op *operation) (*Plan, erro
 	return e.withFewerVictims(op.plan, op.plan.preemption().SpareWhereRoomGrew(view.Snapshot), view.Snapshot), nil
 }
 
-// placeWithin places on the committer, and fails with searchpool.ErrOverBudget if that takes too long.
-func (e *Engine) placeWithin(budget time.Duration, view *reservation.View, req Request) (*Plan, error) {
-	limit := searchpool.NewBudget(budget, time.Now)
+// placeWithin places on the committer, and fails with searchpool.ErrOverTimeLimit if that takes too long.
+func (e *Engine) placeWithin(allowed time.Duration, view *reservation.View, req Request) (*Plan, error) {
+	limit := searchpool.NewTimeLimit(allowed, time.Now)
 	defer limit.End() // The Reserve hooks use the same cycle.
 	req.checkpoint = limit.Checkpoint
 	plan, err := e.place(view.Snapshot, req)

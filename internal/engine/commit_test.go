@@ -277,7 +277,7 @@ type slowFilter struct{}
 func (slowFilter) Name() string { return "slow" }
 
 func (slowFilter) PreFilter(c *policy.Cycle) error {
-	for started := time.Now(); len(c.Candidates) > 1 && time.Since(started) < 2*placementBudget; {
+	for started := time.Now(); len(c.Candidates) > 1 && time.Since(started) < 2*placementLimit; {
 		if err := c.Checkpoint(); err != nil {
 			return err
 		}

@@ -61,10 +61,7 @@ func replicasWantedOn(cycle *policy.Cycle, candidate *policy.Candidate) int32 {
 // PlaceNamingHolders is [Engine.Place] on a snapshot. If the request lacks room, holders says who has it, with a sentence for
 // each of the few targets that come nearest to fitting. It searches for no victims, so that it can be called for every status update.
 func (e *Engine) PlaceNamingHolders(ctx context.Context, snapshot *fleet.Snapshot, req Request) (decision Decision, holders []string, err error) {
-	search := e.searches.Join(ctx)
-	defer search.Leave()
-	req.checkpoint = search.Checkpoint
-	plan, err := e.place(snapshot, req)
+	plan, err := e.planWithoutVictims(ctx, snapshot, req)
 	if err != nil {
 		return Decision{}, nil, err
 	}

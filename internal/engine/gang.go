@@ -118,13 +118,6 @@ func (e *Engine) planInSomeOrder(ctx context.Context, snapshot *fleet.Snapshot, 
 
 type planner func(context.Context, *fleet.Snapshot, Request) (*Plan, error)
 
-func (e *Engine) planWithoutVictims(ctx context.Context, snapshot *fleet.Snapshot, req Request) (*Plan, error) {
-	search := e.searches.Join(ctx)
-	defer search.Leave()
-	req.checkpoint = search.Checkpoint
-	return e.place(snapshot, req)
-}
-
 // planInOneDomain plans each part on the fleet as those before it leave it. The first chooses the
 // domain of the required topology. If another has no room there, the first chooses again among the rest.
 func (e *Engine) planInOneDomain(ctx context.Context, snapshot *fleet.Snapshot, parts []Request, plan planner) ([]*Plan, error) {
@@ -219,9 +212,8 @@ func (p *Plan) nominateWithoutVictims() {
 		candidate := p.cycle.Candidate(a.Target)
 		return candidate == nil || !candidate.Eligible() || candidate.Room.Total() < a.Replicas
 	}
-	samePlace := func(a, b fleet.Assignment) bool { return a.Target == b.Target && a.Replicas == b.Replicas }
 	p.proposal.Stands = own != nil && own.Workload.Fingerprint() == p.request.Workload.Fingerprint() &&
-		!slices.ContainsFunc(own.Assignments, lacksRoom) && slices.EqualFunc(own.Assignments, p.placement.Assignments, samePlace)
+		!slices.ContainsFunc(own.Assignments, lacksRoom) && sameReplicas(own.Assignments, p.placement.Assignments)
 }
 
 // EndAll ends reservations and nominations together. If one has changed since the caller saw it, it ends none, and returns [waiting.ErrStale].

@@ -215,9 +215,8 @@ func (u *gatherUpkeep) store(ctx context.Context, snapshot *fleet.Snapshot, gath
 }
 
 func sameGathering(stored, r *fleet.Reservation) bool {
-	samePlace := func(a, b fleet.Assignment) bool { return a.Target == b.Target && a.Replicas == b.Replicas }
 	return stored != nil && stored.StartsAt.Equal(r.StartsAt) && slices.Equal(stored.For, r.For) &&
-		stored.Workload.Fingerprint() == r.Workload.Fingerprint() && slices.EqualFunc(stored.Assignments, r.Assignments, samePlace)
+		stored.Workload.Fingerprint() == r.Workload.Fingerprint() && sameReplicas(stored.Assignments, r.Assignments)
 }
 
 // GatheringFor returns the room that is gathered for a workload, or nil. Its StartsAt is the estimated start, if there is one.

@@ -103,10 +103,7 @@ func (e *Engine) Place(ctx context.Context, req Request) (Decision, error) {
 	if err != nil {
 		return Decision{}, err
 	}
-	search := e.searches.Join(ctx)
-	defer search.Leave()
-	req.checkpoint = search.Checkpoint
-	plan, err := e.place(view.Snapshot, req)
+	plan, err := e.planWithoutVictims(ctx, view.Snapshot, req)
 	if err != nil {
 		return Decision{}, err
 	}
@@ -123,7 +120,15 @@ func (p *Plan) decisionWithoutSearch() Decision {
 	return decision
 }
 
-// place is [Engine.Plan] without the search for victims.
+// planWithoutVictims is [Engine.Plan] without the search for victims.
+func (e *Engine) planWithoutVictims(ctx context.Context, snapshot *fleet.Snapshot, req Request) (*Plan, error) {
+	search := e.searches.Join(ctx)
+	defer search.Leave()
+	req.checkpoint = search.Checkpoint
+	return e.place(snapshot, req)
+}
+
+// place finds a placement. It runs wherever it is called, under the checkpoint that the request has.
 func (e *Engine) place(snapshot *fleet.Snapshot, req Request) (*Plan, error) {
 	req.Workload = e.Counted(req.Workload)
 	if err := checkWindow(req, e.now()); err != nil {

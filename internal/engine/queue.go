@@ -46,9 +46,13 @@ func (e *Engine) entryOf(view *reservation.View, req Request) *reservation.Entry
 }
 
 func sameRequest(a, b *reservation.Entry) bool {
-	samePlace := func(a, b fleet.Assignment) bool { return a.Target == b.Target && a.Replicas == b.Replicas }
 	return a.Workload.ID == b.Workload.ID && a.Workload.Fingerprint() == b.Workload.Fingerprint() && a.Advance == b.Advance &&
-		sameTerms(&a.Terms, &b.Terms) && slices.EqualFunc(a.Assigned, b.Assigned, samePlace)
+		sameTerms(&a.Terms, &b.Terms) && sameReplicas(a.Assigned, b.Assigned)
+}
+
+// sameReplicas reports whether two lists of assignments have the same number of replicas on the same targets.
+func sameReplicas(a, b []fleet.Assignment) bool {
+	return slices.EqualFunc(a, b, func(a, b fleet.Assignment) bool { return a.Target == b.Target && a.Replicas == b.Replicas })
 }
 
 func sameTerms(a, b *fleet.Terms) bool {

@@ -23,8 +23,8 @@ const (
 	// maxFruitlessLooks bounds the transactions that a request spends on entries which turn out not to fit.
 	// Changes to the fleet could otherwise make them worth a look faster than it gets through them.
 	maxFruitlessLooks = 4
-	// queuedPlacementBudget is generous, since an entry that exceeds it can be overtaken.
-	queuedPlacementBudget = 10 * placementBudget
+	// queuedPlacementLimit is generous, since an entry that exceeds it can be overtaken.
+	queuedPlacementLimit = 10 * placementLimit
 )
 
 // queueRule says which of the queued workloads a request must let go first.
@@ -88,7 +88,7 @@ func (e *Engine) serveAhead(ctx context.Context, tx *reservation.Tx, req Request
 
 	started := time.Now()
 	for w := range list.Ahead(place) {
-		if served == maxServedAhead || time.Since(started) > placementBudget {
+		if served == maxServedAhead || time.Since(started) > placementLimit {
 			return served, false
 		}
 		if w.Workload.Matches(req.Workload.ID) || !w.MayUseAny(req.Targets) {
@@ -113,7 +113,7 @@ func (e *Engine) grantQueued(ctx context.Context, tx *reservation.Tx, entry *res
 	if checkReplaceable(view, req) != nil || req.books(e.now()) {
 		return false
 	}
-	plan, err := e.placeWithin(queuedPlacementBudget, view, req)
+	plan, err := e.placeWithin(queuedPlacementLimit, view, req)
 	if err != nil || !plan.places() {
 		return false
 	}

@@ -106,7 +106,7 @@ func (r restless) Filter(c *policy.Cycle, _ *policy.Candidate) (policy.Verdict, 
 		return policy.Verdict{}, nil
 	}
 	(*r.f).Observe(reservation.Observation{Reports: map[string]*fleet.Report{"a": {Allocatable: cpus(8)}}})
-	for started := time.Now(); time.Since(started) <= placementBudget; {
+	for started := time.Now(); time.Since(started) <= placementLimit; {
 		runtime.Gosched()
 	}
 	return policy.Verdict{Reason: "never"}, nil

@@ -62,9 +62,9 @@ func (e *Engine) grantOrNominate(ctx context.Context, tx *reservation.Tx, plan *
 			return decision, err
 		}
 		// Nobody has to be evicted, as when the victims were reservations, so the room may be free already.
-		again, err := e.placeWithin(placementBudget, tx.View(), plan.request)
+		again, err := e.placeWithin(placementLimit, tx.View(), plan.request)
 		switch {
-		case errors.Is(err, searchpool.ErrOverBudget), err == nil && !again.places():
+		case errors.Is(err, searchpool.ErrOverTimeLimit), err == nil && !again.places():
 			return decision, nil
 		case err != nil:
 			return Decision{}, err

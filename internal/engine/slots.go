@@ -64,7 +64,7 @@ func (e *Engine) SlotStatus(snapshot *fleet.Snapshot, r *fleet.Reservation) Slot
 		case !a.Lost.IsZero():
 			stranded.Cause = "preemption has taken " + a.Lost.String()
 		case use.Short > 0 && !r.StartsAt.IsZero():
-			stranded.Cause = "their room is still used by " + cmp.Or(DescribeObstacles(obstaclesOn(t, r.SlotCost().Without(isPodCount), r)), "other work")
+			stranded.Cause = "their room is still used by " + cmp.Or(describeObstacles(obstaclesOn(t, r.SlotCost().Without(isPodCount), r)), "other work")
 		}
 		if stranded.Slots > 0 {
 			status.Stranded = append(status.Stranded, stranded)
@@ -105,7 +105,7 @@ func (e *Engine) objectionsTo(snapshot *fleet.Snapshot, w *fleet.Workload, profi
 		return nil
 	}
 	cycle := policy.NewCycle(policy.Input{Snapshot: snapshot, Workload: w, Targets: targets, Now: e.now()})
-	if profile.Filter(cycle) != nil {
+	if err := profile.Filter(cycle); err != nil {
 		return nil
 	}
 	objections := map[string]string{}

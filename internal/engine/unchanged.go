@@ -62,7 +62,7 @@ func (p *Plan) usableAfter(assignments []fleet.Assignment) []string {
 		in.Targets = append(in.Targets, in.Snapshot.Target(c.Candidates[i].Target.Name()))
 	}
 	repeat := policy.NewCycle(in)
-	if p.profile.Filter(repeat) != nil {
+	if err := p.profile.Filter(repeat); err != nil {
 		return c.Usable() // at worst the repeat runs a cycle, and reports the fault
 	}
 	return repeat.Usable()

@@ -52,7 +52,10 @@ func (e *Engine) allows(snapshot *fleet.Snapshot, req Request, targets []*fleet.
 	}
 	targets, _ = snapshot.Select(names)
 	cycle := e.newCycle(snapshot, req, targets)
-	return profile.Filter(cycle) != nil || slices.ContainsFunc(cycle.Candidates, func(c policy.Candidate) bool {
+	if err := profile.Filter(cycle); err != nil {
+		return true
+	}
+	return slices.ContainsFunc(cycle.Candidates, func(c policy.Candidate) bool {
 		rejection, rejected := c.Rejection()
 		return !rejected || preempts && rejection.Resolvable
 	})
@@ -114,7 +117,7 @@ func (e *Engine) tryRequest(ctx context.Context, snapshot *fleet.Snapshot, req R
 		return Decision{}, err
 	}
 	if !req.StartsAt.IsZero() && plan.proposal.RetryAt.IsZero() {
-		plan.proposal.RetryAt = e.now().Add(BookingRecheck) // Its waiter may be from before its start, and no change wakes such a one.
+		plan.proposal.RetryAt = e.now().Add(bookingRecheck) // Its waiter may be from before its start, and no change wakes such a one.
 	}
 	if !plan.places() && !plan.ChangesNomination() {
 		return plan.Decision(), nil

@@ -20,9 +20,9 @@ type Loop struct {
 	Now func() time.Time
 	// Latest returns the fleet with whatever the tries so far have stored.
 	Latest func() *fleet.Snapshot
-	// Patience is how long a pass waits for one try before it goes on to the next waiter, so that a
+	// MaxWaitForTry is how long a pass waits for one try before it goes on to the next waiter, so that a
 	// long search for victims holds up nobody else. With 0 it waits to the end.
-	Patience time.Duration
+	MaxWaitForTry time.Duration
 	// Notify asks for another pass, when such a try has ended.
 	Notify func()
 	Log    *zap.Logger
@@ -94,15 +94,15 @@ func (l *Loop) tryIfWorthIt(ctx context.Context, s *status, setAside *roomSetAsi
 		t.result, t.err = survivingPanics(func() (Result, error) { return s.Try(ctx, attempt) })
 	}()
 
-	var impatient <-chan time.Time
-	if l.Patience > 0 && len(l.slow) < maxSlowTries {
-		impatient = time.After(l.Patience)
+	var waitIsOver <-chan time.Time
+	if l.MaxWaitForTry > 0 && len(l.slow) < maxSlowTries {
+		waitIsOver = time.After(l.MaxWaitForTry)
 	}
 	select {
 	case <-t.done:
 		l.record(t)
 		return t
-	case <-impatient:
+	case <-waitIsOver:
 		l.slow = append(l.slow, t)
 		go func() {
 			<-t.done

@@ -257,7 +257,7 @@ func TestASlowTryHoldsUpNobodyAndEndsWithItsWaiter(t *testing.T) {
 	w := newWorld()
 	var stopped sync.WaitGroup
 	stopped.Add(1)
-	w.loop.Patience, w.loop.Notify = time.Second, stopped.Done
+	w.loop.MaxWaitForTry, w.loop.Notify = time.Second, stopped.Done
 	slow := w.waiterOf(actor{Name: "slow", Priority: 9})
 	slow.Try = func(ctx context.Context, _ Attempt) (Result, error) {
 		<-ctx.Done()
