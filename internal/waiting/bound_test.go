@@ -8,7 +8,7 @@ import (
 	"github.com/berth/berth/fleet"
 )
 
-// The sizes here share classes: 33 to 39 CPU all round down to 32. No waiter that fits may be left
+// The sizes here share classes: 33 to 40 CPU all round down to the same. No waiter that fits may be left
 // Blocked, and none may be tried while no target has room for one of its replicas.
 func TestTheBoundAgreesWithLookingAtEveryWaiter(t *testing.T) {
 	names := []string{"a", "b", "c"}

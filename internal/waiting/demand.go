@@ -39,9 +39,9 @@ type demandKey struct {
 // sizeClass stands for all the demands of one priority whose costs round down to the same. Its own demand is that
 // rounded cost, so it fits wherever one of them does. A change to the fleet is measured only for each class.
 //
-// Say that 10,000 waiters ask for 10,000 different amounts between 64 and 80 CPU. They make two or three classes. A release
-// that leaves 60 CPU on a node is compared with those, and none of the 10,000 demands is read. One that leaves 70 CPU
-// passes the smaller classes, and only then are their demands compared with that node one by one.
+// Say that 10,000 waiters ask for 10,000 different amounts between 66 and 80 CPU. They make one class, of 65,536
+// milli-CPU. A release that leaves 60 CPU on a node is compared with that, and none of the 10,000 demands is read.
+// One that leaves 70 CPU passes the class, and only then are its demands compared with that node one by one.
 type sizeClass struct {
 	demand
 	// gained adds up the replicas that each target could take when it loosened. It never falls.
