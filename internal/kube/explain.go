@@ -88,7 +88,7 @@ func (s *Source) whyGangEvictsNobody(snapshot *fleet.Snapshot, member *pod) stri
 func (s *Source) addWaitOfGang(pending *engine.Pending, view *reservation.View, id gangID) {
 	now := s.engine.Now()
 	g := s.stateOf(view, id, standingOfGangs(view.Snapshot, id.Namespace)[id], time.Time{}, now)
-	restsUntil := lastTimeout(g.pending).Add(s.gangTimeout)
+	restsUntil := s.restsUntil(g.gang, now)
 	var wait string
 	switch {
 	case g.isInvalid:

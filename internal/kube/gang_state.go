@@ -58,8 +58,7 @@ func standingOfGangs(snapshot *fleet.Snapshot, namespace string) map[gangID][]*f
 func (s *Source) stateOf(view *reservation.View, id gangID, standing []*fleet.Reservation, shortSince, now time.Time) *gangState {
 	g := &gangState{gang: s.cluster.gang(view.Snapshot, id), standing: standing}
 	g.parts = g.gang.parts(!s.timedOutLately(g.gang, now))
-	restsUntil := lastTimeout(g.pending).Add(s.gangTimeout)
-	resting := now.Before(restsUntil) && restsUntil.Before(now.Add(2*s.gangTimeout)) // Its owner can write the annotation too.
+	resting := now.Before(s.restsUntil(g.gang, now))
 	if len(g.parts) == 0 || resting {
 		g.parts = nil
 		// A bind that is under way may yet return its slot.
@@ -76,7 +75,7 @@ func (s *Source) stateOf(view *reservation.View, id gangID, standing []*fleet.Re
 	if slices.ContainsFunc(standing, func(r *fleet.Reservation) bool { return r.State == fleet.Nominated }) {
 		g.shortSince = now // To time out while its victims leave would have evicted them for nothing.
 	}
-	g.due = waiting.Earliest(g.slotsTimeOutAt(), g.partlyBoundUntil(s.gangTimeout))
+	g.due = waiting.Earliest(g.slotsTimeOutAt(), s.partlyBoundUntil(g, now))
 	switch {
 	case !g.due.IsZero() && !now.Before(g.due):
 		g.step = timeOut

@@ -188,3 +188,28 @@ func TestMembersThatAreWokenAgainKeepTheirNodes(t *testing.T) {
 		}
 	}
 }
+
+func TestATimeoutInTheFarFutureIsIgnored(t *testing.T) {
+	now := time.Now()
+	nextYear := now.AddDate(1, 0, 0)
+	t.Run("the gang may preempt", func(t *testing.T) {
+		o := newOffline(t, "a", "b")
+		o.put("low", "a", 0, nil)
+		o.urgentGang("2", nextYear)
+		o.wantExplained("", "p1", "evicts nobody until the scheduler has")
+	})
+	t.Run("a gang that runs in part still times out", func(t *testing.T) {
+		o := newOffline(t, "a", "b")
+		o.members("p", 2, 1, func(p *corev1.Pod) {
+			withLabels(gangKey+"=g", gangSizeKey+"=2")(p)
+			metav1.SetMetaDataAnnotation(&p.ObjectMeta, timedOutAnnotation, nextYear.Format(time.RFC3339))
+			if p.Spec.NodeName != "" {
+				p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(now)}}
+			}
+		})
+		g := o.stateOf(o.engine.Latest(), gangID{Namespace: "test", Name: "g"}, nil, now, now.Add(DefaultGangTimeout))
+		if g.step != timeOut {
+			t.Errorf("the step is %d, want %d", g.step, timeOut)
+		}
+	})
+}

@@ -27,18 +27,28 @@ const (
 // timedOutAnnotation says when a pod's gang last gave its room back. It is on the pods so that it outlasts a restart.
 const timedOutAnnotation = "berth.dev/gang-timed-out"
 
-func lastTimeout(members []*pod) (last time.Time) {
+// lastTimeout returns the latest time in the members' annotations, or zero.
+//
+// A pod's owner can write the annotation too. A time far in the future would keep the gang from ever timing out,
+// so it is ignored. One that is less than a timeout ahead counts, since the clocks of replicas can differ.
+func (s *Source) lastTimeout(members []*pod, now time.Time) (last time.Time) {
+	tooLate := now.Add(s.gangTimeout)
 	for _, p := range members {
-		if p.member.timedOutAt.After(last) {
-			last = p.member.timedOutAt
+		if at := p.member.timedOutAt; at.After(last) && at.Before(tooLate) {
+			last = at
 		}
 	}
 	return last
 }
 
+// restsUntil returns when a gang that has timed out may ask for room again. For any other gang, that is in the past.
+func (s *Source) restsUntil(g *gang, now time.Time) time.Time {
+	return s.lastTimeout(g.pending, now).Add(s.gangTimeout)
+}
+
 func (s *Source) timedOutLately(g *gang, now time.Time) bool {
 	since := now.Add(-timeoutsWithoutVictims * s.gangTimeout)
-	return lastTimeout(g.pending).After(since) || lastTimeout(g.placed).After(since)
+	return s.lastTimeout(g.pending, now).After(since) || s.lastTimeout(g.placed, now).After(since)
 }
 
 // slotsTimeOutAt returns when the gang's slots time out, or zero if it has none.
@@ -56,15 +66,15 @@ func (g *gangState) slotsTimeOutAt() (at time.Time) {
 // It has the whole timeout from when it fell short. Say that four pods have run for an hour in one rack, and that
 // a node dies. The other three hold their GPUs to no purpose unless the replacement finds room in that rack. So
 // they are given two minutes, and then evicted, after which the whole gang can start in another rack.
-func (g *gangState) partlyBoundUntil(timeout time.Duration) (at time.Time) {
+func (s *Source) partlyBoundUntil(g *gangState, now time.Time) (at time.Time) {
 	if len(g.pending) == 0 {
 		return at
 	}
-	timedOutAt := lastTimeout(g.pending)
+	timedOutAt := s.lastTimeout(g.pending, now)
 	for _, p := range g.placed {
 		// A member that has outlasted one timeout could not be evicted, and does not cause another.
 		if p.member.boundAt.After(timedOutAt) {
-			at = slices.MaxFunc([]time.Time{at, p.member.boundAt.Add(timeout), g.shortSince.Add(timeout)}, time.Time.Compare)
+			at = slices.MaxFunc([]time.Time{at, p.member.boundAt.Add(s.gangTimeout), g.shortSince.Add(s.gangTimeout)}, time.Time.Compare)
 		}
 	}
 	return at
