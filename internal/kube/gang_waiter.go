@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -102,7 +101,7 @@ func (s *Source) gangWaiter(g *gangState) *waiting.Waiter {
 	}
 	w := s.engine.Waiter(req, since)
 	if g.step == findRoom && g.slotsTimeOutAt().IsZero() {
-		s.engine.Gathering(w, g.largestFirst()...)
+		s.engine.Gathering(w, engine.LargestFirst(g.requests)...)
 	}
 	if len(g.requests) > 1 {
 		w.Allows = func(*fleet.Snapshot, []*fleet.Target) bool { return true }
@@ -152,16 +151,11 @@ func (s *Source) tryGang(ctx context.Context, id gangID, shortSince time.Time, a
 	return result, err
 }
 
-func (g *gangState) largestFirst() []engine.Request {
-	requests := slices.Clone(g.requests)
-	slices.SortStableFunc(requests, func(a, b engine.Request) int { return compareSizes(b.Workload, a.Workload) })
-	return requests
-}
-
 func (s *Source) findRoom(ctx context.Context, g *gangState, attempt waiting.Attempt) (waiting.Result, error) {
 	// Moving its slots gives a gang no more time.
 	timesOutAt := waiting.Earliest(g.slotsTimeOutAt(), attempt.Now.Add(s.gangTimeout))
-	decision, err := s.engine.PlaceGang(ctx, attempt.Snapshot, engine.Gang{Parts: g.largestFirst(), Standing: g.standing, SlotsUntil: timesOutAt.Add(slotsOutlast)})
+	gang := engine.Gang{Parts: engine.LargestFirst(g.requests), Standing: g.standing, SlotsUntil: timesOutAt.Add(slotsOutlast)}
+	decision, err := s.engine.PlaceGang(ctx, attempt.Snapshot, gang)
 	if _, nodeGone := errors.AsType[*engine.InvalidError](err); nodeGone {
 		err = waiting.ErrStale
 	}
@@ -173,22 +167,6 @@ func (s *Source) findRoom(ctx context.Context, g *gangState, attempt waiting.Att
 		}
 	}
 	return result, err
-}
-
-// compareSizes orders pods by their devices, then their CPU, then their memory.
-func compareSizes(a, b *fleet.Workload) int {
-	devices := func(w *fleet.Workload) (count int64) {
-		for name, amount := range requestsOf(w).All() {
-			if strings.Contains(name, "/") {
-				count += amount
-			}
-		}
-		return count
-	}
-	by := func(resource string) int {
-		return cmp.Compare(requestsOf(a).Get(resource), requestsOf(b).Get(resource))
-	}
-	return cmp.Or(cmp.Compare(devices(a), devices(b)), by(fleet.CPU), by(string(corev1.ResourceMemory)))
 }
 
 // gangStillAsks reports whether a nomination's gang has the members that it was made for.

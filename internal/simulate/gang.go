@@ -1,7 +1,6 @@
 package simulate
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,9 +11,7 @@ import (
 
 // placeGang leaves all the parts holding their room, or none. It returns a decision for each, in their order.
 func (s *simulation) placeGang(ctx context.Context, parts []engine.Request) ([]engine.Decision, error) {
-	hardestFirst := slices.Clone(parts)
-	slices.SortStableFunc(hardestFirst, func(a, b engine.Request) int { return compareSizes(b.Workload, a.Workload) })
-	gang := engine.Gang{Parts: hardestFirst, SlotsUntil: s.Now.Add(engine.DefaultTTL)}
+	gang := engine.Gang{Parts: engine.LargestFirst(parts), SlotsUntil: s.Now.Add(engine.DefaultTTL)}
 	whole, err := s.engine.PlaceGang(ctx, s.engine.Latest().Snapshot, gang)
 	if err != nil {
 		return nil, err
@@ -41,18 +38,6 @@ func (s *simulation) placeGang(ctx context.Context, parts []engine.Request) ([]e
 		}
 	}
 	return decisions, nil
-}
-
-// compareSizes orders parts by whether their pods have devices, and then by their CPU and memory.
-func compareSizes(a, b *fleet.Workload) int {
-	x, y := a.Components[0].Requests, b.Components[0].Requests
-	switch {
-	case x.HasDevices() == y.HasDevices():
-		return cmp.Or(cmp.Compare(x.Get("cpu"), y.Get("cpu")), cmp.Compare(x.Get("memory"), y.Get("memory")))
-	case x.HasDevices():
-		return 1
-	}
-	return -1
 }
 
 // storedDecision tells from the ledger what a part has got, since the engine answers only for the whole gang.

@@ -83,3 +83,18 @@ func TestTheObjectsOfAGangStartTogether(t *testing.T) {
 		"without a size they start one by one": {with(members(2, "labels: {berth.dev/gang: g}", ""), node("a", 1)), []string{"w0 Scheduled", "w1 Unschedulable"}},
 	})
 }
+
+func TestThePartWithTheMostDevicesIsPlacedFirst(t *testing.T) {
+	const (
+		gpuNode = "{kind: Node, metadata: {name: %s}, status: {allocatable: {cpu: 40, nvidia.com/gpu: 8}}}"
+		member  = `{kind: Pod, metadata: {name: %s, labels: {berth.dev/gang: g, berth.dev/gang-size: '2'}},
+  spec: {containers: [{resources: {limits: {nvidia.com/gpu: %d, cpu: %d}}}]}}`
+	)
+	// The nodes are alike and hold one member each, so the part that goes first gets the node a.
+	checkScenarios(t, map[string]scenario{
+		"8 GPUs go before 32 CPU": {
+			[]string{fmt.Sprintf(gpuNode, "a"), fmt.Sprintf(gpuNode, "b"), fmt.Sprintf(member, "loader", 1, 32), fmt.Sprintf(member, "trainer", 8, 4)},
+			[]string{"loader Scheduled b=1:", "trainer Scheduled a=1:"},
+		},
+	})
+}
