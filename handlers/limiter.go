@@ -75,7 +75,8 @@ func (b *meteredBody) Read(p []byte) (int, error) {
 		if total+int64(n) > b.limiter.maxBytes && total > b.read {
 			return 0, &statusError{b.limiter.refusalStatus, "the requests under way are too large together; try again"}
 		}
-		if b.limiter.bytes.CompareAndSwap(total, total+int64(n)) {
+		counted := b.limiter.bytes.CompareAndSwap(total, total+int64(n))
+		if counted {
 			b.read += int64(n)
 			break
 		}

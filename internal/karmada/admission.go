@@ -171,7 +171,11 @@ func (h *Webhook) Place(ctx context.Context, request *admissionv1.AdmissionReque
 	// This also makes sure that the mirror is current, should the answer be no.
 	err = h.admit(ctx, w, true)
 	fits := err == nil && !h.alwaysPlace
-	if fits && !h.mayBorrowNeedlessly(ctx, w) {
+	keepsProposal := fits
+	if fits {
+		keepsProposal = !h.mayBorrowNeedlessly(ctx, w)
+	}
+	if keepsProposal {
 		return h.answer(w, h.checkOthers(ctx, w, w.new.placed()))
 	}
 	if err != nil && !isRefusal(err) {

@@ -86,9 +86,9 @@ func (s *Source) preempt(ctx context.Context, b *binding, rejected []policy.Reje
 		return blocked, nil
 	}
 
-	sparedBefore := s.sparedForNow.Load()
+	sparedBefore := s.timesSpared.Load()
 	plan, usable, err := s.planUsableRoom(ctx, attempt.Snapshot, b, req)
-	if s.sparedForNow.Load() != sparedBefore {
+	if s.timesSpared.Load() != sparedBefore {
 		blocked.RetryAt = now.Add(recountDelay)
 	}
 	if err != nil || !usable {

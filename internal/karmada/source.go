@@ -82,8 +82,9 @@ type Source struct {
 	nominating sync.Mutex
 	// revision rises with each change that alters no report and yet may let a waiting binding preempt.
 	revision atomic.Int64
-	// sparedForNow counts the times that a binding was no victim for a reason that passes with no change to any report.
-	sparedForNow atomic.Int64
+	// timesSpared counts the times that a search met a binding which was spared for now. A try that sees it rise is
+	// repeated after a while. If another search has raised it, that costs one needless try, and never a missed one.
+	timesSpared atomic.Int64
 	// evictionDenied has the IDs of the bindings whose eviction a webhook has just denied in a rehearsal.
 	evictionDenied *cache.LRUExpireCache
 
@@ -216,10 +217,4 @@ func (*Source) Watches() []string { return []string{clusterWatch} }
 // Owns implements [engine.Source].
 func (*Source) Owns(kind string) bool {
 	return kind == object.KindBinding || kind == object.KindClusterBinding
-}
-
-// CanEvict implements [engine.Source].
-func (s *Source) CanEvict(t *fleet.Tenant) bool {
-	r := t.Reservation
-	return t.Kind == object.KindBinding && (r == nil || r.Write != nil) && s.mayBeVictim(t) || r != nil && (r.Advance || r.State == fleet.Nominated)
 }

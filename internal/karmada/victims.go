@@ -85,24 +85,37 @@ func (b *binding) underGracefulEviction() (assignments []fleet.Assignment) {
 	return assignments
 }
 
-// mayBeVictim reports whether a binding could come back after an eviction, and the tenant has all its protection.
-// It takes no lock of the watched state, since the committer calls it.
-func (s *Source) mayBeVictim(t *fleet.Tenant) bool {
-	_, denied := s.evictionDenied.Get(t.ID)
-	if denied || !s.settingsKnown(t.ID) {
-		s.sparedForNow.Add(1)
+// CanEvict implements [engine.Source]. It takes no lock of the watched state, since the committer calls it.
+func (s *Source) CanEvict(t *fleet.Tenant) bool {
+	r := t.Reservation
+	if r != nil && (r.Advance || r.State == fleet.Nominated) {
+		return true // These have no pods, and are only cancelled.
+	}
+	if t.Kind != object.KindBinding || r != nil && r.Write == nil {
+		return false
+	}
+	if s.isSparedForNow(t) {
+		s.timesSpared.Add(1)
 		return false
 	}
 	b := s.origins.inForce(t.ID)
-	if b == nil || t.Terminating {
+	return b == nil || t.Terminating || !b.cannotBeEvicted() && s.schedulers.couldComeBack(b)
+}
+
+// isSparedForNow reports whether a tenant is no victim for a reason that passes with no change to any
+// report: a webhook has just denied its eviction, or the tenant may not have all its settings yet.
+func (s *Source) isSparedForNow(t *fleet.Tenant) bool {
+	_, denied := s.evictionDenied.Get(t.ID)
+	if denied || !s.settingsKnown(t.ID) {
 		return true
 	}
-	// Settings reach a snapshot a moment after they are known.
+	b := s.origins.inForce(t.ID)
+	return b != nil && !t.Terminating && b.isMoreProtectedThan(t)
+}
+
+// isMoreProtectedThan reports whether a tenant lacks some of its binding's protection. Settings reach a snapshot a moment after they are known.
+func (b *binding) isMoreProtectedThan(t *fleet.Tenant) bool {
 	own := b.workload.Protection
 	mayShrinkTooFar := own.MinReplicas != nil && (t.MinReplicas == nil || *t.MinReplicas < *own.MinReplicas)
-	if own.NeverEvict && !t.NeverEvict || own.MinRuntimeSeconds > t.MinRuntimeSeconds || own.Gang != "" && t.Gang == "" || mayShrinkTooFar {
-		s.sparedForNow.Add(1)
-		return false
-	}
-	return !b.cannotBeEvicted() && s.schedulers.couldComeBack(b)
+	return own.NeverEvict && !t.NeverEvict || own.MinRuntimeSeconds > t.MinRuntimeSeconds || own.Gang != "" && t.Gang == "" || mayShrinkTooFar
 }

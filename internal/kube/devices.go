@@ -202,8 +202,11 @@ func (x *Extender) workloadOf(ctx context.Context, p *corev1.Pod) (*fleet.Worklo
 // awaitClaims is [Source.withDevices] for a pod whose claims the scheduler has seen. If berth
 // went on without one of them, the pod could take a reserved device.
 func (s *Source) awaitClaims(ctx context.Context, w *fleet.Workload, claims *devices.PodClaims) (*fleet.Workload, error) {
-	if claims != nil && !s.await(ctx, claimTimeout, func() bool { return s.cluster.hasClaims(claims) }) {
-		return w, errClaimNotSeen
+	if claims != nil {
+		seen := s.await(ctx, claimTimeout, func() bool { return s.cluster.hasClaims(claims) })
+		if !seen {
+			return w, errClaimNotSeen
+		}
 	}
 	return s.withDevices(w, claims), nil
 }

@@ -109,16 +109,17 @@ func (x *Extender) Filter(ctx context.Context, o *Offer) *extenderv1.ExtenderFil
 	}
 	failed := o.failures()
 	var gang admission
-	var overQuota bool
 	if x.source != nil {
 		gang = x.source.admissionOf(o.cycle.Snapshot, memberOf(o.args.Pod, o.cycle.Workload))
 		x.source.warnOfInvalidRuntime(o.args.Pod, o.cycle.Workload.ID)
 		x.source.warnOfUnknownClaim(o.cycle.Snapshot, o.cycle.Workload)
-		overQuota = !gang.held && x.source.warnIfQuotaIsReserved(o.cycle.Snapshot, o.cycle.Workload)
 	}
-	if overQuota {
-		for _, name := range o.names {
-			failed[name] = quotaIsReserved
+	if x.source != nil && !gang.held {
+		if exceeded := x.engine.CheckQuotas(o.cycle.Snapshot, o.cycle.Workload, false, 1); exceeded != nil {
+			x.source.warnOfReservedQuota(o.cycle.Workload.ID, exceeded)
+			for _, name := range o.names {
+				failed[name] = quotaIsReserved
+			}
 		}
 	}
 	if gang.pod != nil {

@@ -74,7 +74,7 @@ func gangMemberOf(p *corev1.Pod, w *fleet.Workload) *gangMember {
 		createdAt: p.CreationTimestamp.UTC(), nominatedNode: p.Status.NominatedNodeName,
 	}
 	m.boundByBerth = p.Annotations[boundAnnotation] != ""
-	m.readTerms(p)
+	m.gangTerms, m.fault = gangTermsOf(p)
 	if owner := metav1.GetControllerOfNoCopy(p); owner != nil && owner.Kind == "Job" && owner.APIVersion == batchv1.SchemeGroupVersion.String() {
 		m.job = owner.UID
 	}
@@ -113,43 +113,68 @@ func lwsGroupOf(p *corev1.Pod) string {
 	return ""
 }
 
-func (m *gangMember) readTerms(p *corev1.Pod) {
-	sizeKey := gangSizeKey
-	if _, stated := m.declared(p, gangSizeKey); !stated && lwsGroupOf(p) != "" {
-		sizeKey = lwsSizeAnnotation
-	}
-	if text, stated := m.declared(p, sizeKey); stated {
-		m.size, _ = parseCount(text)
-		if m.size == 0 {
-			m.fault = fmt.Sprintf("%s is %.63q, which is not a number of pods from 1 up", sizeKey, text)
-		}
-	}
-	if text, stated := m.declared(p, minReplicasKey); stated {
-		least, readable := parseCount(text)
-		m.minReplicas = max(1, least)
-		if !readable {
-			m.fault = fmt.Sprintf("%s is %.63q, which is not a number of pods", minReplicasKey, text)
-		}
-	}
-	m.topology = fleet.Topology{Required: m.declaredLabelKey(p, topologyKey), Preferred: m.declaredLabelKey(p, preferredTopologyKey)}
+// gangTermsOf reads a pod's terms. fault names one key that cannot be read, or is empty.
+func gangTermsOf(p *corev1.Pod) (terms gangTerms, fault string) {
+	size, sizeFault := declaredSize(p)
+	minReplicas, minReplicasFault := declaredMinReplicas(p)
+	required, requiredFault := declaredLabelKey(p, topologyKey)
+	preferred, preferredFault := declaredLabelKey(p, preferredTopologyKey)
+	terms = gangTerms{size, minReplicas, fleet.Topology{Required: required, Preferred: preferred}}
+	return terms, cmp.Or(preferredFault, requiredFault, minReplicasFault, sizeFault)
 }
 
-// declared returns the value of a label or an annotation. It is a fault for the two to differ.
-func (m *gangMember) declared(p *corev1.Pod, key string) (text string, stated bool) {
+func declaredSize(p *corev1.Pod) (size int32, fault string) {
+	key := gangSizeKey
+	if _, stated := labelOrAnnotation(p, key); !stated && lwsGroupOf(p) != "" {
+		key = lwsSizeAnnotation
+	}
+	text, stated := labelOrAnnotation(p, key)
+	if !stated {
+		return 0, ""
+	}
+	size, _ = parseCount(text)
+	if size == 0 {
+		return 0, fmt.Sprintf("%s is %.63q, which is not a number of pods from 1 up", key, text)
+	}
+	return size, labelConflict(p, key)
+}
+
+func declaredMinReplicas(p *corev1.Pod) (minReplicas int32, fault string) {
+	text, stated := labelOrAnnotation(p, minReplicasKey)
+	if !stated {
+		return 0, ""
+	}
+	count, readable := parseCount(text)
+	if !readable {
+		fault = fmt.Sprintf("%s is %.63q, which is not a number of pods", minReplicasKey, text)
+	}
+	return max(1, count), fault
+}
+
+// declaredLabelKey reads a key whose value is itself the key of a node label.
+func declaredLabelKey(p *corev1.Pod, key string) (text, fault string) {
+	text, stated := labelOrAnnotation(p, key)
+	if stated && len(validation.IsQualifiedName(text)) > 0 {
+		return text, fmt.Sprintf("%s is %.63q, which is not the key of a node label", key, text)
+	}
+	return text, labelConflict(p, key)
+}
+
+// labelOrAnnotation returns the value of a label, or else that of the annotation with the same key.
+func labelOrAnnotation(p *corev1.Pod, key string) (text string, stated bool) {
 	label, labelled := p.Labels[key]
 	annotation, annotated := p.Annotations[key]
-	if labelled && annotated && label != annotation && key != minReplicasKey {
-		m.fault = fmt.Sprintf("%s is %.63q as a label, and %.63q as an annotation", key, label, annotation)
-	}
 	return cmp.Or(label, annotation), labelled || annotated
 }
 
-func (m *gangMember) declaredLabelKey(p *corev1.Pod, key string) string {
-	text, stated := m.declared(p, key)
-	if stated && len(validation.IsQualifiedName(text)) > 0 {
-		m.fault = fmt.Sprintf("%s is %.63q, which is not the key of a node label", key, text)
+// labelConflict says how a label differs from the annotation with the same key, or is empty.
+func labelConflict(p *corev1.Pod, key string) string {
+	label, labelled := p.Labels[key]
+	annotation, annotated := p.Annotations[key]
+	if labelled && annotated && label != annotation {
+		return fmt.Sprintf("%s is %.63q as a label, and %.63q as an annotation", key, label, annotation)
 	}
-	return text
+	return ""
 }
 
 // disagreement says how two members' terms differ, or is empty.

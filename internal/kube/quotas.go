@@ -202,11 +202,7 @@ func (s *Source) QuotasOf(name string) quota.Namespace {
 	return namespace
 }
 
-// warnIfQuotaIsReserved reports whether a pod must wait because slots count against its quota, and tells it so.
-func (s *Source) warnIfQuotaIsReserved(snapshot *fleet.Snapshot, w *fleet.Workload) (reserved bool) {
-	exceeded := s.engine.CheckQuotas(snapshot, w, false, 1)
-	if exceeded != nil {
-		s.warn(w.ID, reasonQuotaReserved, "The pod waits for its namespace's quota: "+exceeded.Error()+". Let it claim a reservation, or shrink one")
-	}
-	return exceeded != nil
+// warnOfReservedQuota tells a pod that it must wait because slots count against its quota.
+func (s *Source) warnOfReservedQuota(id fleet.ID, exceeded error) {
+	s.warn(id, reasonQuotaReserved, "The pod waits for its namespace's quota: "+exceeded.Error()+". Let it claim a reservation, or shrink one")
 }
