@@ -96,7 +96,7 @@ func (s *Source) addWaitOfGang(pending *engine.Pending, view *reservation.View, 
 	case g.fault != "":
 		wait = "waits, since " + g.fault
 	case g.lacksMembers():
-		wait = fmt.Sprintf("has %d of its %d members, and takes no room until all exist", len(g.pending), g.size)
+		wait = fmt.Sprintf("has %d of its %d members, and takes no room until all exist", len(g.pending), g.Size)
 	case len(g.parts) == 0 && now.Before(restsUntil):
 		wait = "was not bound in time, and rests until " + restsUntil.UTC().Format(time.RFC3339)
 	case slices.ContainsFunc(g.standing, func(r *fleet.Reservation) bool { return r.State == fleet.Nominated }):

@@ -25,7 +25,7 @@ import (
 // gang is the members of one gang at one moment.
 type gang struct {
 	id gangID
-	gangTerms
+	GangTerms
 	// placed are bound, or have a bind under way, and are not leaving. pending wait for a node. Both are oldest first.
 	placed, pending []*pod
 	// bypassed were bound without berth, as a launcher is if only pods with devices reach berth. They count towards
@@ -114,48 +114,46 @@ func (gangs *clusterGangs) assemble(snapshot *fleet.Snapshot, id gangID, members
 // readTerms sets the terms that some members agree on, with the size that has to start together now.
 func (g *gang) readTerms(gangs *clusterGangs, members []*pod) {
 	first := members[0]
-	g.gangTerms, g.fault = first.member.gangTerms, ""
+	g.GangTerms, g.fault = first.member.GangTerms, ""
 	for _, p := range members {
 		if p.member.fault != "" {
 			g.fault, g.isInvalid = fmt.Sprintf("on pod %s, %s", p.running.Name, p.member.fault), true
 			return
 		}
-		if how := first.member.disagreement(p.member.gangTerms); how != "" {
+		if how := first.member.Disagreement(p.member.GangTerms); how != "" {
 			g.fault, g.isInvalid = fmt.Sprintf("pods %s and %s disagree on %s", first.running.Name, p.running.Name, how), true
 			return
 		}
 	}
-	group, found, served := gangs.podGroup(first.member.podGroup)
-	switch {
-	case g.size > 0:
+	var ownersSize int32
+	switch group, found, served := gangs.podGroup(first.member.podGroup); {
+	case g.Size > 0:
 	case served && !found:
 		g.fault = fmt.Sprintf("its PodGroup %s does not exist", first.member.podGroup.Name)
 	case found:
-		g.size = group.minimum
+		ownersSize = group.Minimum
 	case first.member.podGroup.Name == "":
-		g.size = g.jobs[first.member.job].atFirst
+		ownersSize = g.jobs[first.member.job].atFirst
 	}
-	if g.minReplicas > 0 {
-		g.size = min(g.size, g.minReplicas)
-	}
+	g.Size = g.StartSize(ownersSize)
 	// Near its end a Job runs fewer pods than at first, and those must not wait for the rest.
 	var wanted, done int32
 	for _, j := range g.jobs {
 		wanted, done = wanted+j.wanted, done+j.atFirst-j.wanted
 	}
 	if done > 0 {
-		g.size = min(g.size, max(wanted, g.size-done))
+		g.Size = min(g.Size, max(wanted, g.Size-done))
 	}
-	g.size = max(0, g.size-int32(len(g.bypassed)))
+	g.Size = max(0, g.Size-int32(len(g.bypassed)))
 }
 
 // isWhole reports whether enough members are placed, so that any others are ordinary pods. That holds from the start if the size is not known.
 func (g *gang) isWhole() bool {
-	return g.fault == "" && (int32(len(g.placed)) >= g.size || g.size == 1 && g.topology == fleet.Topology{})
+	return g.fault == "" && (int32(len(g.placed)) >= g.Size || g.Size == 1 && g.Topology == fleet.Topology{})
 }
 
 // lacksMembers reports whether the gang has yet to start, and some of its pods do not exist.
-func (g *gang) lacksMembers() bool { return len(g.placed) == 0 && int32(len(g.pending)) < g.size }
+func (g *gang) lacksMembers() bool { return len(g.placed) == 0 && int32(len(g.pending)) < g.Size }
 
 // gangPart is the slots that a gang needs for its members of one shape.
 type gangPart struct {
@@ -174,7 +172,7 @@ func (g *gang) parts(forReplacements bool) (parts []*gangPart) {
 	if g.fault != "" || g.isWhole() || g.lacksMembers() {
 		return nil
 	}
-	missing := g.size - int32(len(g.placed))
+	missing := g.Size - int32(len(g.placed))
 	partOf := func(p *pod) *gangPart {
 		i := slices.IndexFunc(parts, func(part *gangPart) bool { return part.like.member.shape == p.member.shape })
 		if i < 0 {
@@ -205,7 +203,7 @@ func (g *gang) parts(forReplacements bool) (parts []*gangPart) {
 
 // domain returns the value of the required topology's label on the nodes of the placed members, if there is one.
 func (g *gang) domain(snapshot *fleet.Snapshot) (value string, bound bool) {
-	if g.topology.Required == "" {
+	if g.Topology.Required == "" {
 		return "", false
 	}
 	for _, p := range g.placed {
@@ -214,7 +212,7 @@ func (g *gang) domain(snapshot *fleet.Snapshot) (value string, bound bool) {
 			node = hold.Assignments[0].Target
 		}
 		if t := snapshot.Target(node); t != nil {
-			if value, labelled := t.Report().Labels[g.topology.Required]; labelled {
+			if value, labelled := t.Report().Labels[g.Topology.Required]; labelled {
 				return value, true
 			}
 		}
@@ -230,7 +228,7 @@ func (s *Source) workloadOf(g *gang, part *gangPart, mayPreempt bool) *fleet.Wor
 	for _, p := range append([]*pod{part.like}, part.pending...) { // Their claims can ask for different devices.
 		requests = requests.Max(requestsOf(s.engine.Counted(s.withDevices(p.member.workload, p.claims))))
 	}
-	w.ID, w.Version, w.Replicas, w.Topology, w.OnPreemption = part.id, 0, part.slots, g.topology, fleet.Drop
+	w.ID, w.Version, w.Replicas, w.Topology, w.OnPreemption = part.id, 0, part.slots, g.Topology, fleet.Drop
 	w.Protection = fleet.Protection{Gang: part.like.running.Gang, NeverEvict: w.NeverEvict}
 	if !mayPreempt {
 		w.PreemptionPolicy = corev1.PreemptNever

@@ -41,7 +41,7 @@ func (s *Source) tellWhyItWaits(g *gangState, last gangNotice, now time.Time) ga
 	case g.fault != "":
 		notice.message = fmt.Sprintf("Gang %s waits, since %s", g.id.Name, g.fault)
 	case g.lacksMembers():
-		notice.message = fmt.Sprintf("Gang %s has %d of its %d members, and takes no room until all exist", g.id.Name, len(g.pending), g.size)
+		notice.message = fmt.Sprintf("Gang %s has %d of its %d members, and takes no room until all exist", g.id.Name, len(g.pending), g.Size)
 	case g.step == findRoom && len(g.standing) == 0:
 		notice.message = fmt.Sprintf("Gang %s waits until there is room for all of %s", g.id.Name, g.describeNeeds(s.engine.Latest().Snapshot))
 		// An estimate moves by seconds as pods start, and each new text is a new Event.
@@ -69,16 +69,16 @@ func (g *gangState) describeNeeds(snapshot *fleet.Snapshot) string {
 	text := strings.Join(needs, " and ")
 	switch value, bound := g.domain(snapshot); {
 	case bound:
-		text += fmt.Sprintf(" on nodes with %s=%s, where its other members run", g.topology.Required, value)
-	case g.topology.Required != "":
-		text += fmt.Sprintf(" within one value of the node label %q", g.topology.Required)
+		text += fmt.Sprintf(" on nodes with %s=%s, where its other members run", g.Topology.Required, value)
+	case g.Topology.Required != "":
+		text += fmt.Sprintf(" within one value of the node label %q", g.Topology.Required)
 	}
 	return text
 }
 
 // warnOfUnknownSize is for a member whose size would be its Job's, where berth may not read Jobs. Such pods start one by one.
 func (s *Source) warnOfUnknownSize(p *pod) {
-	if m := p.member; m.size == 0 && m.podGroup.Name == "" && m.job != "" && s.cluster.lacksJobs() {
+	if m := p.member; m.Size == 0 && m.podGroup.Name == "" && m.job != "" && s.cluster.lacksJobs() {
 		s.warn(p.running.ID, reasonGangInvalid, fmt.Sprintf(
 			"Gang %s may start in part, since its size is not known. Let berth list and watch jobs, or give the pods %s", m.gang.Name, gangSizeKey))
 	}

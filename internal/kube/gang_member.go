@@ -38,9 +38,9 @@ type gangID = types.NamespacedName
 // gangMember is what a pod says about its gang.
 type gangMember struct {
 	gang gangID
-	gangTerms
+	GangTerms
 	// podGroup and job are where the size comes from, if the pod states none. Either may be empty.
-	podGroup podGroupID
+	podGroup PodGroupID
 	job      types.UID
 	// fault says what cannot be read, or is empty.
 	fault string
@@ -57,10 +57,20 @@ type gangMember struct {
 	refusedByScheduler bool
 }
 
-// gangTerms are what all the members of a gang must say alike. A number is 0 where it is not stated.
-type gangTerms struct {
-	size, minReplicas int32
-	topology          fleet.Topology
+// GangTerms are what all the members of a gang must say alike. A number is 0 where it is not stated.
+type GangTerms struct {
+	Size, MinReplicas int32
+	Topology          fleet.Topology
+}
+
+// StartSize returns how many members must start together. ownersSize is what the gang's PodGroup or
+// Job says, and counts if the pods state no size. A Job of 8 pods with MinReplicas 6 starts with 6.
+func (t GangTerms) StartSize(ownersSize int32) int32 {
+	size := cmp.Or(t.Size, ownersSize)
+	if t.MinReplicas > 0 {
+		return min(size, t.MinReplicas)
+	}
+	return size
 }
 
 // gangMemberOf returns nil for a pod that names no gang.
@@ -74,12 +84,12 @@ func gangMemberOf(p *corev1.Pod, w *fleet.Workload) *gangMember {
 		createdAt: p.CreationTimestamp.UTC(), nominatedNode: p.Status.NominatedNodeName,
 	}
 	m.boundByBerth = p.Annotations[boundAnnotation] != ""
-	m.gangTerms, m.fault = gangTermsOf(p)
+	m.GangTerms, m.fault = gangTermsOf(p)
 	if owner := metav1.GetControllerOfNoCopy(p); owner != nil && owner.Kind == "Job" && owner.APIVersion == batchv1.SchemeGroupVersion.String() {
 		m.job = owner.UID
 	}
 	m.gang = gangID{Namespace: w.Namespace, Name: plainName(cmp.Or(w.Gang, group.Name))}
-	if m.size == 0 && group.Name == "" && m.job != "" {
+	if m.Size == 0 && group.Name == "" && m.job != "" {
 		// The size is one Job's. A CronJob gives each of its Jobs the same labels, and each starts by itself.
 		m.gang.Name += "." + fmt.Sprintf("%.8s", m.job)
 	}
@@ -98,13 +108,6 @@ func gangMemberOf(p *corev1.Pod, w *fleet.Workload) *gangMember {
 	return m
 }
 
-func podGroupOf(p *corev1.Pod, namespace string) podGroupID {
-	if group := p.Spec.SchedulingGroup; group != nil && group.PodGroupName != nil {
-		return podGroupID{kubernetesGroups, types.NamespacedName{Namespace: namespace, Name: *group.PodGroupName}}
-	}
-	return podGroupID{coschedulingGroups, types.NamespacedName{Namespace: namespace, Name: p.Labels[coschedulingLabel]}}
-}
-
 // lwsGroupOf returns what tells one group of a LeaderWorkerSet from the others, which have the same pod templates. It is empty for any other pod.
 func lwsGroupOf(p *corev1.Pod) string {
 	if index, found := p.Labels[lwsIndexLabel]; found {
@@ -114,12 +117,12 @@ func lwsGroupOf(p *corev1.Pod) string {
 }
 
 // gangTermsOf reads a pod's terms. fault names one key that cannot be read, or is empty.
-func gangTermsOf(p *corev1.Pod) (terms gangTerms, fault string) {
+func gangTermsOf(p *corev1.Pod) (terms GangTerms, fault string) {
 	size, sizeFault := declaredSize(p)
 	minReplicas, minReplicasFault := declaredMinReplicas(p)
 	required, requiredFault := declaredLabelKey(p, topologyKey)
 	preferred, preferredFault := declaredLabelKey(p, preferredTopologyKey)
-	terms = gangTerms{size, minReplicas, fleet.Topology{Required: required, Preferred: preferred}}
+	terms = GangTerms{size, minReplicas, fleet.Topology{Required: required, Preferred: preferred}}
 	return terms, cmp.Or(preferredFault, requiredFault, minReplicasFault, sizeFault)
 }
 
@@ -177,17 +180,17 @@ func labelConflict(p *corev1.Pod, key string) string {
 	return ""
 }
 
-// disagreement says how two members' terms differ, or is empty.
-func (t gangTerms) disagreement(other gangTerms) string {
+// Disagreement says how two members' terms differ, or is empty.
+func (t GangTerms) Disagreement(other GangTerms) string {
 	switch {
-	case t.size != other.size:
-		return fmt.Sprintf("%s (%d and %d)", gangSizeKey, t.size, other.size)
-	case t.minReplicas != other.minReplicas:
-		return fmt.Sprintf("%s (%d and %d)", minReplicasKey, t.minReplicas, other.minReplicas)
-	case t.topology.Required != other.topology.Required:
-		return fmt.Sprintf("%s (%q and %q)", topologyKey, t.topology.Required, other.topology.Required)
-	case t.topology.Preferred != other.topology.Preferred:
-		return fmt.Sprintf("%s (%q and %q)", preferredTopologyKey, t.topology.Preferred, other.topology.Preferred)
+	case t.Size != other.Size:
+		return fmt.Sprintf("%s (%d and %d)", gangSizeKey, t.Size, other.Size)
+	case t.MinReplicas != other.MinReplicas:
+		return fmt.Sprintf("%s (%d and %d)", minReplicasKey, t.MinReplicas, other.MinReplicas)
+	case t.Topology.Required != other.Topology.Required:
+		return fmt.Sprintf("%s (%q and %q)", topologyKey, t.Topology.Required, other.Topology.Required)
+	case t.Topology.Preferred != other.Topology.Preferred:
+		return fmt.Sprintf("%s (%q and %q)", preferredTopologyKey, t.Topology.Preferred, other.Topology.Preferred)
 	}
 	return ""
 }

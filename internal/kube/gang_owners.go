@@ -17,40 +17,6 @@ import (
 	"github.com/berth/berth/internal/feed"
 )
 
-// The API groups that have a PodGroup.
-const (
-	kubernetesGroups   = "scheduling.k8s.io"
-	coschedulingGroups = "scheduling.x-k8s.io"
-)
-
-var podGroupResources = []schema.GroupVersionResource{
-	{Group: kubernetesGroups, Version: "v1beta1", Resource: "podgroups"},
-	{Group: kubernetesGroups, Version: "v1alpha2", Resource: "podgroups"},
-	{Group: coschedulingGroups, Version: "v1alpha1", Resource: "podgroups"},
-}
-
-type podGroupID struct {
-	apiGroup string
-	types.NamespacedName
-}
-
-// podGroup is what berth keeps of a PodGroup.
-type podGroup struct {
-	key types.NamespacedName
-	// minimum is 0 where its pods need not start together.
-	minimum int32
-	// goesWhole says that its pods are victims together or not at all.
-	goesWhole bool
-}
-
-func podGroupFrom(u *unstructured.Unstructured) podGroup {
-	// A field that is missing, or of another type in some version, reads as not set.
-	minMember, _, _ := unstructured.NestedInt64(u.Object, "spec", "minMember")
-	minCount, _, _ := unstructured.NestedInt64(u.Object, "spec", "schedulingPolicy", "gang", "minCount")
-	_, all, _ := unstructured.NestedMap(u.Object, "spec", "disruptionMode", "all")
-	return podGroup{types.NamespacedName{Namespace: u.GetNamespace(), Name: u.GetName()}, int32(max(0, minMember, minCount)), all}
-}
-
 // job is what berth keeps of a Job.
 type job struct {
 	uid   types.UID
@@ -112,7 +78,7 @@ func countIndexes(list string) (count int32) {
 type clusterGangs struct {
 	members   map[gangID]sets.Set[types.NamespacedName]
 	jobs      map[types.UID]job
-	podGroups map[schema.GroupVersionResource]map[types.NamespacedName]podGroup
+	podGroups map[schema.GroupVersionResource]map[types.NamespacedName]PodGroup
 	// absent has the kinds that are not served, or that berth may not read.
 	absent sets.Set[schema.GroupVersionResource]
 }
@@ -122,7 +88,7 @@ var jobResource = batchv1.SchemeGroupVersion.WithResource("jobs")
 func newClusterGangs() clusterGangs {
 	return clusterGangs{
 		members: map[gangID]sets.Set[types.NamespacedName]{}, jobs: map[types.UID]job{},
-		podGroups: map[schema.GroupVersionResource]map[types.NamespacedName]podGroup{}, absent: sets.New[schema.GroupVersionResource](),
+		podGroups: map[schema.GroupVersionResource]map[types.NamespacedName]PodGroup{}, absent: sets.New[schema.GroupVersionResource](),
 	}
 }
 
@@ -132,9 +98,9 @@ func (c *cluster) watchGangs(client kubernetes.Interface, untyped dynamic.Interf
 		Optional: c.optionalGangKind(jobResource, "a Job's gang starts whole only if its pods have "+gangSizeKey),
 	}))
 	for _, resource := range podGroupResources {
-		c.feeds = append(c.feeds, feed.New(untyped.Resource(resource), feed.Config[*unstructured.Unstructured, podGroup]{
+		c.feeds = append(c.feeds, feed.New(untyped.Resource(resource), feed.Config[*unstructured.Unstructured, PodGroup]{
 			Name: resource.Resource, Example: &unstructured.Unstructured{}, Convert: podGroupFrom, Logger: log.With(zap.String("version", resource.Version)),
-			Apply:    func(change feed.Change[podGroup]) { c.applyPodGroups(resource, change) },
+			Apply:    func(change feed.Change[PodGroup]) { c.applyPodGroups(resource, change) },
 			Optional: c.optionalGangKind(resource, "its PodGroups make no gangs"),
 		}))
 	}
@@ -193,19 +159,19 @@ func (c *cluster) applyJobs(change feed.Change[job]) {
 	}
 }
 
-func (c *cluster) applyPodGroups(resource schema.GroupVersionResource, change feed.Change[podGroup]) {
+func (c *cluster) applyPodGroups(resource schema.GroupVersionResource, change feed.Change[PodGroup]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if change.Reset {
-		c.gangs.podGroups[resource] = map[types.NamespacedName]podGroup{}
+		c.gangs.podGroups[resource] = map[types.NamespacedName]PodGroup{}
 	}
 	groups, changed := c.gangs.podGroups[resource], change.Reset || len(change.Deleted) > 0
 	for _, g := range change.Put {
-		changed = changed || groups[g.key] != g
-		groups[g.key] = g
+		changed = changed || groups[g.NamespacedName] != g
+		groups[g.NamespacedName] = g
 	}
 	for _, g := range change.Deleted {
-		delete(groups, g.key)
+		delete(groups, g.NamespacedName)
 	}
 	if changed {
 		c.changed(c.regroupVictims(), nil)
@@ -232,16 +198,14 @@ func (c *cluster) regroupVictims() sets.Set[string] {
 
 // victimGangOf returns the name of the pods that a member is evicted with, or nothing.
 func (g *clusterGangs) victimGangOf(m *gangMember) string {
-	if group, _, _ := g.podGroup(m.podGroup); group.goesWhole && m.workload.Gang == "" {
-		return "PodGroup " + m.podGroup.Name
-	}
-	return m.workload.Gang
+	group, _, _ := g.podGroup(m.podGroup)
+	return group.VictimGang(m.workload.Gang)
 }
 
 // podGroup looks a PodGroup up. served says that berth can read its kind.
-func (g *clusterGangs) podGroup(id podGroupID) (group podGroup, found, served bool) {
+func (g *clusterGangs) podGroup(id PodGroupID) (group PodGroup, found, served bool) {
 	for _, resource := range podGroupResources {
-		if id.Name != "" && resource.Group == id.apiGroup && !g.absent.Has(resource) && !found {
+		if id.Name != "" && resource.Group == id.APIGroup && !g.absent.Has(resource) && !found {
 			group, found = g.podGroups[resource][id.NamespacedName]
 			served = true
 		}

@@ -104,7 +104,7 @@ func (s *Source) requestOf(view *reservation.View, g *gang, part *gangPart) engi
 		req.Targets = []string{}
 		for _, t := range view.Targets() {
 			suits := !onSchedulersWord || slices.Contains(said.Suitable, t.Name()) || nomination.On(t.Name()) != nil
-			if suits && !slices.Contains(said.Refused, t.Name()) && (!inDomain || t.Report().Labels[g.topology.Required] == value) {
+			if suits && !slices.Contains(said.Refused, t.Name()) && (!inDomain || t.Report().Labels[g.Topology.Required] == value) {
 				req.Targets = append(req.Targets, t.Name())
 			}
 		}

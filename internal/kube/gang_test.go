@@ -124,7 +124,7 @@ func TestKubernetesPodGroupGivesTheSizeAndGoesWhole(t *testing.T) {
 	p := o.members("p", 3, 1, inGroup)
 	put := func(spec string) (needs, victimGang string) {
 		object := parse[unstructured.Unstructured](t, "{apiVersion: scheduling.k8s.io/v1beta1, kind: PodGroup, metadata: {namespace: test, name: train}, spec: "+spec+"}")
-		o.cluster.applyPodGroups(podGroupResources[0], feed.Change[podGroup]{Reset: true, Put: []podGroup{podGroupFrom(&object)}})
+		o.cluster.applyPodGroups(podGroupResources[0], feed.Change[PodGroup]{Reset: true, Put: []PodGroup{podGroupFrom(&object)}})
 		return o.needs(p), o.engine.Latest().Target("a").Report().Running[0].Gang
 	}
 	if got := o.needs(p); got != "its PodGroup train does not exist" {

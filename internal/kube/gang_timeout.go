@@ -97,7 +97,7 @@ func (s *Source) timeOutGang(ctx context.Context, g *gangState, now time.Time) e
 		s.log.Warn("cannot evict a member of a gang that has timed out", zap.Stringer("gang", g.id), zap.Error(err))
 	}
 
-	message := fmt.Sprintf("Gang %s gives its room back: only %d of its %d members were bound within %s", g.id.Name, len(g.placed), g.size, s.gangTimeout)
+	message := fmt.Sprintf("Gang %s gives its room back: only %d of its %d members were bound within %s", g.id.Name, len(g.placed), g.Size, s.gangTimeout)
 	told := g.pending
 	if len(told) == 0 { // It was a replacement that never came.
 		told = g.placed[:1]

@@ -55,7 +55,7 @@ func (s *Source) admissionOf(snapshot *fleet.Snapshot, p *pod) admission {
 	// A pod that has a hold has taken its slot already, and is asked about again after its bind has failed.
 	a.held = !g.isWhole() && snapshot.Reservation(p.running.ID) == nil
 	if value, bound := g.domain(snapshot); bound {
-		a.label, a.value = g.topology.Required, value
+		a.label, a.value = g.Topology.Required, value
 	}
 	return a
 }

@@ -47,20 +47,15 @@ func HasPodConstraints(p *corev1.Pod) bool {
 type Membership struct {
 	// Gang has the name under which a server reserves for the gang.
 	Gang types.NamespacedName
-	// Size and MinReplicas are 0 where the pod does not state them.
-	Size, MinReplicas int32
-	Topology          fleet.Topology
+	GangTerms
 	// PodGroup gives the size if the pod states none. Its name is empty if the pod names no PodGroup.
-	PodGroup PodGroupName
+	PodGroup PodGroupID
 	// OwnedByJob says that a Job's parallelism gives the size if nothing else does.
 	OwnedByJob bool
 	// BoundByBerth is false for a pod that waits, and for one that was bound in another way.
 	BoundByBerth bool
 	CreatedAt    time.Time
 }
-
-// PodGroupName names a PodGroup of Kubernetes or of the coscheduling plugin.
-type PodGroupName struct{ APIGroup, Namespace, Name string }
 
 // MembershipOf returns nil for a pod that names no gang. If a key of the gang cannot be read, the error names it, and the result has the rest.
 func MembershipOf(p *corev1.Pod) (*Membership, error) {
@@ -69,19 +64,13 @@ func MembershipOf(p *corev1.Pod) (*Membership, error) {
 		return nil, nil
 	}
 	membership := &Membership{
-		Gang: m.gang, Size: m.size, MinReplicas: m.minReplicas, Topology: m.topology,
-		PodGroup:   PodGroupName{m.podGroup.apiGroup, m.podGroup.Namespace, m.podGroup.Name},
+		Gang: m.gang, GangTerms: m.GangTerms, PodGroup: m.podGroup,
 		OwnedByJob: m.job != "", BoundByBerth: m.boundByBerth, CreatedAt: m.createdAt,
 	}
 	if m.fault != "" {
 		return membership, errors.New(m.fault)
 	}
 	return membership, nil
-}
-
-// Disagreement says on which key two members of a gang differ, or is empty.
-func (m *Membership) Disagreement(other *Membership) string {
-	return gangTerms{m.Size, m.MinReplicas, m.Topology}.disagreement(gangTerms{other.Size, other.MinReplicas, other.Topology})
 }
 
 // HasCommonSize reports whether the size is one for all pods with the gang's name, rather than one for each Job.

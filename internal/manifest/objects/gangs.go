@@ -111,34 +111,31 @@ func (g *gang) present() int32 {
 }
 
 // sizeOf returns how many members must be there at once. It is 0 if they start one by one.
-func (r *reader) sizeOf(g *gang) (size int32) {
+func (r *reader) sizeOf(g *gang) int32 {
 	first := g.waiting[0].member
+	var ownersSize int32
 	switch group, given := r.podGroups[first.PodGroup]; {
 	case first.Size > 0:
-		size = first.Size
 	case given:
-		size = group.minimum
+		ownersSize = group.Minimum
 	case first.PodGroup.Name != "":
 		text := fmt.Sprintf("PodGroup %.80q is not in the files, so all its pods in the files are taken to start together", first.PodGroup.Name)
 		r.warnings.add(unsizedGangs, first.document, "", text)
-		size = g.present()
+		ownersSize = g.present()
 	case first.OwnedByJob: // A Job makes all its pods at once, so the files have them even if they lack the Job.
-		size = g.present()
+		ownersSize = g.present()
 	case g.waiting[0].Workload.Kind == kube.KindPod && g.present() > 1:
 		text := fmt.Sprintf("the gang %s has no berth.dev/gang-size, so its pods start one by one", first.Gang)
 		r.warnings.add(unsizedGangs, first.document, "", text)
 	}
-	if first.MinReplicas > 0 {
-		return min(size, first.MinReplicas)
-	}
-	return size
+	return first.StartSize(ownersSize)
 }
 
 // fault says why the gang cannot start whatever the room, or is empty.
 func (g *gang) fault(size int32) string {
 	first := g.waiting[0]
 	for _, p := range g.waiting {
-		if how := first.member.Disagreement(p.member.Membership); how != "" {
+		if how := first.member.Disagreement(p.member.GangTerms); how != "" {
 			return fmt.Sprintf("%s and %s of the gang %s disagree on %s", first.Workload.Name, p.Workload.Name, first.member.Gang.Name, how)
 		}
 	}

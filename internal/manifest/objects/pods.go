@@ -78,7 +78,7 @@ func (r *reader) addBoundPod(d manifest.Document, p *corev1.Pod) error {
 		}
 		r.warnOfMissingClaims(d, p)
 		running := r.budgets.RunningOf(p)
-		running.Gang = cmp.Or(running.Gang, r.victimGroupOf(p))
+		running.Gang = r.podGroupOf(p).VictimGang(running.Gang)
 		report.Running, r.devices.bound[running] = append(report.Running, running), devices.PodClaimsOf(p)
 	} else if !r.forServer {
 		r.warnings.add(missingTargets, d, "spec.nodeName", fmt.Sprintf("Node %.80q is not in the files, so pod %q takes no room", p.Spec.NodeName, p.Name))

@@ -61,16 +61,10 @@ var kinds = map[string]kind{
 	object.KindClusterBinding: {"work.karmada.io", (*reader).addBinding},
 }
 
-// podGroupKinds are by API group, since two groups have a PodGroup that berth reads.
-var podGroupKinds = map[string]kind{
-	"scheduling.k8s.io":   podGroupKind("scheduling.k8s.io", "spec.schedulingPolicy.gang.minCount"),
-	"scheduling.x-k8s.io": podGroupKind("scheduling.x-k8s.io", "spec.minMember"),
-}
-
 func kindNamed(name, apiGroup string) (k kind, known bool) {
 	if name == "PodGroup" {
-		k, known = podGroupKinds[apiGroup]
-		return k, known
+		minimumField, known := kube.PodGroupMinimumFields[apiGroup]
+		return podGroupKind(apiGroup, minimumField), known
 	}
 	if described := workloadKinds[name]; described != nil {
 		group, _, _ := strings.Cut(described.apiVersion, "/")
@@ -98,7 +92,7 @@ type reader struct {
 	devices        fileDevices
 	pods           []*corev1.Pod
 	owners         owners
-	podGroups      map[kube.PodGroupName]podGroup
+	podGroups      map[kube.PodGroupID]kube.PodGroup
 	policies       []*propagationPolicy
 	claimSelectors kube.ClaimSelectors
 	runtimeClasses map[string]*nodev1.RuntimeClass
@@ -125,7 +119,7 @@ func newReader(options Options) *reader {
 		registered: map[string]manifest.Document{}, classes: systemClasses(), devices: newFileDevices(), owners: newOwners(),
 		claimSelectors: kube.ClaimSelectors{}, runtimeClasses: map[string]*nodev1.RuntimeClass{},
 		limitRanges: map[string][]*corev1.LimitRange{}, quotas: map[string][]*resourceQuota{},
-		propagated: map[kube.Owner]bool{}, declared: karmada.Declarations{}, podGroups: map[kube.PodGroupName]podGroup{},
+		propagated: map[kube.Owner]bool{}, declared: karmada.Declarations{}, podGroups: map[kube.PodGroupID]kube.PodGroup{},
 	}
 }
 
