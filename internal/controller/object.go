@@ -14,6 +14,7 @@ import (
 	"github.com/berth/berth/internal/apis/v1alpha1"
 	"github.com/berth/berth/internal/engine"
 	"github.com/berth/berth/internal/feed"
+	"github.com/berth/berth/internal/kube"
 	"github.com/berth/berth/openapi"
 	"github.com/berth/berth/reservation"
 )
@@ -101,12 +102,15 @@ func (c *Controller) requestOf(view *reservation.View, o *object) (engine.Reques
 	if o.fault != nil {
 		return engine.Request{}, &obstacle{"Invalid", o.fault.Error()}
 	}
-	class, found := c.watched.class(o.workload.PriorityClassName, c.PolicyWithoutClass)
-	if !found {
-		return engine.Request{}, &obstacle{"PriorityClassNotFound", fmt.Sprintf("PriorityClass %q does not exist, or berth may not read it", o.workload.PriorityClassName)}
-	}
 	w := *o.workload
-	w.PriorityClassName, w.Priority, w.PreemptionPolicy = class.name, class.value, class.policy
+	switch class := c.watched.class(w.PriorityClassName); {
+	case class != nil:
+		w.PriorityClassName, w.Priority, w.PreemptionPolicy = class.Name, class.Value, kube.PreemptionPolicyOf(class)
+	case w.PriorityClassName == "":
+		w.Priority, w.PreemptionPolicy = 0, c.PolicyWithoutClass
+	default:
+		return engine.Request{}, &obstacle{"PriorityClassNotFound", fmt.Sprintf("PriorityClass %q does not exist, or berth may not read it", w.PriorityClassName)}
+	}
 	req := engine.Request{Workload: c.Engine.Counted(&w), Advance: true, Object: o.asRequest(), StartsAt: o.startsAt, Lend: o.lend, Gather: true}
 	if err := c.Engine.CheckWindow(req); err != nil {
 		return req, &obstacle{"Invalid", "spec." + err.Error()}

@@ -31,17 +31,10 @@ type watchedState struct {
 	// notServedSince is since when the API server has not had the kind, or zero.
 	notServedSince time.Time
 	// classes is nil until they have been listed.
-	classes    map[string]class
+	classes    kube.PriorityClasses
 	namespaces map[string]namespace
 	// selectorsDue is when the next object with a selector expires, or zero.
 	selectorsDue time.Time
-}
-
-type class struct {
-	name      string
-	value     int32
-	policy    corev1.PreemptionPolicy
-	isDefault bool
 }
 
 type namespace struct {
@@ -55,8 +48,8 @@ func (c *Controller) watch(client kubernetes.Interface) {
 		Name: v1alpha1.Resource.Resource, Example: &unstructured.Unstructured{}, Convert: objectOf, Apply: c.applyObjects, Logger: c.Logger,
 		Optional: &feed.Optional{Group: v1alpha1.Resource.Group, Consequence: "reservations are made only through the REST API", Changed: c.noteAbsence},
 	})
-	c.feeds = append(c.feeds, c.objectFeed, feed.New(client.SchedulingV1().PriorityClasses(), feed.Config[*schedulingv1.PriorityClass, class]{
-		Name: "priorityclasses", Example: &schedulingv1.PriorityClass{}, Convert: classOf, Apply: c.applyClasses, Logger: c.Logger,
+	c.feeds = append(c.feeds, c.objectFeed, feed.New(client.SchedulingV1().PriorityClasses(), feed.Config[*schedulingv1.PriorityClass, *schedulingv1.PriorityClass]{
+		Name: "priorityclasses", Example: &schedulingv1.PriorityClass{}, Convert: (*schedulingv1.PriorityClass).DeepCopy, Apply: c.applyClasses, Logger: c.Logger,
 		Optional: &feed.Optional{Group: schedulingv1.GroupName, Consequence: "a Reservation that names a PriorityClass stays Pending"},
 	}))
 	if c.EndsWithNamespace {
@@ -65,10 +58,6 @@ func (c *Controller) watch(client kubernetes.Interface) {
 			Optional: &feed.Optional{Consequence: "a reservation that was made through the REST API outlives its namespace"},
 		}))
 	}
-}
-
-func classOf(pc *schedulingv1.PriorityClass) class {
-	return class{pc.Name, pc.Value, *cmp.Or(pc.PreemptionPolicy, new(corev1.PreemptLowerPriority)), pc.GlobalDefault}
 }
 
 func namespaceOf(n *corev1.Namespace) namespace {
@@ -119,11 +108,11 @@ func (c *Controller) noteAbsence(absence feed.Absence) {
 	}
 }
 
-func (c *Controller) applyClasses(change feed.Change[class]) {
+func (c *Controller) applyClasses(change feed.Change[*schedulingv1.PriorityClass]) {
 	defer c.Engine.Notify()
 	c.watched.mu.Lock()
 	defer c.watched.mu.Unlock()
-	c.watched.classes = applied(c.watched.classes, change, func(pc class) string { return pc.name })
+	c.watched.classes = applied(c.watched.classes, change, (*schedulingv1.PriorityClass).GetName)
 }
 
 func (c *Controller) applyNamespaces(change feed.Change[namespace]) {
@@ -175,19 +164,12 @@ func (w *watchedState) liveObjects() []*object {
 	return w.sorted()
 }
 
-// class returns the class of a name or, for no name, the one that a pod would get.
-func (w *watchedState) class(name string, policyWithoutClass corev1.PreemptionPolicy) (class, bool) {
+// class returns the class of a name or, for no name, the one that a pod would get. It returns nil if there is none.
+func (w *watchedState) class(name string) *schedulingv1.PriorityClass {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if name != "" {
-		named, found := w.classes[name]
-		return named, found
+	if name == "" {
+		return w.classes.Default()
 	}
-	lowest := class{policy: policyWithoutClass}
-	for _, pc := range w.classes {
-		if pc.isDefault && (!lowest.isDefault || cmp.Or(cmp.Compare(pc.value, lowest.value), cmp.Compare(pc.name, lowest.name)) < 0) {
-			lowest = pc
-		}
-	}
-	return lowest, true
+	return w.classes[name]
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/berth/berth/internal/feed"
+	"github.com/berth/berth/internal/kube"
 )
 
 const (
@@ -30,30 +31,21 @@ type classes struct {
 	named *cache.LRUExpireCache
 
 	mu     sync.Mutex
-	byName map[string]class
-}
-
-type class struct {
-	name      string
-	value     int32
-	isDefault bool
-	policy    corev1.PreemptionPolicy
+	byName kube.PriorityClasses
 }
 
 func newClasses(s *Source) *classes {
-	return &classes{Source: s, named: cache.NewLRUExpireCache(maxPolicies), byName: map[string]class{}}
+	return &classes{Source: s, named: cache.NewLRUExpireCache(maxPolicies), byName: kube.PriorityClasses{}}
 }
 
 func (c *classes) feed() *feed.Feed {
-	return feed.New(c.client.SchedulingV1().PriorityClasses(), feed.Config[*schedulingv1.PriorityClass, class]{
+	return feed.New(c.client.SchedulingV1().PriorityClasses(), feed.Config[*schedulingv1.PriorityClass, *schedulingv1.PriorityClass]{
 		Name: "priorityclasses", Example: &schedulingv1.PriorityClass{}, Apply: c.apply, Logger: c.log,
-		Convert: func(pc *schedulingv1.PriorityClass) class {
-			return class{pc.Name, pc.Value, pc.GlobalDefault, *cmp.Or(pc.PreemptionPolicy, new(corev1.PreemptLowerPriority))}
-		},
+		Convert: (*schedulingv1.PriorityClass).DeepCopy,
 	})
 }
 
-func (c *classes) apply(change feed.Change[class]) {
+func (c *classes) apply(change feed.Change[*schedulingv1.PriorityClass]) {
 	// A bookmark comes every minute. It must not replace the waiters, which would start each nominee's patience again.
 	if !change.Reset && len(change.Put)+len(change.Deleted) == 0 {
 		return
@@ -64,10 +56,10 @@ func (c *classes) apply(change feed.Change[class]) {
 		clear(c.byName)
 	}
 	for _, pc := range change.Put {
-		c.byName[pc.name] = pc
+		c.byName[pc.Name] = pc
 	}
 	for _, pc := range change.Deleted {
-		delete(c.byName, pc.name)
+		delete(c.byName, pc.Name)
 	}
 	c.revision.Add(1)
 	c.engine.Notify()
@@ -82,15 +74,8 @@ func (c *classes) policyOf(ctx context.Context, b *binding) (policy corev1.Preem
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var fallback *class
-	for _, pc := range c.byName {
-		// Of several defaults, Kubernetes takes the lowest.
-		if pc.isDefault && (fallback == nil || cmp.Or(cmp.Compare(pc.value, fallback.value), cmp.Compare(pc.name, fallback.name)) < 0) {
-			fallback = &pc
-		}
-	}
-	if policy := cmp.Or(c.byName[named].policy, c.byName[b.workload.PriorityClassName].policy, cmp.Or(fallback, &class{}).policy); policy != "" {
-		return policy, "", nil
+	if class := cmp.Or(c.byName[named], c.byName[b.workload.PriorityClassName], c.byName.Default()); class != nil {
+		return kube.PreemptionPolicyOf(class), "", nil
 	}
 	if missing := cmp.Or(named, b.workload.PriorityClassName); missing != "" {
 		return corev1.PreemptNever, fmt.Sprintf("it evicts nobody, since its PriorityClass %.80q does not exist", missing), nil

@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/berth/berth/fleet"
@@ -270,7 +271,7 @@ func TestACancelledNominationGivesItsQuotaBack(t *testing.T) {
 
 func TestABookmarkDoesNotReplaceTheWaiters(t *testing.T) {
 	s := newIdleSource(t, http.NotFound)
-	s.classes.apply(feed.Change[class]{ResourceVersion: 7})
+	s.classes.apply(feed.Change[*schedulingv1.PriorityClass]{ResourceVersion: 7})
 	if got := s.revision.Load(); got != 0 {
 		t.Errorf("the revision is %d", got)
 	}

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 
+	"github.com/berth/berth/internal/kube"
 	"github.com/berth/berth/internal/manifest"
 	"github.com/berth/berth/openapi"
 )
@@ -15,8 +16,8 @@ import (
 const globalDefault = ""
 
 // systemClasses returns those that every cluster has.
-func systemClasses() map[string]*schedulingv1.PriorityClass {
-	return map[string]*schedulingv1.PriorityClass{
+func systemClasses() kube.PriorityClasses {
+	return kube.PriorityClasses{
 		"system-cluster-critical": {Value: 2_000_000_000},
 		"system-node-critical":    {Value: 2_000_001_000},
 	}
@@ -31,9 +32,8 @@ func (r *reader) addClass(d manifest.Document) error {
 		return err
 	}
 	r.classes[class.Name] = class
-	// Of several defaults, Kubernetes takes the lowest.
-	if other := r.classes[globalDefault]; class.GlobalDefault && (other == nil || class.Value < other.Value) {
-		r.classes[globalDefault] = class
+	if class.GlobalDefault {
+		r.classes[globalDefault] = r.classes.Default()
 	}
 	return r.registerOnce(d, fmt.Sprintf("%s %q", kindClass, class.Name))
 }
@@ -75,5 +75,5 @@ func (r *reader) policyOf(name string) corev1.PreemptionPolicy {
 	if class == nil {
 		return corev1.PreemptNever
 	}
-	return *cmp.Or(class.PreemptionPolicy, new(corev1.PreemptLowerPriority))
+	return kube.PreemptionPolicyOf(class)
 }

@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	resourcev1 "k8s.io/api/resource/v1"
-	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth/berth/fleet"
@@ -87,7 +86,7 @@ type reader struct {
 	registered map[string]manifest.Document
 	steps      []step
 
-	classes        map[string]*schedulingv1.PriorityClass
+	classes        kube.PriorityClasses
 	budgets        kube.Budgets
 	devices        fileDevices
 	pods           []*corev1.Pod
