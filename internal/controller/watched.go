@@ -64,20 +64,6 @@ func namespaceOf(n *corev1.Namespace) namespace {
 	return namespace{n.Name, fleet.ObjectVersion{UID: string(n.UID), ResourceVersion: feed.Version(n.ResourceVersion)}, n.DeletionTimestamp != nil}
 }
 
-// applied returns a map with a change in it.
-func applied[Key comparable, T any](known map[Key]T, change feed.Change[T], keyOf func(T) Key) map[Key]T {
-	if change.Reset {
-		known = map[Key]T{}
-	}
-	for _, item := range change.Put {
-		known[keyOf(item)] = item
-	}
-	for _, item := range change.Deleted {
-		delete(known, keyOf(item))
-	}
-	return known
-}
-
 func keyOf(id fleet.ID) types.NamespacedName {
 	return types.NamespacedName{Namespace: id.Namespace, Name: id.Name}
 }
@@ -91,7 +77,7 @@ func (c *Controller) applyObjects(change feed.Change[*object]) {
 		old := w.objects[keyOf(o.id)]
 		return old == nil || old.version.Generation != o.version.Generation // Most updates are of the status.
 	})
-	w.objects = applied(w.objects, change, func(o *object) types.NamespacedName { return keyOf(o.id) })
+	w.objects = feed.Apply(w.objects, change, func(o *object) types.NamespacedName { return keyOf(o.id) })
 	w.oldestFirst, w.objectsRead = nil, change.ResourceVersion
 	if selectorsChange {
 		c.publishSelectors(c.Engine.Now())
@@ -112,14 +98,14 @@ func (c *Controller) applyClasses(change feed.Change[*schedulingv1.PriorityClass
 	defer c.Engine.Notify()
 	c.watched.mu.Lock()
 	defer c.watched.mu.Unlock()
-	c.watched.classes = applied(c.watched.classes, change, (*schedulingv1.PriorityClass).GetName)
+	c.watched.classes = feed.Apply(c.watched.classes, change, (*schedulingv1.PriorityClass).GetName)
 }
 
 func (c *Controller) applyNamespaces(change feed.Change[namespace]) {
 	defer c.Engine.Notify()
 	c.watched.mu.Lock()
 	defer c.watched.mu.Unlock()
-	c.watched.namespaces = applied(c.watched.namespaces, change, func(n namespace) string { return n.name })
+	c.watched.namespaces = feed.Apply(c.watched.namespaces, change, func(n namespace) string { return n.name })
 	c.watched.namespacesRead = change.ResourceVersion
 }
 

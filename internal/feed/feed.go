@@ -45,14 +45,6 @@ type Object interface {
 	metav1.Object
 }
 
-// Change is an event, a whole listing, or just a later resourceVersion.
-type Change[T any] struct {
-	// Reset says that Put is all there is.
-	Reset           bool
-	Put, Deleted    []T
-	ResourceVersion uint64
-}
-
 // Config says what to follow.
 type Config[O Object, T any] struct {
 	// Name appears in logs and errors.

@@ -47,20 +47,12 @@ func (c *classes) feed() *feed.Feed {
 
 func (c *classes) apply(change feed.Change[*schedulingv1.PriorityClass]) {
 	// A bookmark comes every minute. It must not replace the waiters, which would start each nominee's patience again.
-	if !change.Reset && len(change.Put)+len(change.Deleted) == 0 {
+	if change.IsBookmark() {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if change.Reset {
-		clear(c.byName)
-	}
-	for _, pc := range change.Put {
-		c.byName[pc.Name] = pc
-	}
-	for _, pc := range change.Deleted {
-		delete(c.byName, pc.Name)
-	}
+	c.byName = feed.Apply(c.byName, change, (*schedulingv1.PriorityClass).GetName)
 	c.revision.Add(1)
 	c.engine.Notify()
 }

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/feed"
@@ -37,6 +38,10 @@ var quotaResource = schema.GroupVersionResource{Group: policyGroup, Version: "v1
 type federatedQuota struct {
 	namespace, name string
 	limits, used    fleet.Resources
+}
+
+func (q federatedQuota) key() types.NamespacedName {
+	return types.NamespacedName{Namespace: q.namespace, Name: q.name}
 }
 
 // quotas are the FederatedResourceQuotas that have an overall limit.
@@ -72,21 +77,7 @@ func quotaOf(u *unstructured.Unstructured) federatedQuota {
 func (q *quotas) apply(change feed.Change[federatedQuota]) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if change.Reset {
-		q.byNamespace = map[string]map[string]federatedQuota{}
-	}
-	for _, put := range change.Put {
-		if q.byNamespace[put.namespace] == nil {
-			q.byNamespace[put.namespace] = map[string]federatedQuota{}
-		}
-		q.byNamespace[put.namespace][put.name] = put
-	}
-	for _, gone := range change.Deleted {
-		delete(q.byNamespace[gone.namespace], gone.name)
-		if len(q.byNamespace[gone.namespace]) == 0 {
-			delete(q.byNamespace, gone.namespace)
-		}
-	}
+	q.byNamespace = feed.ApplyByNamespace(q.byNamespace, change, federatedQuota.key)
 }
 
 func (q *quotas) existIn(namespace string) bool {

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth/berth/fleet"
@@ -21,6 +22,10 @@ type budget struct {
 	selector labels.Selector
 	// protectsUnready says that the Eviction API charges the budget for a running pod that is not ready.
 	protectsUnready bool
+}
+
+func (b budget) key() types.NamespacedName {
+	return types.NamespacedName{Namespace: b.Namespace, Name: b.Name}
 }
 
 // podHealth is what decides whether a pod's budgets protect it.
@@ -78,7 +83,7 @@ func sameSelector(a, b labels.Selector) bool {
 }
 
 func (c *cluster) applyBudgets(change feed.Change[budget]) {
-	if !change.Reset && len(change.Put)+len(change.Deleted) == 0 {
+	if change.IsBookmark() {
 		return
 	}
 	c.mu.Lock()
@@ -86,24 +91,16 @@ func (c *cluster) applyBudgets(change feed.Change[budget]) {
 	reselected := sets.New[string]()
 	if change.Reset {
 		reselected = sets.KeySet(c.budgets)
-		clear(c.budgets)
 	}
 	for _, b := range change.Put {
 		if old, known := c.budgets[b.Namespace][b.Name]; !known || !sameSelector(old.selector, b.selector) || old.protectsUnready != b.protectsUnready {
 			reselected.Insert(b.Namespace)
 		}
-		if c.budgets[b.Namespace] == nil {
-			c.budgets[b.Namespace] = map[string]budget{}
-		}
-		c.budgets[b.Namespace][b.Name] = b
 	}
 	for _, b := range change.Deleted {
 		reselected.Insert(b.Namespace)
-		delete(c.budgets[b.Namespace], b.Name)
-		if len(c.budgets[b.Namespace]) == 0 {
-			delete(c.budgets, b.Namespace)
-		}
 	}
+	c.budgets = feed.ApplyByNamespace(c.budgets, change, budget.key)
 	all := map[fleet.BudgetID]fleet.Budget{}
 	for _, inNamespace := range c.budgets {
 		for _, b := range inNamespace {

@@ -46,7 +46,7 @@ func (c *cluster) watchDevices(client kubernetes.Interface, log *zap.Logger) {
 		feed.New(api.DeviceClasses(), feed.Config[*resourcev1.DeviceClass, *devices.Class]{
 			Name: "deviceclasses", Example: &resourcev1.DeviceClass{}, Convert: devices.ClassOf, Logger: log, Optional: c.optionalDeviceKind("deviceclasses"),
 			Apply: func(change feed.Change[*devices.Class]) {
-				if change.Reset || len(change.Put)+len(change.Deleted) > 0 {
+				if !change.IsBookmark() {
 					c.changeDevices(func(sets.Set[string]) { inventory.UpdateClasses(change.Reset, change.Put, change.Deleted) })
 				}
 			},

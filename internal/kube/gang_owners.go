@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -162,17 +163,10 @@ func (c *cluster) applyJobs(change feed.Change[job]) {
 func (c *cluster) applyPodGroups(resource schema.GroupVersionResource, change feed.Change[PodGroup]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if change.Reset {
-		c.gangs.podGroups[resource] = map[types.NamespacedName]PodGroup{}
-	}
-	groups, changed := c.gangs.podGroups[resource], change.Reset || len(change.Deleted) > 0
-	for _, g := range change.Put {
-		changed = changed || groups[g.NamespacedName] != g
-		groups[g.NamespacedName] = g
-	}
-	for _, g := range change.Deleted {
-		delete(groups, g.NamespacedName)
-	}
+	known := c.gangs.podGroups[resource]
+	differs := func(g PodGroup) bool { return known[g.NamespacedName] != g }
+	changed := change.Reset || len(change.Deleted) > 0 || slices.ContainsFunc(change.Put, differs)
+	c.gangs.podGroups[resource] = feed.Apply(known, change, func(g PodGroup) types.NamespacedName { return g.NamespacedName })
 	if changed {
 		c.changed(c.regroupVictims(), nil)
 	}

@@ -37,14 +37,14 @@ type namespaceUsage struct {
 }
 
 type resourceQuota struct {
-	key types.NamespacedName
+	name string
 	fleet.Quota
 	scopes []corev1.ScopedResourceSelectorRequirement
 }
 
 func resourceQuotaOf(q *corev1.ResourceQuota) resourceQuota {
 	kept := resourceQuota{
-		key:   types.NamespacedName{Namespace: q.Namespace, Name: q.Name},
+		name:  q.Name,
 		Quota: fleet.Quota{Namespace: q.Namespace, Hard: fleet.ResourcesOf(q.Spec.Hard), Used: fleet.ResourcesOf(q.Status.Used)},
 	}
 	for _, scope := range q.Spec.Scopes {
@@ -54,6 +54,10 @@ func resourceQuotaOf(q *corev1.ResourceQuota) resourceQuota {
 		kept.scopes = append(kept.scopes, q.Spec.ScopeSelector.MatchExpressions...)
 	}
 	return kept
+}
+
+func (q resourceQuota) key() types.NamespacedName {
+	return types.NamespacedName{Namespace: q.Namespace, Name: q.name}
 }
 
 // limits returns what the quota allows when nothing is used.
@@ -103,21 +107,7 @@ func (c *cluster) watchQuotas(client kubernetes.Interface, log *zap.Logger) {
 func (q *clusterQuotas) apply(change feed.Change[resourceQuota]) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if change.Reset {
-		q.quotas = map[string]map[string]resourceQuota{}
-	}
-	for _, put := range change.Put {
-		if q.quotas[put.Namespace] == nil {
-			q.quotas[put.Namespace] = map[string]resourceQuota{}
-		}
-		q.quotas[put.Namespace][put.key.Name] = put
-	}
-	for _, gone := range change.Deleted {
-		delete(q.quotas[gone.Namespace], gone.key.Name)
-		if len(q.quotas[gone.Namespace]) == 0 {
-			delete(q.quotas, gone.Namespace)
-		}
-	}
+	q.quotas = feed.ApplyByNamespace(q.quotas, change, resourceQuota.key)
 }
 
 // replacePod counts a pod in place of its earlier version. Either may be nil. A member cluster has no clusterQuotas, and counts nothing.
