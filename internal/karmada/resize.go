@@ -1,7 +1,6 @@
 package karmada
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
@@ -23,19 +22,7 @@ func resizeWarning(old, b *binding) string {
 	return fmt.Sprintf("each replica now takes %s, where it took %s; berth charges that where it runs, and cannot refuse it", is.cost(), was.cost())
 }
 
-// reportResizes records an Event for each resize that the watch shows.
-func (s *Source) reportResizes(ctx context.Context) {
-	for {
-		select {
-		case event := <-s.resizes:
-			s.metrics.resizes.Inc()
-			s.events.Record(ctx, event)
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
+// noteResize counts a resize that the watch shows, and records an Event for it.
 func (s *Source) noteResize(old, b *binding) {
 	warning := resizeWarning(old, b)
 	if warning == "" {
@@ -43,8 +30,6 @@ func (s *Source) noteResize(old, b *binding) {
 	}
 	event := events.New(events.BindingAPI, b.id(), s.engine.Now(), b.Metadata.ResourceVersion, "Resized", warning)
 	event.Type = corev1.EventTypeWarning
-	select {
-	case s.resizes <- event:
-	default: // Events are best effort, and the watch must not wait
-	}
+	s.metrics.resizes.Inc()
+	s.warnings.Add(event)
 }

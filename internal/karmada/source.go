@@ -14,7 +14,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/cache"
@@ -89,7 +88,6 @@ type Source struct {
 	evictionDenied *cache.LRUExpireCache
 
 	follower waiting.Follower[waitingBinding]
-	resizes  chan *corev1.Event
 	// leading says that this is the elected replica.
 	leading atomic.Bool
 	// settled is set once every placement that was there at start-up is charged.
@@ -100,7 +98,7 @@ type Source struct {
 func NewSource(config Config) (*Source, error) {
 	s := &Source{
 		engine: config.Engine, fenceAfter: config.FenceAfter, log: config.Logger, members: map[string]*member{},
-		resizes: make(chan *corev1.Event, 256), evictionDenied: cache.NewLRUExpireCache(maxDeniedEvictions),
+		evictionDenied: cache.NewLRUExpireCache(maxDeniedEvictions),
 	}
 	unlimited := rest.CopyConfig(config.REST)
 	unlimited.QPS = -1 // the API server's fairness sets the limit
@@ -193,7 +191,6 @@ func (s *Source) Run(ctx context.Context) {
 	for _, m := range s.members {
 		workers.Go(func() { m.Run(ctx) })
 	}
-	workers.Go(func() { s.reportResizes(ctx) })
 	// An outage of these watches stops no placement, so they are no part of the source's health.
 	workers.Go(func() { s.quotaFeed().Run(ctx) })
 	workers.Go(func() { s.origins.run(ctx) })
