@@ -53,7 +53,7 @@ type Member struct {
 	changed func()
 
 	mu      sync.Mutex
-	quotas  map[types.NamespacedName]fleet.Quota
+	quotas  map[types.NamespacedName]resourceQuota
 	parents map[Owner]Owner
 	// deleted owners stay in parents while they have pods: the garbage collector takes those last.
 	deleted sets.Set[Owner]
@@ -69,10 +69,10 @@ func NewMember(config *rest.Config, log *zap.Logger, changed func()) (*Member, e
 	if err != nil {
 		return nil, err
 	}
-	m := &Member{changed: changed, quotas: map[types.NamespacedName]fleet.Quota{}, parents: map[Owner]Owner{}, deleted: sets.New[Owner]()}
+	m := &Member{changed: changed, parents: map[Owner]Owner{}, deleted: sets.New[Owner]()}
 	m.cluster = newCluster(client, log, func(sets.Set[string], map[fleet.BudgetID]fleet.Budget) { changed() })
-	m.cluster.feeds = append(m.cluster.feeds, feed.New(client.CoreV1().ResourceQuotas(corev1.NamespaceAll), feed.Config[*corev1.ResourceQuota, namedQuota]{
-		Name: "resourcequotas", Example: &corev1.ResourceQuota{}, Convert: quotaOf, Apply: m.applyQuotas, Logger: log,
+	m.cluster.feeds = append(m.cluster.feeds, feed.New(client.CoreV1().ResourceQuotas(corev1.NamespaceAll), feed.Config[*corev1.ResourceQuota, resourceQuota]{
+		Name: "resourcequotas", Example: &corev1.ResourceQuota{}, Convert: resourceQuotaOf, Apply: m.applyQuotas, Logger: log,
 	}))
 	for kind, resource := range intermediaries {
 		m.cluster.feeds = append(m.cluster.feeds, feed.New(headers.Resource(resource), feed.Config[*metav1.PartialObjectMetadata, ownership]{
@@ -119,53 +119,10 @@ func (m *Member) applyOwners(kind string, change feed.Change[ownership]) {
 	}
 }
 
-type namedQuota struct {
-	key types.NamespacedName
-	fleet.Quota
-	// applies is false where a scope picks pods by something that a workload does not state.
-	applies bool
-}
-
-func quotaOf(q *corev1.ResourceQuota) namedQuota {
-	quota := namedQuota{
-		key:     types.NamespacedName{Namespace: q.Namespace, Name: q.Name},
-		Quota:   fleet.Quota{Namespace: q.Namespace, Hard: fleet.ResourcesOf(q.Spec.Hard), Used: fleet.ResourcesOf(q.Status.Used)},
-		applies: true,
-	}
-	usual := func(scope corev1.ResourceQuotaScope) bool {
-		return scope == corev1.ResourceQuotaScopeNotTerminating || scope == corev1.ResourceQuotaScopeNotBestEffort
-	}
-	for _, scope := range q.Spec.Scopes {
-		quota.applies = quota.applies && usual(scope)
-	}
-	if q.Spec.ScopeSelector == nil {
-		return quota
-	}
-	for _, e := range q.Spec.ScopeSelector.MatchExpressions {
-		if e.ScopeName == corev1.ResourceQuotaScopePriorityClass && e.Operator == corev1.ScopeSelectorOpIn {
-			quota.PriorityClassNames = e.Values
-		} else {
-			quota.applies = quota.applies && usual(e.ScopeName)
-		}
-	}
-	return quota
-}
-
-func (m *Member) applyQuotas(change feed.Change[namedQuota]) {
+func (m *Member) applyQuotas(change feed.Change[resourceQuota]) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if change.Reset {
-		clear(m.quotas)
-	}
-	for _, q := range change.Deleted {
-		delete(m.quotas, q.key)
-	}
-	for _, q := range change.Put {
-		delete(m.quotas, q.key)
-		if q.applies {
-			m.quotas[q.key] = q.Quota
-		}
-	}
+	m.quotas = feed.Apply(m.quotas, change, resourceQuota.key)
 	m.changed()
 }
 
@@ -198,7 +155,9 @@ func (m *Member) Contents(wanted func(Owner) bool) Contents {
 		contents.Nodes = append(contents.Nodes, node)
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(m.quotas), func(a, b types.NamespacedName) int { return cmp.Compare(a.String(), b.String()) }) {
-		contents.Quotas = append(contents.Quotas, m.quotas[key])
+		if quota, applies := m.quotas[key].forReport(); applies {
+			contents.Quotas = append(contents.Quotas, quota)
+		}
 	}
 	childless := m.deleted.Clone()
 	for _, p := range m.cluster.pods {

@@ -89,6 +89,28 @@ func scopeCovers(scope corev1.ScopedResourceSelectorRequirement, class string) b
 	return class == ""
 }
 
+// forReport returns the quota as a member cluster's report has it, for all priority classes or for a list of them.
+//
+// applies is false if the quota covers no ordinary pod, or if no list can say which classes it covers. So a quota for
+// the classes "In [a, b]" and "NotIn [b]" applies to a, while one with only "NotIn [b]" is left to the member cluster.
+func (q resourceQuota) forReport() (quota fleet.Quota, applies bool) {
+	quota = q.Quota
+	hasClassScope := false
+	for _, scope := range q.scopes {
+		if scope.ScopeName != corev1.ResourceQuotaScopePriorityClass {
+			continue
+		}
+		hasClassScope = true
+		if scope.Operator == corev1.ScopeSelectorOpIn {
+			quota.PriorityClassNames = slices.DeleteFunc(slices.Clone(scope.Values), func(class string) bool { return !q.covers(class) })
+		}
+	}
+	if hasClassScope {
+		return quota, len(quota.PriorityClassNames) > 0
+	}
+	return quota, q.covers("")
+}
+
 // hasOnlyClassScopes reports whether berth can tell from a pod's priority class alone that the quota counts it.
 func (q resourceQuota) hasOnlyClassScopes() bool {
 	return !slices.ContainsFunc(q.scopes, func(scope corev1.ScopedResourceSelectorRequirement) bool {
