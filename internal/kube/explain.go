@@ -89,14 +89,9 @@ func (s *Source) addWaitOfGang(pending *engine.Pending, view *reservation.View, 
 	now := s.engine.Now()
 	g := s.stateOf(view, id, standingOfGangs(view.Snapshot, id.Namespace)[id], time.Time{}, now)
 	restsUntil := s.restsUntil(g.gang, now)
-	var wait string
+	wait := g.describeObstacle()
 	switch {
-	case g.isInvalid:
-		wait = "cannot start: " + g.fault
-	case g.fault != "":
-		wait = "waits, since " + g.fault
-	case g.lacksMembers():
-		wait = fmt.Sprintf("has %d of its %d members, and takes no room until all exist", len(g.pending), g.Size)
+	case wait != "":
 	case len(g.parts) == 0 && now.Before(restsUntil):
 		wait = "was not bound in time, and rests until " + restsUntil.UTC().Format(time.RFC3339)
 	case slices.ContainsFunc(g.standing, func(r *fleet.Reservation) bool { return r.State == fleet.Nominated }):
@@ -105,7 +100,7 @@ func (s *Source) addWaitOfGang(pending *engine.Pending, view *reservation.View, 
 	case g.step == wakeMembers || len(g.parts) == 0:
 		return
 	default:
-		wait = "waits until there is room for all of " + g.describeNeeds(view.Snapshot)
+		wait = g.describeWaitForRoom(view.Snapshot)
 	}
 	pending.WaitsFor = append(pending.WaitsFor, fmt.Sprintf("its gang %s %s", id.Name, wait))
 }

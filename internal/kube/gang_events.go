@@ -35,15 +35,14 @@ func (s *Source) tellWhyItWaits(g *gangState, last gangNotice, now time.Time) ga
 		return last
 	}
 	notice := gangNotice{reason: reasonGangWaiting, members: len(g.pending), at: last.at}
-	switch {
-	case g.isInvalid:
-		notice.reason, notice.message = reasonGangInvalid, fmt.Sprintf("Gang %s cannot start: %s", g.id.Name, g.fault)
-	case g.fault != "":
-		notice.message = fmt.Sprintf("Gang %s waits, since %s", g.id.Name, g.fault)
-	case g.lacksMembers():
-		notice.message = fmt.Sprintf("Gang %s has %d of its %d members, and takes no room until all exist", g.id.Name, len(g.pending), g.Size)
+	if g.isInvalid {
+		notice.reason = reasonGangInvalid
+	}
+	switch obstacle := g.describeObstacle(); {
+	case obstacle != "":
+		notice.message = fmt.Sprintf("Gang %s %s", g.id.Name, obstacle)
 	case g.step == findRoom && len(g.standing) == 0:
-		notice.message = fmt.Sprintf("Gang %s waits until there is room for all of %s", g.id.Name, g.describeNeeds(s.engine.Latest().Snapshot))
+		notice.message = fmt.Sprintf("Gang %s %s", g.id.Name, g.describeWaitForRoom(s.engine.Latest().Snapshot))
 		// An estimate moves by seconds as pods start, and each new text is a new Event.
 		if start := engine.EstimatedStart(s.engine.Latest().Snapshot, g.requests[0].Workload.ID); !start.IsZero() {
 			notice.message += ". It is expected to start by " + start.Add(time.Minute-time.Nanosecond).Truncate(time.Minute).UTC().Format(time.RFC3339)
@@ -61,12 +60,26 @@ func (s *Source) tellWhyItWaits(g *gangState, last gangNotice, now time.Time) ga
 	return notice
 }
 
-func (g *gangState) describeNeeds(snapshot *fleet.Snapshot) string {
+// describeObstacle says what keeps a gang from asking for room, or is empty. The text follows the gang's name in a sentence.
+func (g *gang) describeObstacle() string {
+	switch {
+	case g.isInvalid:
+		return "cannot start: " + g.fault
+	case g.fault != "":
+		return "waits, since " + g.fault
+	case g.lacksMembers():
+		return fmt.Sprintf("has %d of its %d members, and takes no room until all exist", len(g.pending), g.Size)
+	}
+	return ""
+}
+
+// describeWaitForRoom says what room a gang waits for. The text follows the gang's name in a sentence.
+func (g *gangState) describeWaitForRoom(snapshot *fleet.Snapshot) string {
 	var needs []string
 	for _, req := range g.requests {
 		needs = append(needs, fmt.Sprintf("%d × %s", req.Workload.Replicas, requestsOf(req.Workload)))
 	}
-	text := strings.Join(needs, " and ")
+	text := "waits until there is room for all of " + strings.Join(needs, " and ")
 	switch value, bound := g.domain(snapshot); {
 	case bound:
 		text += fmt.Sprintf(" on nodes with %s=%s, where its other members run", g.Topology.Required, value)
