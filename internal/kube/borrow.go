@@ -71,17 +71,13 @@ func (c *cluster) applyDeadlines(owners sets.Set[Owner], touched sets.Set[string
 	if len(owners) == 0 {
 		return
 	}
-	for key, old := range c.pods {
+	for _, old := range c.pods {
 		if !owners.Has(old.owner.Value()) {
 			continue
 		}
-		p := *old
-		p.running = new(*old.running)
+		p := old.clone()
 		p.running.MaxRuntimeSeconds = ShorterRuntime(p.ownRuntime, c.deadlines[p.owner.Value()])
-		c.unbind(old, touched)
-		c.bind(&p, touched)
-		c.quotas.replacePod(old, &p)
-		c.pods[key] = &p
+		c.replacePod(old, p, touched)
 	}
 }
 

@@ -121,11 +121,9 @@ func (c *cluster) rematch(namespaces sets.Set[string]) sets.Set[string] {
 			continue
 		}
 		if names := c.covering(old); !slices.Equal(names, old.running.Budgets) {
-			p, running := *old, *old.running
-			p.running, running.Budgets = &running, names
-			c.unbind(old, touched)
-			c.bind(&p, touched)
-			c.pods[key] = &p
+			p := old.clone()
+			p.running.Budgets = names
+			c.replacePod(old, p, touched)
 		}
 	}
 	return touched

@@ -67,10 +67,7 @@ func (s *Source) SetClaimSelectors(selectors ClaimSelectors) {
 			continue
 		}
 		if p := old.claiming(selectors); p != old {
-			c.unbind(old, touched)
-			c.bind(p, touched)
-			c.quotas.replacePod(old, p)
-			c.pods[key] = p
+			c.replacePod(old, p, touched)
 		}
 	}
 	c.changed(touched, nil)
@@ -88,8 +85,7 @@ func (p *pod) claiming(selectors ClaimSelectors) *pod {
 	if claim == p.running.Claim {
 		return p
 	}
-	next := *p
-	next.running = new(*p.running)
+	next := p.clone()
 	next.running.Claim = claim
 	if p.pending != nil {
 		next.pending = withClaim(p.pending, claim)
@@ -98,7 +94,7 @@ func (p *pod) claiming(selectors ClaimSelectors) *pod {
 		next.member = new(*p.member)
 		next.member.workload = withClaim(p.member.workload, claim)
 	}
-	return &next
+	return next
 }
 
 func withClaim(w *fleet.Workload, claim string) *fleet.Workload {

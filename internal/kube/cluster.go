@@ -172,6 +172,22 @@ func (c *cluster) applyPods(change feed.Change[*pod]) {
 	c.changed(touched, nil)
 }
 
+// replacePod stores a copy of a pod in which berth has changed what it derives from other objects, such as the pod's
+// budgets or its claim. The copy has the same requests and the same gang to start with. The caller holds mu.
+func (c *cluster) replacePod(old, p *pod, touched sets.Set[string]) {
+	c.unbind(old, touched)
+	c.bind(p, touched)
+	c.quotas.replacePod(old, p)
+	c.pods[p.key()] = p
+}
+
+// clone returns a copy whose running entry may be changed. Snapshots share the original's.
+func (p *pod) clone() *pod {
+	next := *p
+	next.running = new(*p.running)
+	return &next
+}
+
 func (c *cluster) bind(p *pod, touched sets.Set[string]) {
 	if node := p.running.Node; node != "" {
 		c.bound[node] = append(slices.Clip(c.bound[node]), p.running)

@@ -179,11 +179,9 @@ func (c *cluster) regroupVictims() sets.Set[string] {
 		for key := range members {
 			old := c.pods[key]
 			if name := c.gangs.victimGangOf(old.member); name != old.running.Gang {
-				p, running := *old, *old.running
-				p.running, running.Gang = &running, name
-				c.unbind(old, touched)
-				c.bind(&p, touched)
-				c.pods[key] = &p
+				p := old.clone()
+				p.running.Gang = name
+				c.replacePod(old, p, touched)
 			}
 		}
 	}
