@@ -102,6 +102,14 @@ func TestScenarios(t *testing.T) {
 			[]string{cluster, binding("grows", 9, 0, "{name: c, replicas: 6}"), binding("new", 2, 0, "")},
 			[]string{"grows Scheduled c=9", "new Unschedulable", "c 6 to 9"},
 		},
+		"pods under graceful eviction take room, and are no victims": {
+			[]string{
+				"{kind: Cluster, metadata: {name: c}, status: {resourceSummary: {allocatable: {cpu: 10}}}}", preempting, binding("new", 8, 5, ""),
+				`{kind: ResourceBinding, metadata: {name: old}, spec: {replicas: 6, clusters: [{name: elsewhere, replicas: 6}],
+  gracefulEvictionTasks: [{fromCluster: c, replicas: 6}], replicaRequirements: {resourceRequest: {cpu: 1}}}}`,
+			},
+			[]string{"new Unschedulable", "c 6 to 6"},
+		},
 		"a binding that was a victim cannot count on what it had": {
 			[]string{cluster, preempting, binding("grows", 7, 0, "{name: c, replicas: 6}"), binding("new", 8, 5, "")},
 			[]string{"new Preempting c=8 -grows", "grows Unschedulable", "c 6 to 8"},

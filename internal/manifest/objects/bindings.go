@@ -64,10 +64,14 @@ func (r *reader) noteSettings(d manifest.Document) {
 
 func (r *reader) resolveBinding(d manifest.Document, b karmada.Standing) {
 	w := b.Workload
+	// Pods under graceful eviction run on clusters that are no longer in spec.clusters.
+	for cluster, pods := range b.Running {
+		if report := r.reportOf(object.KindCluster, cluster); report != nil {
+			report.Running = append(report.Running, pods...)
+		}
+	}
 	for i, a := range w.Assigned {
-		if report := r.reportOf(object.KindCluster, a.Target); report != nil {
-			report.Running = append(report.Running, b.Running[a.Target]...)
-		} else if !r.forServer {
+		if r.reportOf(object.KindCluster, a.Target) == nil && !r.forServer {
 			r.warnings.add(missingTargets, d, fmt.Sprintf("spec.clusters[%d]", i), fmt.Sprintf("Cluster %q is not in the files, so %s takes no room there", a.Target, w.ID))
 		}
 	}
