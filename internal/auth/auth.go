@@ -45,8 +45,8 @@ type Caller struct {
 	Role Role
 }
 
-// ErrUnknown means that a request has no credentials, or a token that is not known.
-var ErrUnknown = errors.New("a client certificate or a known bearer token is required")
+// errUnknown means that a request has no credentials, or a token that is not known.
+var errUnknown = errors.New("a client certificate or a known bearer token is required")
 
 // Authenticator identifies callers.
 type Authenticator struct {
@@ -62,12 +62,12 @@ func (a *Authenticator) Identify(r *http.Request) (Caller, error) {
 		if caller, known := a.Tokens()[sha256.Sum256([]byte(strings.TrimSpace(token)))]; known {
 			return caller, nil
 		}
-		return Caller{}, ErrUnknown
+		return Caller{}, errUnknown
 	}
 	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
 		return a.holderOf(r.TLS.VerifiedChains[0][0]), nil
 	}
-	return Caller{}, ErrUnknown
+	return Caller{}, errUnknown
 }
 
 // holderOf reads roles from organisations such as "berth:read", as Kubernetes reads groups.

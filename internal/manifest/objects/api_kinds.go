@@ -33,7 +33,7 @@ func IsWorkload(d manifest.Document) bool {
 func DecodeWorkload(d manifest.Document) (*openapi.Workload, error) {
 	stated, err := decodeWorkload(d)
 	if err != nil {
-		return nil, Locate(d, err)
+		return nil, locate(d, err)
 	}
 	return stated, nil
 }

@@ -97,10 +97,10 @@ func Targets(documents []manifest.Document) (*Set, error) {
 			d.Kind = kindTarget
 		}
 		if d.Kind != kindTarget && d.Kind != object.KindCluster {
-			return nil, Locate(d, invalid("kind", "%.80q is not Target or Cluster", d.Kind))
+			return nil, locate(d, invalid("kind", "%.80q is not Target or Cluster", d.Kind))
 		}
 		if err := r.decode(d, kinds[d.Kind].decode); err != nil {
-			return nil, Locate(d, err)
+			return nil, locate(d, err)
 		}
 	}
 	r.Warnings = r.warnings.lines()
@@ -111,8 +111,8 @@ func invalid[T any](field, format string, value T) error {
 	return &openapi.FieldError{Field: field, Reason: fmt.Sprintf(format, value)}
 }
 
-// Locate puts the file and line of the faulty field before an error.
-func Locate(d manifest.Document, err error) error {
+// locate puts the file and line of the faulty field before an error.
+func locate(d manifest.Document, err error) error {
 	var field string
 	if fault, ok := errors.AsType[*openapi.FieldError](err); ok {
 		field = fault.Field

@@ -139,7 +139,7 @@ func (r *reader) propagate(c *controller, policy *propagationPolicy) error {
 	class := corev1.PodSpec{PriorityClassName: policy.Spec.SchedulePriority.PriorityClassName}
 	if class.PriorityClassName != "" {
 		if err := r.setPriority(policy.document, "spec.schedulePriority", &class); err != nil {
-			return fmt.Errorf("its policy: %s", Locate(policy.document, err).Error())
+			return fmt.Errorf("its policy: %s", locate(policy.document, err).Error())
 		}
 		b.Spec.SchedulePriority.Priority = *cmp.Or(class.Priority, new(int32(0)))
 	}

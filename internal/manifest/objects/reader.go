@@ -125,7 +125,7 @@ func newReader(options Options) *reader {
 func (r *reader) read(documents []manifest.Document) (*Set, error) {
 	for _, d := range documents {
 		if err := r.decodeIfKnown(d); err != nil {
-			return nil, Locate(d, err)
+			return nil, locate(d, err)
 		}
 	}
 	r.inferClasses()
@@ -133,7 +133,7 @@ func (r *reader) read(documents []manifest.Document) (*Set, error) {
 	r.owners.count(r.pods)
 	for _, s := range r.steps {
 		if err := s.resolve(); err != nil {
-			return nil, Locate(s.document, err)
+			return nil, locate(s.document, err)
 		}
 	}
 	r.formGangs()
