@@ -14,7 +14,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/cache"
@@ -82,13 +81,13 @@ type Source struct {
 	nominating sync.Mutex
 	// revision rises with each change that alters no report and yet may let a waiting binding preempt.
 	revision atomic.Int64
-	// sparedForNow counts the times that a binding was no victim for a reason that passes with no change to any report.
-	sparedForNow atomic.Int64
+	// timesSpared counts the times that a search met a binding which was spared for now. A try that sees it rise is
+	// repeated after a while. If another search has raised it, that costs one needless try, and never a missed one.
+	timesSpared atomic.Int64
 	// evictionDenied has the IDs of the bindings whose eviction a webhook has just denied in a rehearsal.
 	evictionDenied *cache.LRUExpireCache
 
 	follower waiting.Follower[waitingBinding]
-	resizes  chan *corev1.Event
 	// leading says that this is the elected replica.
 	leading atomic.Bool
 	// settled is set once every placement that was there at start-up is charged.
@@ -99,7 +98,7 @@ type Source struct {
 func NewSource(config Config) (*Source, error) {
 	s := &Source{
 		engine: config.Engine, fenceAfter: config.FenceAfter, log: config.Logger, members: map[string]*member{},
-		resizes: make(chan *corev1.Event, 256), evictionDenied: cache.NewLRUExpireCache(maxDeniedEvictions),
+		evictionDenied: cache.NewLRUExpireCache(maxDeniedEvictions),
 	}
 	unlimited := rest.CopyConfig(config.REST)
 	unlimited.QPS = -1 // the API server's fairness sets the limit
@@ -192,7 +191,6 @@ func (s *Source) Run(ctx context.Context) {
 	for _, m := range s.members {
 		workers.Go(func() { m.Run(ctx) })
 	}
-	workers.Go(func() { s.reportResizes(ctx) })
 	// An outage of these watches stops no placement, so they are no part of the source's health.
 	workers.Go(func() { s.quotaFeed().Run(ctx) })
 	workers.Go(func() { s.origins.run(ctx) })
@@ -216,10 +214,4 @@ func (*Source) Watches() []string { return []string{clusterWatch} }
 // Owns implements [engine.Source].
 func (*Source) Owns(kind string) bool {
 	return kind == object.KindBinding || kind == object.KindClusterBinding
-}
-
-// CanEvict implements [engine.Source].
-func (s *Source) CanEvict(t *fleet.Tenant) bool {
-	r := t.Reservation
-	return t.Kind == object.KindBinding && (r == nil || r.Write != nil) && s.mayBeVictim(t) || r != nil && (r.Advance || r.State == fleet.Nominated)
 }

@@ -46,7 +46,7 @@ func (c *cluster) watchDevices(client kubernetes.Interface, log *zap.Logger) {
 		feed.New(api.DeviceClasses(), feed.Config[*resourcev1.DeviceClass, *devices.Class]{
 			Name: "deviceclasses", Example: &resourcev1.DeviceClass{}, Convert: devices.ClassOf, Logger: log, Optional: c.optionalDeviceKind("deviceclasses"),
 			Apply: func(change feed.Change[*devices.Class]) {
-				if change.Reset || len(change.Put)+len(change.Deleted) > 0 {
+				if !change.IsBookmark() {
 					c.changeDevices(func(sets.Set[string]) { inventory.UpdateClasses(change.Reset, change.Put, change.Deleted) })
 				}
 			},
@@ -202,8 +202,11 @@ func (x *Extender) workloadOf(ctx context.Context, p *corev1.Pod) (*fleet.Worklo
 // awaitClaims is [Source.withDevices] for a pod whose claims the scheduler has seen. If berth
 // went on without one of them, the pod could take a reserved device.
 func (s *Source) awaitClaims(ctx context.Context, w *fleet.Workload, claims *devices.PodClaims) (*fleet.Workload, error) {
-	if claims != nil && !s.await(ctx, claimTimeout, func() bool { return s.cluster.hasClaims(claims) }) {
-		return w, errClaimNotSeen
+	if claims != nil {
+		seen := s.await(ctx, claimTimeout, func() bool { return s.cluster.hasClaims(claims) })
+		if !seen {
+			return w, errClaimNotSeen
+		}
 	}
 	return s.withDevices(w, claims), nil
 }

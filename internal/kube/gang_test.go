@@ -124,7 +124,7 @@ func TestKubernetesPodGroupGivesTheSizeAndGoesWhole(t *testing.T) {
 	p := o.members("p", 3, 1, inGroup)
 	put := func(spec string) (needs, victimGang string) {
 		object := parse[unstructured.Unstructured](t, "{apiVersion: scheduling.k8s.io/v1beta1, kind: PodGroup, metadata: {namespace: test, name: train}, spec: "+spec+"}")
-		o.cluster.applyPodGroups(podGroupResources[0], feed.Change[podGroup]{Reset: true, Put: []podGroup{podGroupFrom(&object)}})
+		o.cluster.applyPodGroups(podGroupResources[0], feed.Change[PodGroup]{Reset: true, Put: []PodGroup{podGroupFrom(&object)}})
 		return o.needs(p), o.engine.Latest().Target("a").Report().Running[0].Gang
 	}
 	if got := o.needs(p); got != "its PodGroup train does not exist" {
@@ -187,4 +187,29 @@ func TestMembersThatAreWokenAgainKeepTheirNodes(t *testing.T) {
 			t.Errorf("member %d is sent to %q, want %q", i, got, want)
 		}
 	}
+}
+
+func TestATimeoutInTheFarFutureIsIgnored(t *testing.T) {
+	now := time.Now()
+	nextYear := now.AddDate(1, 0, 0)
+	t.Run("the gang may preempt", func(t *testing.T) {
+		o := newOffline(t, "a", "b")
+		o.put("low", "a", 0, nil)
+		o.urgentGang("2", nextYear)
+		o.wantExplained("", "p1", "evicts nobody until the scheduler has")
+	})
+	t.Run("a gang that runs in part still times out", func(t *testing.T) {
+		o := newOffline(t, "a", "b")
+		o.members("p", 2, 1, func(p *corev1.Pod) {
+			withLabels(gangKey+"=g", gangSizeKey+"=2")(p)
+			metav1.SetMetaDataAnnotation(&p.ObjectMeta, timedOutAnnotation, nextYear.Format(time.RFC3339))
+			if p.Spec.NodeName != "" {
+				p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(now)}}
+			}
+		})
+		g := o.stateOf(o.engine.Latest(), gangID{Namespace: "test", Name: "g"}, nil, now, now.Add(DefaultGangTimeout))
+		if g.step != timeOut {
+			t.Errorf("the step is %d, want %d", g.step, timeOut)
+		}
+	})
 }

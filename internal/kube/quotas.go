@@ -37,14 +37,14 @@ type namespaceUsage struct {
 }
 
 type resourceQuota struct {
-	key types.NamespacedName
+	name string
 	fleet.Quota
 	scopes []corev1.ScopedResourceSelectorRequirement
 }
 
 func resourceQuotaOf(q *corev1.ResourceQuota) resourceQuota {
 	kept := resourceQuota{
-		key:   types.NamespacedName{Namespace: q.Namespace, Name: q.Name},
+		name:  q.Name,
 		Quota: fleet.Quota{Namespace: q.Namespace, Hard: fleet.ResourcesOf(q.Spec.Hard), Used: fleet.ResourcesOf(q.Status.Used)},
 	}
 	for _, scope := range q.Spec.Scopes {
@@ -54,6 +54,10 @@ func resourceQuotaOf(q *corev1.ResourceQuota) resourceQuota {
 		kept.scopes = append(kept.scopes, q.Spec.ScopeSelector.MatchExpressions...)
 	}
 	return kept
+}
+
+func (q resourceQuota) key() types.NamespacedName {
+	return types.NamespacedName{Namespace: q.Namespace, Name: q.name}
 }
 
 // limits returns what the quota allows when nothing is used.
@@ -85,6 +89,28 @@ func scopeCovers(scope corev1.ScopedResourceSelectorRequirement, class string) b
 	return class == ""
 }
 
+// forReport returns the quota as a member cluster's report has it, for all priority classes or for a list of them.
+//
+// applies is false if the quota covers no ordinary pod, or if no list can say which classes it covers. So a quota for
+// the classes "In [a, b]" and "NotIn [b]" applies to a, while one with only "NotIn [b]" is left to the member cluster.
+func (q resourceQuota) forReport() (quota fleet.Quota, applies bool) {
+	quota = q.Quota
+	hasClassScope := false
+	for _, scope := range q.scopes {
+		if scope.ScopeName != corev1.ResourceQuotaScopePriorityClass {
+			continue
+		}
+		hasClassScope = true
+		if scope.Operator == corev1.ScopeSelectorOpIn {
+			quota.PriorityClassNames = slices.DeleteFunc(slices.Clone(scope.Values), func(class string) bool { return !q.covers(class) })
+		}
+	}
+	if hasClassScope {
+		return quota, len(quota.PriorityClassNames) > 0
+	}
+	return quota, q.covers("")
+}
+
 // hasOnlyClassScopes reports whether berth can tell from a pod's priority class alone that the quota counts it.
 func (q resourceQuota) hasOnlyClassScopes() bool {
 	return !slices.ContainsFunc(q.scopes, func(scope corev1.ScopedResourceSelectorRequirement) bool {
@@ -103,21 +129,7 @@ func (c *cluster) watchQuotas(client kubernetes.Interface, log *zap.Logger) {
 func (q *clusterQuotas) apply(change feed.Change[resourceQuota]) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if change.Reset {
-		q.quotas = map[string]map[string]resourceQuota{}
-	}
-	for _, put := range change.Put {
-		if q.quotas[put.Namespace] == nil {
-			q.quotas[put.Namespace] = map[string]resourceQuota{}
-		}
-		q.quotas[put.Namespace][put.key.Name] = put
-	}
-	for _, gone := range change.Deleted {
-		delete(q.quotas[gone.Namespace], gone.key.Name)
-		if len(q.quotas[gone.Namespace]) == 0 {
-			delete(q.quotas, gone.Namespace)
-		}
-	}
+	q.quotas = feed.ApplyByNamespace(q.quotas, change, resourceQuota.key)
 }
 
 // replacePod counts a pod in place of its earlier version. Either may be nil. A member cluster has no clusterQuotas, and counts nothing.
@@ -202,11 +214,7 @@ func (s *Source) QuotasOf(name string) quota.Namespace {
 	return namespace
 }
 
-// warnIfQuotaIsReserved reports whether a pod must wait because slots count against its quota, and tells it so.
-func (s *Source) warnIfQuotaIsReserved(snapshot *fleet.Snapshot, w *fleet.Workload) (reserved bool) {
-	exceeded := s.engine.CheckQuotas(snapshot, w, false, 1)
-	if exceeded != nil {
-		s.warn(w.ID, reasonQuotaReserved, "The pod waits for its namespace's quota: "+exceeded.Error()+". Let it claim a reservation, or shrink one")
-	}
-	return exceeded != nil
+// warnOfReservedQuota tells a pod that it must wait because slots count against its quota.
+func (s *Source) warnOfReservedQuota(id fleet.ID, exceeded error) {
+	s.warn(id, reasonQuotaReserved, "The pod waits for its namespace's quota: "+exceeded.Error()+". Let it claim a reservation, or shrink one")
 }

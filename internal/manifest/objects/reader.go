@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	resourcev1 "k8s.io/api/resource/v1"
-	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth/berth/fleet"
@@ -61,16 +60,10 @@ var kinds = map[string]kind{
 	object.KindClusterBinding: {"work.karmada.io", (*reader).addBinding},
 }
 
-// podGroupKinds are by API group, since two groups have a PodGroup that berth reads.
-var podGroupKinds = map[string]kind{
-	"scheduling.k8s.io":   podGroupKind("scheduling.k8s.io", "spec.schedulingPolicy.gang.minCount"),
-	"scheduling.x-k8s.io": podGroupKind("scheduling.x-k8s.io", "spec.minMember"),
-}
-
 func kindNamed(name, apiGroup string) (k kind, known bool) {
 	if name == "PodGroup" {
-		k, known = podGroupKinds[apiGroup]
-		return k, known
+		minimumField, known := kube.PodGroupMinimumFields[apiGroup]
+		return podGroupKind(apiGroup, minimumField), known
 	}
 	if described := workloadKinds[name]; described != nil {
 		group, _, _ := strings.Cut(described.apiVersion, "/")
@@ -93,12 +86,12 @@ type reader struct {
 	registered map[string]manifest.Document
 	steps      []step
 
-	classes        map[string]*schedulingv1.PriorityClass
+	classes        kube.PriorityClasses
 	budgets        kube.Budgets
 	devices        fileDevices
 	pods           []*corev1.Pod
 	owners         owners
-	podGroups      map[kube.PodGroupName]podGroup
+	podGroups      map[kube.PodGroupID]kube.PodGroup
 	policies       []*propagationPolicy
 	claimSelectors kube.ClaimSelectors
 	runtimeClasses map[string]*nodev1.RuntimeClass
@@ -125,14 +118,14 @@ func newReader(options Options) *reader {
 		registered: map[string]manifest.Document{}, classes: systemClasses(), devices: newFileDevices(), owners: newOwners(),
 		claimSelectors: kube.ClaimSelectors{}, runtimeClasses: map[string]*nodev1.RuntimeClass{},
 		limitRanges: map[string][]*corev1.LimitRange{}, quotas: map[string][]*resourceQuota{},
-		propagated: map[kube.Owner]bool{}, declared: karmada.Declarations{}, podGroups: map[kube.PodGroupName]podGroup{},
+		propagated: map[kube.Owner]bool{}, declared: karmada.Declarations{}, podGroups: map[kube.PodGroupID]kube.PodGroup{},
 	}
 }
 
 func (r *reader) read(documents []manifest.Document) (*Set, error) {
 	for _, d := range documents {
 		if err := r.decodeIfKnown(d); err != nil {
-			return nil, Locate(d, err)
+			return nil, locate(d, err)
 		}
 	}
 	r.inferClasses()
@@ -140,7 +133,7 @@ func (r *reader) read(documents []manifest.Document) (*Set, error) {
 	r.owners.count(r.pods)
 	for _, s := range r.steps {
 		if err := s.resolve(); err != nil {
-			return nil, Locate(s.document, err)
+			return nil, locate(s.document, err)
 		}
 	}
 	r.formGangs()
