@@ -45,8 +45,8 @@ type Source interface {
 
 	// Owns reports whether the source watches the objects of a kind, and so can see their writes end.
 	Owns(kind string) bool
-	// Settle returns the corrections that the holds of writes need, and when time alone may call for more.
-	Settle(view *reservation.View, now time.Time) (corrections []Correction, next time.Time)
+	// Settle returns the writes whose holds must change or end, and when time alone may add more.
+	Settle(view *reservation.View, now time.Time) (writes []SettledWrite, next time.Time)
 	// Fence changes an object if it is still at resourceVersion, so that no write with that precondition can land.
 	Fence(ctx context.Context, id fleet.ID, resourceVersion uint64, now time.Time) error
 }

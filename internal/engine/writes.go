@@ -206,11 +206,11 @@ func (e *Engine) expireNow(tx *reservation.Tx, r *fleet.Reservation) *fleet.Rese
 	return expired
 }
 
-// Correction brings a hold into line with what a source has seen stored. It is never
+// SettledWrite is how a source has seen a write end. The hold is brought into line with it, and that is never
 // refused, since the placement exists whether or not it fits.
-type Correction struct {
+type SettledWrite struct {
 	ID fleet.ID
-	// Replaces is the hold that the source judged by, or nil. If that has changed since, the correction is dropped.
+	// Replaces is the hold that the source judged by, or nil. If that has changed since, nothing is stored.
 	Replaces *fleet.Reservation
 	// Workload is nil where the hold ends, for Cause.
 	Workload *fleet.Workload
@@ -224,10 +224,10 @@ type Correction struct {
 	EndsNomination bool
 }
 
-// settleWrites is the job that stores the source's corrections.
+// settleWrites is the job that stores how the source has seen writes end.
 func (e *Engine) settleWrites(ctx context.Context, view *reservation.View) (time.Time, error) {
-	corrections, next := e.source.Settle(view, e.now())
-	return next, inChunks(ctx, e, corrections, func(tx *reservation.Tx, c Correction) {
+	writes, next := e.source.Settle(view, e.now())
+	return next, inChunks(ctx, e, writes, func(tx *reservation.Tx, c SettledWrite) {
 		if tx.Records().Reservation(c.ID) != c.Replaces {
 			return
 		}

@@ -35,7 +35,7 @@ func (h *Webhook) mayBorrowNeedlessly(ctx context.Context, w *write) bool {
 
 // announceStoredLoan tells a borrower as soon as its placement is stored. The engine does so
 // only when the hold ends, and the binding can be evicted long before that.
-func (s *Source) announceStoredLoan(snapshot *fleet.Snapshot, hold *fleet.Reservation, stored engine.Correction) {
+func (s *Source) announceStoredLoan(snapshot *fleet.Snapshot, hold *fleet.Reservation, stored engine.SettledWrite) {
 	if hold == nil || hold.Write.Attempts == 0 {
 		return
 	}

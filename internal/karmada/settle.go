@@ -14,8 +14,8 @@ import (
 const memberCheckEvery = 500 * time.Millisecond
 
 // Settle implements [engine.Source]. It publishes the reports before it returns the
-// corrections, so that a hold ends only once this replica's reports count its pods.
-func (s *Source) Settle(view *reservation.View, now time.Time) (corrections []engine.Correction, next time.Time) {
+// settled writes, so that a hold ends only once this replica's reports count its pods.
+func (s *Source) Settle(view *reservation.View, now time.Time) (writes []engine.SettledWrite, next time.Time) {
 	listed, next := s.listed() == nil && s.selectorsApplied.Load(), now.Add(memberCheckEvery)
 	if listed { // The bindings say which kinds to wait for.
 		listed = s.origins.listedOrGivenUp(now)
@@ -53,21 +53,21 @@ func (s *Source) Settle(view *reservation.View, now time.Time) (corrections []en
 		}
 	}
 	for id, hold := range holds {
-		correction, differs := s.correctionFor(id, hold, now)
+		write, differs := s.settledWriteOf(id, hold, now)
 		if !differs {
 			continue
 		}
 		if hold == nil {
-			correction.Replaces = view.Reservation(id)
+			write.Replaces = view.Reservation(id)
 		}
-		s.announceStoredLoan(view.Snapshot, hold, correction)
-		corrections = append(corrections, correction)
+		s.announceStoredLoan(view.Snapshot, hold, write)
+		writes = append(writes, write)
 	}
-	if len(corrections) == 0 && !s.settled.Load() {
+	if len(writes) == 0 && !s.settled.Load() {
 		s.settled.Store(true)
 		s.engine.Notify()
 	}
-	return corrections, next
+	return writes, next
 }
 
 func (s *Source) holdsIn(view *reservation.View) map[fleet.ID]*fleet.Reservation {
@@ -133,16 +133,16 @@ func (s *Source) publish(view *reservation.View) {
 	}
 }
 
-// correctionFor returns the hold that a binding's stored placement needs, if that is not the one that it has.
-func (s *Source) correctionFor(id fleet.ID, hold *fleet.Reservation, now time.Time) (correction engine.Correction, differs bool) {
+// settledWriteOf returns the hold that a binding's stored placement needs, if that is not the one that it has.
+func (s *Source) settledWriteOf(id fleet.ID, hold *fleet.Reservation, now time.Time) (write engine.SettledWrite, differs bool) {
 	w, b := s.watched, s.watched.bindings[id]
-	correction = engine.Correction{ID: id, Replaces: hold, Cause: "landed"}
+	write = engine.SettledWrite{ID: id, Replaces: hold, Cause: "landed"}
 	if hold != nil && !writeIsOver(hold, b, w.read[id.Kind], now) {
-		return correction, false
+		return write, false
 	}
 	if b == nil {
-		correction.Cause = "the binding is gone"
-		return correction, hold != nil
+		write.Cause = "the binding is gone"
+		return write, hold != nil
 	}
 
 	mustRewrite := false
@@ -154,33 +154,33 @@ func (s *Source) correctionFor(id fleet.ID, hold *fleet.Reservation, now time.Ti
 		if !usage.wanted.covers(usage.placed) { // some of its pods have finished
 			a.Replicas = int32(min(int64(a.Replicas), usage.wanted.pods()))
 		}
-		correction.Assignments = append(correction.Assignments, a)
+		write.Assignments = append(write.Assignments, a)
 		mustRewrite = mustRewrite || usage.outlasts(hold, a.Target, now, w.holdTTL)
 		if usage.pending() {
-			correction.Workload = s.workloadToHold(b, hold)
-			if expiry := usage.since.Add(w.holdTTL).UTC(); expiry.After(correction.ExpiresAt) {
-				correction.ExpiresAt = expiry
+			write.Workload = s.workloadToHold(b, hold)
+			if expiry := usage.since.Add(w.holdTTL).UTC(); expiry.After(write.ExpiresAt) {
+				write.ExpiresAt = expiry
 			}
 		}
 	}
-	correction.Watermarks = map[string]uint64{}
-	for _, a := range correction.Assignments {
+	write.Watermarks = map[string]uint64{}
+	for _, a := range write.Assignments {
 		// A listing's own version would not do: while the Clusters are idle, no other replica's watch gets that far.
-		correction.Watermarks[clusterWatch] = max(correction.Watermarks[clusterWatch], w.versions[a.Target])
+		write.Watermarks[clusterWatch] = max(write.Watermarks[clusterWatch], w.versions[a.Target])
 		if m := s.members[a.Target]; m != nil && m.up.Load() {
-			correction.Watermarks[m.watch] = m.newest
+			write.Watermarks[m.watch] = m.newest
 		}
 	}
 	switch {
 	case hold == nil:
-		return correction, correction.Workload != nil
-	case correction.Workload == nil:
+		return write, write.Workload != nil
+	case write.Workload == nil:
 		if len(added(b.placed(), hold.Assignments)) > 0 {
-			correction.Cause = "the placement was not stored, or was withdrawn"
+			write.Cause = "the placement was not stored, or was withdrawn"
 		}
-		return correction, true
+		return write, true
 	}
-	return correction, hold.Write.Attempts > 0 || mustRewrite || !holdsExactly(hold, correction)
+	return write, hold.Write.Attempts > 0 || mustRewrite || !holdsExactly(hold, write)
 }
 
 // workloadToHold returns a binding's workload, with the settings that its hold is to have.
@@ -226,9 +226,9 @@ func writeIsOver(hold *fleet.Reservation, b *binding, read uint64, now time.Time
 	return read >= write.ResourceVersion
 }
 
-func holdsExactly(hold *fleet.Reservation, correction engine.Correction) bool {
-	return len(hold.Assignments) == len(correction.Assignments) && hold.Workload.Fingerprint() == correction.Workload.Fingerprint() &&
-		!slices.ContainsFunc(correction.Assignments, func(wanted fleet.Assignment) bool {
+func holdsExactly(hold *fleet.Reservation, write engine.SettledWrite) bool {
+	return len(hold.Assignments) == len(write.Assignments) && hold.Workload.Fingerprint() == write.Workload.Fingerprint() &&
+		!slices.ContainsFunc(write.Assignments, func(wanted fleet.Assignment) bool {
 			held := hold.On(wanted.Target)
 			return held == nil || held.Replicas != wanted.Replicas || !shares(held.Base).covers(wanted.Base)
 		})

@@ -32,7 +32,7 @@ func TestOnlyTheElectedReplicaPutsNewSettingsInAHold(t *testing.T) {
 			}
 			hold := &fleet.Reservation{Workload: *b.workload, Assignments: b.placed(), Write: &fleet.Write{ResourceVersion: b.workload.Version}}
 			hold.Workload.Claim = "gpus"
-			if _, rewrites := s.correctionFor(b.id(), hold, time.Now()); rewrites != c.rewrites {
+			if _, rewrites := s.settledWriteOf(b.id(), hold, time.Now()); rewrites != c.rewrites {
 				t.Errorf("rewrites is %t, want %t", rewrites, c.rewrites)
 			}
 		})
@@ -44,20 +44,20 @@ func TestAHoldKeepsTheClaimThatAdmissionRead(t *testing.T) {
 	b := s.place("web", 4)
 	hold := &fleet.Reservation{Workload: *b.workload, Assignments: b.placed(), Write: &fleet.Write{ResourceVersion: b.workload.Version - 1, Attempts: 1}}
 	hold.Workload.Claim = "gpus"
-	if correction, _ := s.correctionFor(b.id(), hold, time.Now()); correction.Workload.Claim != "gpus" {
-		t.Errorf("before its workload is listed, the hold claims %q", correction.Workload.Claim)
+	if write, _ := s.settledWriteOf(b.id(), hold, time.Now()); write.Workload.Claim != "gpus" {
+		t.Errorf("before its workload is listed, the hold claims %q", write.Workload.Claim)
 	}
 }
 
 // Until then the slots of an advance reservation look free, although bindings that inherit their claim fill them.
 func TestStartUpWaitsForInheritedSettings(t *testing.T) {
 	for name, c := range map[string]struct {
-		listed, settled bool
+		listed, write bool
 		after           time.Duration
 	}{
 		"not listed":   {},
-		"listed":       {listed: true, settled: true},
-		"never listed": {after: listingTime, settled: true},
+		"listed":       {listed: true, write: true},
+		"never listed": {after: listingTime, write: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, now := newIdleSource(t, http.NotFound), time.Now()
@@ -68,8 +68,8 @@ func TestStartUpWaitsForInheritedSettings(t *testing.T) {
 			}
 			s.Settle(s.engine.Latest(), now)
 			s.Settle(s.engine.Latest(), now.Add(c.after))
-			if err := s.Health(); (err == nil) != c.settled {
-				t.Errorf("the health is %v, want settled: %t", err, c.settled)
+			if err := s.Health(); (err == nil) != c.write {
+				t.Errorf("the health is %v, want write: %t", err, c.write)
 			}
 		})
 	}

@@ -165,13 +165,13 @@ func TestTheHoldOfPodsThatCannotStartIsRenewed(t *testing.T) {
 		s := newKindStory(t, "Job")
 		s.report(entry)
 		source, start := &Source{origins: &origins{}, watched: s.watchedState}, time.Now()
-		first, _ := source.correctionFor(s.id, nil, start)
+		first, _ := source.settledWriteOf(s.id, nil, start)
 		hold := &fleet.Reservation{Workload: *first.Workload, Assignments: first.Assignments, ExpiresAt: first.ExpiresAt, Write: &fleet.Write{}}
-		if _, differs := source.correctionFor(s.id, hold, start); differs {
+		if _, differs := source.settledWriteOf(s.id, hold, start); differs {
 			t.Errorf("a new hold is rewritten, with %s", entry)
 		}
 		s.pass(s.holdTTL / 2)
-		if renewed, differs := source.correctionFor(s.id, hold, start.Add(s.holdTTL/2)); !differs || !renewed.ExpiresAt.After(hold.ExpiresAt) {
+		if renewed, differs := source.settledWriteOf(s.id, hold, start.Add(s.holdTTL/2)); !differs || !renewed.ExpiresAt.After(hold.ExpiresAt) {
 			t.Errorf("the hold is left to expire, with %s", entry)
 		}
 	}

@@ -175,7 +175,7 @@ func wasRefused(err error) bool {
 }
 
 // Settle implements [engine.Source]. A bind is over once the pod has changed or gone, whether or not it is bound.
-func (s *Source) Settle(view *reservation.View, _ time.Time) (corrections []engine.Correction, next time.Time) {
+func (s *Source) Settle(view *reservation.View, _ time.Time) (writes []engine.SettledWrite, next time.Time) {
 	for r := range view.Reservations(fleet.ID{}) {
 		if r.Write == nil || !s.Owns(r.Workload.Kind) {
 			continue
@@ -184,11 +184,11 @@ func (s *Source) Settle(view *reservation.View, _ time.Time) (corrections []engi
 		if read < r.Write.ResourceVersion || p != nil && p.version <= r.Write.ResourceVersion {
 			continue
 		}
-		end := engine.Correction{ID: r.Workload.ID, Replaces: r, Cause: "write abandoned"}
+		end := engine.SettledWrite{ID: r.Workload.ID, Replaces: r, Cause: "write abandoned"}
 		if p != nil && p.running.Node != "" {
 			end.Cause, end.EndsNomination, end.Watermarks = "landed", true, map[string]uint64{podWatch: p.version}
 		}
-		corrections = append(corrections, end)
+		writes = append(writes, end)
 	}
-	return corrections, time.Time{}
+	return writes, time.Time{}
 }
