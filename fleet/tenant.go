@@ -179,8 +179,10 @@ func (t *Target) outstandingStakes(holds []*hold) map[*hold][]Stake {
 
 func (n *Tenant) addHold(h *hold, outstanding []Stake) {
 	n.Reservation = h.reservation
-	if n.Pods == 0 && h.reservation.State != Nominated {
-		for _, s := range h.Base {
+	if h.Base != nil && h.reservation.State != Nominated {
+		// The pods of the base that the report does not name are in its usage all the same, and leave with the tenant.
+		base, _ := totalOf(batchesOf(h.Base))
+		for _, s := range limitShares(h.Base, base.Sub(n.Room())) {
 			n.Stakes = append(n.Stakes, Stake{Count: s.Replicas, Cost: s.Cost})
 		}
 	}
