@@ -72,9 +72,12 @@ func compareRunning(a, b *Running) int {
 	if c := cmp.Or(a.Compare(b.ID), b.StartTime.Compare(a.StartTime), strings.Compare(a.Node, b.Node), cmp.Compare(a.Replicas, b.Replicas)); c != 0 {
 		return c
 	}
-	return slices.CompareFunc(a.Requests.amounts, b.Requests.amounts, func(a, b amount) int {
+	byRequests := slices.CompareFunc(a.Requests.amounts, b.Requests.amounts, func(a, b amount) int {
 		return cmp.Or(compareNames(a, b), cmp.Compare(a.value, b.value))
 	})
+	// A tenant takes its gang, claim and class from its first entry.
+	return cmp.Or(byRequests, compareBools(a.Terminating, b.Terminating),
+		strings.Compare(a.Gang, b.Gang), strings.Compare(a.Claim, b.Claim), strings.Compare(a.PriorityClassName, b.PriorityClassName))
 }
 
 // forEachSum visits the sums that count a running entry.
