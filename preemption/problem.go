@@ -77,7 +77,9 @@ func (s *search) newProblem(t *fleet.Target, choices []evictionChoice, needs []r
 	}
 	for _, id := range required {
 		demands = append(demands, demand{1, func(c evictionChoice) int64 {
-			return oneIf(c.whole() && slices.ContainsFunc(c.victims, func(v victimPods) bool { return v.Matches(id) && v.fate == fleet.Evict }))
+			// A single pod of an elastic gang can go without the rest of the gang.
+			takesAllOfIt := func(v victimPods) bool { return v.Matches(id) && v.fate == fleet.Evict && v.count == v.Pods }
+			return oneIf(slices.ContainsFunc(c.victims, takesAllOfIt))
 		}})
 	}
 

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/policy"
@@ -22,9 +23,9 @@ type boundedCandidate struct {
 // lowestBoundFirst yields the candidates where evictions may help, in the order of a lower bound on
 // their cost. It leaves out those whose bound loses, which it asks anew after each candidate.
 //
-// Most pods of a large fleet never have to be read for this. Say that the pods of priority 0 are enough on one
+// Most pods of a large fleet are ruled out by their priority alone. Say that the pods of priority 0 are enough on one
 // node. A node that needs a victim of priority 100 then comes later, however few it needs. So on the other nodes only
-// the pods of priority 0 are read, and a node is put off if those are not enough. The nodes that were put off get
+// the pods of priority 0 are weighed, and a node is put off if those are not enough. The nodes that were put off get
 // their bounds only if no set of priority 0 is found after all, for example because a budget protects it.
 func (s *search) lowestBoundFirst(p *plan, domain []*policy.Candidate, wanted func(*policy.Candidate) int32, loses func(cost) bool) iter.Seq[boundedCandidate] {
 	return func(yield func(boundedCandidate) bool) {
@@ -59,13 +60,14 @@ func (s *search) boundCheapest(p *plan, domain []*policy.Candidate, wanted func(
 			ceiling = min(ceiling, o.bound.top().priority)
 		}
 	}
-	// The first candidates were bounded under a higher ceiling.
+	// The first candidates were bounded under a higher ceiling. They keep their place by name, which breaks ties.
 	isAboveCeiling := func(o boundedCandidate) bool { return o.bound.top().priority > ceiling }
 	for _, o := range cheapest {
 		if isAboveCeiling(o) {
 			putOff = append(putOff, o.Candidate)
 		}
 	}
+	slices.SortFunc(putOff, func(a, b *policy.Candidate) int { return strings.Compare(a.Target.Name(), b.Target.Name()) })
 	return slices.DeleteFunc(cheapest, isAboveCeiling), putOff, ceiling
 }
 
@@ -155,7 +157,7 @@ func (s *search) mayEvictHolds(t *fleet.Target) bool {
 // onePod is the pod slot that any victim frees.
 var onePod = fleet.CostOf(&fleet.Running{Replicas: 1})
 
-// leastToFree returns room that the running pods among the victims on a candidate must free.
+// leastToFree returns room that the running pods among the victims on a candidate must free. That is none if a hold could be the victim instead.
 // A cure takes at least one pod, unless a hold or a victim elsewhere could be what cures it.
 func (s *search) leastToFree(p *plan, c *policy.Candidate, future *fleet.Target, replicas int32) fleet.Resources {
 	if s.mayEvictHolds(future) {

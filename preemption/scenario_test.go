@@ -56,6 +56,9 @@ func TestWhoIsEvicted(t *testing.T) {
 		{"one of a higher priority elsewhere, rather than two beside a pod that has opted out", []*fleet.Report{
 			totals(4, pod("p", 0, 2, optedOut), pod("q", 1, 1), pod("r", 1, 1)), totals(2, pod("s", 1, 2)),
 		}, urgent(1, 2), "s → b"},
+		{"on the first of two targets that tie", []*fleet.Report{
+			totals(2, pod("job", 5, 2)), totals(2, pod("p", 0, 2, optedOut)), totals(2, pod("job", 5, 2)),
+		}, urgent(1, 2), "job → a"},
 		{"the young one among like pods", []*fleet.Report{
 			totals(2, pod("p", 0, 2)), totals(4, pod("q", 0, 2), pod("r", 0, 2, young)),
 		}, urgent(1, 2), "r → b"},
@@ -243,6 +246,27 @@ func TestRequiredVictimsAreTaken(t *testing.T) {
 			s.want(urgent(1, 2), "refused")
 		})
 	}
+}
+
+func TestARequiredVictimLeavesItsElasticGangRunning(t *testing.T) {
+	gang := func(r *fleet.Running) { r.Gang, r.MinReplicas = "g", new(int32(1)) }
+	s := newScene(t, totals(4, pod("p", 0, 2, gang), pod("q", 0, 2, gang)))
+	s.eviction.Required = map[string][]fleet.ID{"a": {id("q")}}
+	if proposal := s.want(urgent(1, 2), "q → a"); !proposal.Optimal {
+		t.Error("it is not proved")
+	}
+}
+
+// The job had 3 pods of 2 CPU when its hold began. The report counts them all as used, and names only one.
+func TestAVictimFreesThePodsOfItsBaseThatAreNotNamed(t *testing.T) {
+	report := totals(9, pod("job", 2, 2), pod("bystander", 1, 3))
+	report.Used = cpu(9)
+	s, job := newScene(t, report), workload("job", 2, 3, cpu(2))
+	s.edit(func(d *fleet.Draft) {
+		d.Put(&fleet.Reservation{Workload: *job, State: fleet.Held, Assignments: []fleet.Assignment{{Target: "a", Replicas: 3, Base: job.Shares(3)}}})
+	})
+	s.want(urgent(1, 6), "job×3 → a")
+	s.want(urgent(1, 9), "bystander job×3 → a")
 }
 
 func TestExemptTenantsStay(t *testing.T) {

@@ -12,11 +12,9 @@ type trimmer struct {
 }
 
 // removeNeedlessVictims gives back every unit, and every pod of an elastic one, that the workload can
-// do without, the costliest first. A plan that is proved best has none.
+// do without, the costliest first. A plan that is proved best should have none. It is tried all the same, since
+// the proof sees room as sums, and nobody may be evicted because those differ from the real measure.
 func (s *search) removeNeedlessVictims(p *plan) *plan {
-	if !s.unproved {
-		return p
-	}
 	units := slices.Clone(p.units)
 	s.sortCostliestFirst(units)
 	p = s.withUnits(p, units, nil)
@@ -34,6 +32,7 @@ func (s *search) removeNeedlessVictims(p *plan) *plan {
 				p, spared = next, true
 			}
 		}
+		s.unproved = s.unproved || spared
 	}
 	return p
 }
