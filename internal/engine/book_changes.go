@@ -40,30 +40,47 @@ func (u *bookingUpkeep) followChanges(snapshot *fleet.Snapshot) (matter bool) {
 	return false
 }
 
-// hurryLooks makes the next look due at once for the bookings on a target that has come or gone, or whose
+// hurryLooks brings the next look forward for the bookings on a target that has come or gone, or whose
 // capacity, labels or taints have changed. It reports whether there were any.
 func (u *bookingUpkeep) hurryLooks(earlier, snapshot *fleet.Snapshot) (hurried bool) {
 	for _, t := range append(earlier.ChangedSince(snapshot), snapshot.ChangedSince(earlier)...) {
+		bookings := bookingsOn(t)
 		was, is := earlier.Target(t.Name()), snapshot.Target(t.Name())
-		if was != nil && is != nil && offersTheSame(was, is) {
+		if len(bookings) == 0 || was != nil && is != nil && hasSameNodes(was, is) {
 			continue
 		}
-		for _, r := range bookingsOn(t) {
-			delete(u.looks, r.Workload.ID)
-			hurried = true
+		// In a whole cluster some node may change every second, and each change concerns all of its bookings.
+		rest := minBookingRest
+		if is != nil && is.SpansNodes() {
+			rest = shortBookingRest
+		}
+		for _, r := range bookings {
+			look := u.looks[r.Workload.ID]
+			if due := look.lastAt.Add(rest); due.Before(look.againAt) {
+				look.againAt, hurried = due, true
+				u.looks[r.Workload.ID] = look
+			}
 		}
 	}
 	return hurried
 }
 
-// offersTheSame reports whether two versions of a target would take the same workloads if they were empty.
-func offersTheSame(was, is *fleet.Target) bool {
+// hasSameNodes reports whether two versions of a target have the same capacity, labels and taints, in all and on each node.
+func hasSameNodes(was, is *fleet.Target) bool {
 	a, b := was.Report(), is.Report()
 	sameNode := func(a, b fleet.Node) bool {
 		return a.Allocatable.Equal(b.Allocatable) && maps.Equal(a.Labels, b.Labels) && sameTaints(a.Taints, b.Taints)
 	}
 	return a == b || a.Deleting == b.Deleting && was.Allocatable().Equal(is.Allocatable()) &&
-		maps.Equal(a.Labels, b.Labels) && sameTaints(a.Taints, b.Taints) && slices.EqualFunc(a.Nodes, b.Nodes, sameNode)
+		maps.Equal(a.Labels, b.Labels) && sameTaints(a.Taints, b.Taints) && maps.EqualFunc(nodesByName(a), nodesByName(b), sameNode)
+}
+
+func nodesByName(report *fleet.Report) map[string]fleet.Node {
+	nodes := make(map[string]fleet.Node, len(report.Nodes))
+	for _, n := range report.Nodes {
+		nodes[n.Name] = n
+	}
+	return nodes
 }
 
 func sameTaints(a, b []corev1.Taint) bool {

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// A booking is looked at ten times in the time that it has left, within these bounds, and whenever one of its targets changes what it offers.
+	// A booking is looked at ten times in the time that it has left, within these bounds, and sooner if one of its targets changes. See hurryLooks.
 	minBookingRest = time.Second
 	maxBookingRest = time.Hour
 	// shortBookingRest is the most for one that has lost slots, since a newer booking could take the room that comes up. A new target ends it.
@@ -37,8 +37,8 @@ type bookingUpkeep struct {
 }
 
 type bookingLook struct {
-	// againAt is zero until the first look.
-	againAt time.Time
+	// lastAt is when it was last looked at, and againAt when the next look is due. Both are zero for a new booking.
+	lastAt, againAt time.Time
 	// isShort says that it had lost slots, when the fleet had fleetSize targets.
 	isShort   bool
 	fleetSize int
@@ -92,7 +92,10 @@ func (u *bookingUpkeep) pass(ctx context.Context, view *reservation.View) (next 
 		return cmp.Or(a.StartsAt.Compare(b.StartsAt), a.CreatedAt.Compare(b.CreatedAt))
 	})
 	failed = inChunks(ctx, u.Engine, starting, func(tx *reservation.Tx, r *fleet.Reservation) { u.start(ctx, tx, r) })
-	slices.SortFunc(moving, func(a, b *fleet.Reservation) int { return a.StartsAt.Compare(b.StartsAt) })
+	// The look that has been due longest goes first, so that no booking starves while others keep changing.
+	slices.SortFunc(moving, func(a, b *fleet.Reservation) int {
+		return cmp.Or(looks[a.Workload.ID].againAt.Compare(looks[b.Workload.ID].againAt), a.StartsAt.Compare(b.StartsAt))
+	})
 	for began := time.Now(); len(moving) > 0 && time.Since(began) < bookingPassLimit; moving = moving[1:] {
 		r, look := moving[0], looks[moving[0].Workload.ID]
 		snapshot, rest := u.Latest().Snapshot, min(max(r.StartsAt.Sub(now)/10, minBookingRest), maxBookingRest)
@@ -101,7 +104,7 @@ func (u *bookingUpkeep) pass(ctx context.Context, view *reservation.View) (next 
 		if look.isShort {
 			rest = min(rest, shortBookingRest)
 		}
-		look.againAt = now.Add(rest)
+		look.lastAt, look.againAt = now, now.Add(rest)
 		looks[r.Workload.ID] = look
 		failed = cmp.Or(failed, u.move(ctx, snapshot, r, status))
 	}

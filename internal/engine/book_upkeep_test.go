@@ -44,9 +44,26 @@ func TestABookingOnTaintedNodesMoves(t *testing.T) {
 			c.settle()
 			c.expectRecord("run", "Booked a:1")
 
+			c.runUntil(1)
 			change(c)
 			c.settle()
 			c.expectRecord("run", "Booked b:1")
 		})
+	}
+}
+
+func TestNodesThatKeepChangingCostABookingOneLookInTenSeconds(t *testing.T) {
+	c := newTimedCluster(t, newFixture(t), true, 4, 4)
+	c.ask(timedSlots{name: "run", count: 1, cpu: 1, start: 5000})
+	upkeep, looks := &bookingUpkeep{Engine: c.Engine}, map[time.Time]bool{}
+	for second := range 30 {
+		c.now = c.at(second)
+		c.addNode("b", 5+second)
+		_, err := upkeep.pass(t.Context(), c.Latest())
+		must(t, err)
+		looks[upkeep.looks[jobID("run")].lastAt] = true
+	}
+	if len(looks) != 3 {
+		t.Errorf("it was looked at %d times in 30 s, want 3", len(looks))
 	}
 }
