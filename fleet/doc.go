@@ -27,7 +27,7 @@
 //	A target's room     target.go, derive.go, target_cache.go; on nodes: layout.go, pod_kind.go
 //	Slots               slots.go
 //	What fits           ask.go, room.go, reserve.go, check.go
-//	For preemption      tenant.go, shortage.go, without.go, nominee.go
+//	For preemption      tenant.go, shortage.go, without.go, freed.go, nominee.go
 //
 // A plugin needs [Snapshot], [Target], [Workload], [Room] and [Resources]. The types that
 // are marked as low-level serve berth's own ledger and its search for victims.

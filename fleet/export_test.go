@@ -38,3 +38,16 @@ func (t *Target) NodeRooms(shortcuts bool) (rooms []string) {
 	}
 	return rooms
 }
+
+// FreedBy describes what victims free. Without the shortcut, the target is derived again without them.
+func (t *Target) FreedBy(victims []Victim, shortcut bool) string {
+	freed := t.freedIn(t.Without(victims))
+	if shortcut {
+		freed = t.freedBy(victims, t.holdsByName())
+	}
+	text := freed.total.nonZero().String()
+	for n := range t.state.nodes {
+		text += fmt.Sprint("; ", freed.onNode[n].nonZero())
+	}
+	return text
+}

@@ -17,10 +17,10 @@ func (t *Target) forNominee(own *Reservation) *Target {
 	}
 	t = t.discountTerminatingVictims(own)
 	holds := t.holdsExcept(func(h *hold) bool { return h.reservation == own })
-	left := leftoverRoom{onNode: map[string]Resources{}}
+	left, index := leftoverRoom{onNode: map[string]Resources{}}, t.holdsByName()
 	for i, h := range holds {
 		if h.reservation.State == Nominated {
-			holds[i] = t.netOfVictims(h, &left)
+			holds[i] = t.netOfVictims(h, t.freedBy(h.reservation.Victims, index), &left)
 		}
 	}
 	view := deriveTarget(t.name, t.state.withoutModels(), holds)
@@ -77,37 +77,29 @@ type leftoverRoom struct {
 // has borrowed 3 of those 4 ([Assignment.Borrowed]). While the pod is there, a third nominee sees both
 // A and B covered by it. Once it has gone nothing is left over, and both are charged in full. Seats
 // are discounted in the same way, node by node.
-func (t *Target) netOfVictims(h *hold, left *leftoverRoom) *hold {
-	vacated := t.Without(h.reservation.Victims)
-	freed, borrowed := t.totalCharged().Sub(vacated.totalCharged()), h.Borrowed.Min(left.total)
-	left.total = left.total.Sub(borrowed).Add(freed.Sub(t.state.chargeOf(h, t.holds).outstanding))
+func (t *Target) netOfVictims(h *hold, freed freedRoom, left *leftoverRoom) *hold {
+	borrowed := h.Borrowed.Min(left.total)
+	left.total = left.total.Sub(borrowed).Add(freed.total.Sub(t.state.chargeOf(h, t.holds).outstanding))
 
 	net, assignment := *h, *h.Assignment
-	net.Assignment, net.discount = &assignment, freed.Add(borrowed)
+	net.Assignment, net.discount = &assignment, freed.total.Add(borrowed)
 	assignment.Seats = slices.Clone(h.Seats)
 	seated := map[int]Resources{}
 	for i, seat := range h.Seats {
 		if n := t.state.nodeNamed(seat.Node); n != noNode {
-			cost := seat.Cost.Sub(t.freedOn(n, vacated).Sub(seated[n]))
+			cost := seat.Cost.Sub(freed.onNode[n].Sub(seated[n]))
 			lent := cost.Min(left.onNode[seat.Node])
 			assignment.Seats[i].Cost, seated[n] = cost.Sub(lent), seated[n].Add(seat.Cost)
 			left.onNode[seat.Node] = left.onNode[seat.Node].Sub(lent)
 		}
 	}
 	if t.state.spansNodes() && !t.state.modelled {
-		for n := range t.state.report.Nodes {
-			if over := t.freedOn(n, vacated).Sub(seated[n]); !over.IsZero() {
-				name := t.state.nodes[n].Name
-				left.onNode[name] = left.onNode[name].Add(over)
-			}
+		for n, room := range freed.onNode {
+			name := t.state.nodes[n].Name
+			left.onNode[name] = left.onNode[name].Add(room.Sub(seated[n]))
 		}
 	}
 	return &net
-}
-
-// freedOn returns what is occupied on a node now, and not in vacated.
-func (t *Target) freedOn(node int, vacated *Target) Resources {
-	return t.state.nodes[node].occupied.Sub(vacated.state.nodes[node].occupied)
 }
 
 // layAroundSeats lays the holds that have no seats again: around the seats of the other nominations
@@ -148,6 +140,3 @@ func (s *reportState) withSeatsTaken(seats []Seat) *reportState {
 	}
 	return &seated
 }
-
-// totalCharged is all that is charged, even beyond the capacity.
-func (t *Target) totalCharged() Resources { return t.state.occupied.Add(t.inUse()) }

@@ -274,3 +274,42 @@ func withHeadroomOrModels(t *rapid.T, report fleet.Report) *fleet.Report {
 	}
 	return &report
 }
+
+func TestWhatVictimsFreeIsTheSameWithoutDerivingTheTarget(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		h := newHistory()
+		for range 8 {
+			h.advance(t, "a")
+			if h.reports["a"] == nil {
+				continue
+			}
+			report := withHeadroomOrModels(t, *h.reports["a"])
+			report.Nodes, report.Running = slices.Clone(report.Nodes), slices.Clone(report.Running)
+			for i := range report.Nodes {
+				report.Nodes[i].Used = res(drawAmounts(t, 0, 4))
+			}
+			for i, r := range report.Running {
+				report.Running[i] = new(*r)
+				report.Running[i].Terminating = sometimes(t, "terminating")
+			}
+			draft := h.snapshot.Edit()
+			draft.SetReport("a", report)
+			if slots := h.snapshot.Reservation(id("slots")); slots != nil && sometimes(t, "lends") {
+				slots = slots.Clone()
+				slots.Lend = true
+				draft.Put(slots)
+			}
+			var victims []fleet.Victim
+			for range rapid.IntRange(1, 2).Draw(t, "victims") {
+				victims = append(victims, fleet.Victim{
+					ID: id(anyName.Draw(t, "victim")), Fate: rapid.SampledFrom([]fleet.Fate{fleet.Evict, fleet.Evict, fleet.Leaving}).Draw(t, "fate"),
+					Target: "a", Replicas: rapid.Int32Range(1, 3).Draw(t, "goes"), Keep: rapid.Int32Range(0, 1).Draw(t, "keeps"),
+				})
+			}
+			target := draft.Snapshot().Target("a")
+			if got, want := target.FreedBy(victims, true), target.FreedBy(victims, false); got != want {
+				t.Fatalf("%v free %s, want %s\n%s", victims, got, want, describe(draft.Snapshot()))
+			}
+		}
+	})
+}

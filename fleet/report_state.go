@@ -26,6 +26,8 @@ type reportState struct {
 	claimants    []*Running  // those that claim slots
 	grouped      []*Running  // those in an affinity or anti-affinity group
 	terminating  bool        // set if any running entry is terminating
+	// occupiedOnNodes is the part of occupied that the nodes account for.
+	occupiedOnNodes Resources
 	// runningSum adds up what is running.
 	runningSum Resources
 	// quotaRunningSums add up what is running under each quota.
@@ -155,7 +157,7 @@ func (s *reportState) deriveFree(occupied Resources) {
 		onNodes.accumulate(n.occupied, 1)
 		free.accumulate(n.free, 1)
 	}
-	s.occupied = occupied.Max(onNodes)
+	s.occupied, s.occupiedOnNodes = occupied.Max(onNodes), onNodes
 	s.allocatable = s.report.Allocatable
 	capacity := s.allocatable.asCapacity()
 	s.free, s.overCapacity = capacity.Sub(s.occupied), s.occupied.Sub(capacity)

@@ -49,19 +49,12 @@ func (s *Snapshot) shrinkReservation(v Victim) {
 // Without returns the target as it will be once victims have left. It ignores
 // those of other targets, and those that are gone already.
 func (t *Target) Without(victims []Victim) *Target {
-	victims = slices.DeleteFunc(slices.Clone(victims), func(v Victim) bool { return v.Target != t.name })
+	victims = t.victimsInOrder(victims)
 	if len(victims) == 0 {
 		return t
 	}
-	// If one preemptor shrinks a workload from 10 to 6 and another from 6 to 4, they apply in
-	// that order. Victims that are only terminating go last, since a mark may cover the same pods.
-	slices.SortStableFunc(victims, func(a, b Victim) int {
-		return cmp.Or(compareBools(a.Fate == Leaving, b.Fate == Leaving), cmp.Compare(b.Keep, a.Keep))
-	})
 	rm := removal{state: t.state, holds: t.holdsExcept(nil), podsGone: map[*Running]int32{}}
-	for i := range victims {
-		rm.remove(&victims[i], victims[i:])
-	}
+	rm.removeAll(victims)
 	vacated := deriveTarget(t.name, rm.result(), slices.DeleteFunc(rm.holds, func(h *hold) bool { return h == nil }))
 	if vacated.holds != nil && vacated.state.spansNodes() && !t.state.modelled {
 		origin := cmp.Or(t.variantsOrNone().origin, t)
@@ -72,6 +65,18 @@ func (t *Target) Without(victims []Victim) *Target {
 	return vacated
 }
 
+// victimsInOrder returns those of the victims that are on the target, in the order in which they are taken out.
+//
+// If one preemptor shrinks a workload from 10 to 6 and another from 6 to 4, they apply in
+// that order. Victims that are only terminating go last, since a mark may cover the same pods.
+func (t *Target) victimsInOrder(victims []Victim) []Victim {
+	victims = slices.DeleteFunc(slices.Clone(victims), func(v Victim) bool { return v.Target != t.name })
+	slices.SortStableFunc(victims, func(a, b Victim) int {
+		return cmp.Or(compareBools(a.Fate == Leaving, b.Fate == Leaving), cmp.Compare(b.Keep, a.Keep))
+	})
+	return victims
+}
+
 // removal collects what leaves a target.
 type removal struct {
 	state    *reportState
@@ -79,6 +84,12 @@ type removal struct {
 	podsGone map[*Running]int32
 	// unnamed is usage that leaves although the report does not say whose it is.
 	unnamed []*Running
+}
+
+func (rm *removal) removeAll(victims []Victim) {
+	for i := range victims {
+		rm.remove(&victims[i], victims[i:])
+	}
 }
 
 // remove takes a victim out of the running pods and the holds. pending is this victim and those after it.
@@ -198,25 +209,33 @@ func (rm *removal) result() *reportState {
 	for i := range s.nodes {
 		report.Nodes[i], s.nodes[i].Node = *rm.state.nodes[i].Node, &report.Nodes[i]
 	}
-	s.running = make([]*Running, 0, len(rm.state.running))
-	for _, r := range rm.state.running {
-		if n := rm.podsGone[r]; n > 0 {
-			rm.release(&report, r, n)
-			s.forEachSum(r, func(sum *Resources) { *sum = sum.Sub(podCost(r.Requests).Times(int64(n))) })
-			if n == r.Replicas {
-				continue
-			}
-			r = new(*r)
-			r.Replicas -= n
-		}
-		s.running = append(s.running, r)
+	for r, n := range rm.podsGone {
+		rm.release(&report, r, n)
+		s.forEachSum(r, func(sum *Resources) { *sum = sum.Sub(podCost(r.Requests).Times(int64(n))) })
 	}
 	for _, r := range rm.unnamed {
 		rm.release(&report, r, 1)
 	}
+	s.running = rm.remaining(rm.state.running)
 	report.Running = s.running
 	s.deriveFromSums()
 	return s
+}
+
+// remaining returns running entries without the removed pods.
+func (rm *removal) remaining(running []*Running) []*Running {
+	rest := make([]*Running, 0, len(running))
+	for _, r := range running {
+		switch gone := rm.podsGone[r]; {
+		case gone == 0:
+			rest = append(rest, r)
+		case gone < r.Replicas:
+			fewer := *r
+			fewer.Replicas -= gone
+			rest = append(rest, &fewer)
+		}
+	}
+	return rest
 }
 
 // release takes pods out of the usage that includes them.
