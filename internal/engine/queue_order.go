@@ -22,7 +22,7 @@ const (
 	maxServedAhead = 32
 	// maxFruitlessLooks bounds the transactions that a request spends on entries which turn out not to fit.
 	// Changes to the fleet could otherwise make them worth a look faster than it gets through them.
-	maxFruitlessLooks = 4
+	maxFruitlessLooks = 20
 	// queuedPlacementLimit is generous, since an entry that exceeds it can be overtaken.
 	queuedPlacementLimit = 10 * placementLimit
 )

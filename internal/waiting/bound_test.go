@@ -23,8 +23,12 @@ func TestTheBoundAgreesWithLookingAtEveryWaiter(t *testing.T) {
 				a := actor{Name: fmt.Sprint("w", i), CPU: 28 + random.IntN(14), Replicas: 1 + random.Int32N(3), Priority: random.Int32N(2)}
 				actors[a.Name], s.Wait = a, []actor{a}
 			case 2, 3:
-				capacity := actor{CPU: 25 + random.IntN(80)}.workload().Components[0].Requests
-				s.Targets = map[string]*fleet.Report{names[random.IntN(len(names))]: {Allocatable: capacity}}
+				report := &fleet.Report{}
+				for n := range 1 + random.IntN(3) {
+					capacity := actor{CPU: 25 + random.IntN(60)}.workload().Components[0].Requests
+					report.Nodes = append(report.Nodes, fleet.Node{Name: fmt.Sprint(n), Allocatable: capacity})
+				}
+				s.Targets = map[string]*fleet.Report{names[random.IntN(len(names))]: report}
 			case 4:
 				s.Release = []string{someone}
 			case 5:

@@ -17,6 +17,8 @@ type change struct {
 	earlier, now *fleet.Snapshot
 	// loosened are the targets that may have more room to give, sorted by name.
 	loosened []*fleet.Target
+	// freed leaves out those where only nominations were added. Their victims may leave room for a search, but free none yet.
+	freed []*fleet.Target
 	// changed also has those that have only gained holds, and the earlier state of all these and of those that have gone.
 	changed []*fleet.Target
 	// eligibilityChanged says that a target has gone, or may now pass or fail other filters.
@@ -75,8 +77,13 @@ func (l *List) changeSince(earlier *fleet.Snapshot, names []string) change {
 	before := earlier.ChangedSince(now)
 	c := change{earlier: earlier, now: now, changed: append(now.ChangedSince(earlier), before...)}
 	c.peerGroups = sync.OnceValue(func() sets.Set[string] { return affinityGroupsOn(c.changed) })
+	var nominatedOn []string
 	for _, t := range now.LoosenedSince(earlier) {
-		names = append(names, t.Name())
+		if onlyGainedNominations(earlier.Target(t.Name()), t) {
+			nominatedOn = append(nominatedOn, t.Name())
+		} else {
+			names = append(names, t.Name())
+		}
 	}
 	for _, was := range before {
 		is := now.Target(was.Name())
@@ -87,9 +94,26 @@ func (l *List) changeSince(earlier *fleet.Snapshot, names []string) change {
 		}
 	}
 	if len(names) > 0 {
-		c.loosened, _ = now.Select(names)
+		c.freed, _ = now.Select(names)
+	}
+	c.loosened = c.freed
+	if len(nominatedOn) > 0 {
+		c.loosened, _ = now.Select(append(names, nominatedOn...))
 	}
 	return c
+}
+
+// onlyGainedNominations reports whether a target has new nominations, and is otherwise as it was. Without this
+// distinction, each of 200 preemptors on one cluster would have all the earlier ones tried again.
+func onlyGainedNominations(was, is *fleet.Target) bool {
+	// Promises are not among the reservations, and a mark on terminating pods lowers a charge at once.
+	if was == nil || was.Report() != is.Report() || was.HasPromises() || is.HasTerminating() {
+		return false
+	}
+	before, after := slices.Collect(was.Reservations()), slices.Collect(is.Reservations())
+	added := len(after) - len(before) // The newest come first.
+	isGranted := func(r *fleet.Reservation) bool { return r.State != fleet.Nominated }
+	return added > 0 && slices.Equal(after[added:], before) && !slices.ContainsFunc(after[:added], isGranted)
 }
 
 func sameEligibility(a, b *fleet.Report) bool {
@@ -115,11 +139,13 @@ func (c change) helps(s *status) (promising []*fleet.Target, helps bool) {
 	switch {
 	case s.state == Nominated:
 		// Only free room is a reason to give up its victims. noticeOwnRoom covers the targets of its nomination.
-		return nil, slices.ContainsFunc(s.among(c.loosened), func(t *fleet.Target) bool { return t.Free().Covers(s.demand.cost.Min(t.Allocatable())) })
+		return nil, slices.ContainsFunc(s.among(c.freed), func(t *fleet.Target) bool { return t.Free().Covers(s.demand.cost.Min(t.Allocatable())) })
 	case s.dependsOnOthers && c.opensOtherTargets(s.Workload):
 		return nil, true
-	case s.unbounded:
+	case s.unbounded && s.Preempts:
 		return nil, len(s.among(c.loosened)) > 0
+	case s.unbounded:
+		return nil, len(s.among(c.freed)) > 0
 	case s.demand.class.most() < s.replicas, s.demand.most() < s.replicas:
 		return nil, false
 	}
@@ -171,9 +197,9 @@ func (l *List) noticeOwnRoom(c change) {
 			l.reconsider(s, nil)
 		}
 	}
-	loosened := make(map[string]bool, len(c.loosened))
-	for _, t := range c.loosened {
-		loosened[t.Name()] = true
+	freed := make(map[string]bool, len(c.freed))
+	for _, t := range c.freed {
+		freed[t.Name()] = true
 		if was := c.earlier.Target(t.Name()); was == nil || was.Report() != t.Report() {
 			for _, running := range t.Report().Running {
 				reconsider(running.ID)
@@ -181,7 +207,8 @@ func (l *List) noticeOwnRoom(c change) {
 		}
 	}
 	for r := range l.seen.Nominations() {
-		if slices.ContainsFunc(r.Assignments, func(a fleet.Assignment) bool { return loosened[a.Target] }) {
+		isNew := c.earlier.Nomination(r.Workload.ID) == nil
+		if isNew || slices.ContainsFunc(r.Assignments, func(a fleet.Assignment) bool { return freed[a.Target] }) {
 			reconsider(r.Workload.ID)
 		}
 	}

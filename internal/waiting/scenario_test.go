@@ -58,6 +58,8 @@ type actor struct {
 	Spread bool   `json:"spread"`
 	// Needs is a label that a target must have.
 	Needs string `json:"needs"`
+	// Selects is a node selector.
+	Selects map[string]string `json:"selects"`
 	// PausedBy names a hold that keeps it from being tried.
 	PausedBy string          `json:"pausedBy"`
 	Delay    metav1.Duration `json:"delay"`
@@ -79,7 +81,7 @@ func (a actor) workload() *fleet.Workload {
 	}
 	w := &fleet.Workload{
 		ID: idOf(a.Name), Groups: fleet.Groups{Affinity: a.Near}, Priority: a.Priority, Replicas: cmp.Or(a.Replicas, 1), Claim: a.Claim,
-		Components: []fleet.Component{{Replicas: 1, Requests: requests}},
+		Components: []fleet.Component{{Replicas: 1, Requests: requests, NodeRules: fleet.NodeRules{NodeSelector: a.Selects}}},
 	}
 	if a.Spread {
 		w.Placement.SpreadConstraints = []fleet.SpreadConstraint{{SpreadByField: fleet.FieldZone}}

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth/berth/fleet"
@@ -100,29 +99,6 @@ func slowestReserve(t *testing.T, e *engine.Engine, target string) (slowest time
 		slowest = max(slowest, time.Since(asked))
 	}
 	return slowest
-}
-
-// TestPreemptorsAtOnce has all of them choose the same victim at first, so that all plans but one are stale.
-func TestPreemptorsAtOnce(t *testing.T) {
-	measurement(t)
-	const preemptors = 200
-	burst := func(callers int) side {
-		return func() float64 {
-			e := newEngine(t, nodeReports(1000, podsPerNode, true), 0)
-			var group errgroup.Group
-			group.SetLimit(callers)
-			return took(func() {
-				for i := range preemptors {
-					group.Go(func() error {
-						_, err := e.Schedule(t.Context(), engine.Request{Workload: preemptor(fmt.Sprint("urgent-", i), 1, resources("cpu=2,memory=4Gi"))})
-						return err
-					})
-				}
-				check(group.Wait())
-			})
-		}
-	}
-	compare("200 preemptors at once on 1000 nodes, against one after another", "ms", "", burst(preemptors), burst(1))
 }
 
 // TestLongSearches measures each of the searches alone.

@@ -144,3 +144,35 @@ what has opted out is no room for a preemptor:
 - targets: {a: {allocatable: {cpu: 2}, running: [{name: low, replicas: 1, requests: {cpu: 2}}]}}
   tried: w
   states: w=Blocked
+
+room that is spread over nodes is no reason:
+- targets:
+    a:
+      nodes: [{name: n1, allocatable: {cpu: 8}}, {name: n2, allocatable: {cpu: 8}}]
+      running: [{name: p, priority: 50, node: n1, replicas: 1, requests: {cpu: 4}}, {name: q, priority: 50, node: n2, replicas: 1, requests: {cpu: 4}}]
+  hold: [{name: small, targets: [a]}]
+  wait: [{name: above, priority: 60, cpu: 5, preempts: true}, {name: below, priority: 10, cpu: 5, preempts: true}, {name: patient, cpu: 5}]
+  tried: above
+  states: above=Blocked below=Blocked patient=Blocked
+- release: [small]
+  tried: above
+  states: above=Blocked below=Blocked patient=Blocked
+- leave: [above]
+  targets:
+    a:
+      nodes: [{name: n1, allocatable: {cpu: 8}}, {name: n2, allocatable: {cpu: 8}}]
+      running: [{name: p, priority: 50, node: n1, replicas: 1, requests: {cpu: 4}}]
+  tried: below
+  states: patient=Blocked
+
+room on nodes that it does not select is no reason:
+- targets:
+    a:
+      nodes: [{name: n1, allocatable: {cpu: 2}, labels: {pool: gpu}}, {name: n2, allocatable: {cpu: 8}}]
+  hold: [{name: on-gpu, cpu: 2, selects: {pool: gpu}, targets: [a]}, {name: elsewhere, targets: [a]}]
+  wait: [{name: w, selects: {pool: gpu}}]
+  states: w=Blocked
+- release: [elsewhere]
+  states: w=Blocked
+- release: [on-gpu]
+  tried: w

@@ -33,3 +33,16 @@ a nominee is tried when its nomination ends, and when its node dies:
 - targets: {a: null}
   tried: w
   states: w=Blocked
+
+another's nomination is no reason to try a nominee again:
+- targets: {a: {allocatable: {cpu: 2}, running: [{name: low, replicas: 2, requests: {cpu: 1}}]}}
+  wait: [{name: first, priority: 10, preempts: true, nominates: a}]
+  tried: first
+  states: first=Nominated
+- tried: first
+  states: first=Nominated
+- wait: [{name: second, priority: 10, preempts: true, nominates: a}]
+  tried: second
+  states: first=Nominated second=Nominated
+- tried: second
+  states: first=Nominated second=Nominated
