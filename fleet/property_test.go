@@ -3,6 +3,7 @@ package fleet_test
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -309,6 +310,22 @@ func TestWhatVictimsFreeIsTheSameWithoutDerivingTheTarget(t *testing.T) {
 			target := draft.Snapshot().Target("a")
 			if got, want := target.FreedBy(victims, true), target.FreedBy(victims, false); got != want {
 				t.Fatalf("%v free %s, want %s\n%s", victims, got, want, describe(draft.Snapshot()))
+			}
+		}
+	})
+}
+
+func TestTenantsOfSomeNamesAreThoseAmongAll(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		h := newHistory()
+		for range 8 {
+			h.advance(t, "a")
+			for _, target := range h.snapshot.Targets() {
+				names := slices.Compact(slices.Sorted(slices.Values(rapid.SliceOfN(anyName, 1, 2).Draw(t, "names"))))
+				want := slices.DeleteFunc(target.Tenants(), func(n fleet.Tenant) bool { return !slices.Contains(names, n.Name) })
+				if got := target.TenantsNamed(names); !reflect.DeepEqual(got, want) {
+					t.Fatalf("the tenants named %v are %+v, want %+v", names, got, want)
+				}
 			}
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -45,9 +46,33 @@ type Stake struct {
 
 // Tenants returns everything that takes room on the target and has a name.
 func (t *Target) Tenants() []Tenant {
-	tenants := make([]Tenant, 0, len(t.state.running))
+	return t.tenantsOf(t.state.running, func(*hold) bool { return true })
+}
+
+// TenantsNamed returns those of [Target.Tenants] that have one of some names, which must be sorted and distinct.
+// It does not read the other pods, of which a cluster has tens of thousands.
+func (t *Target) TenantsNamed(names []string) []Tenant {
+	var running []*Running
+	for _, name := range names {
+		running = append(running, t.state.runningNamed(name)...)
+	}
+	isNamed := func(name string) bool {
+		_, named := slices.BinarySearch(names, name)
+		return named
+	}
+	tenants := t.tenantsOf(running, func(h *hold) bool { return isNamed(h.workload().Name) })
+	// Whether a claimant borrows depends on how much of the slots the other claimants leave.
+	if t.hasBorrowers && slices.ContainsFunc(tenants, func(n Tenant) bool { return n.Claim != "" }) {
+		return slices.DeleteFunc(t.Tenants(), func(n Tenant) bool { return !isNamed(n.Name) })
+	}
+	return tenants
+}
+
+// tenantsOf makes tenants of running entries, which are sorted by name, and of the holds that include picks.
+func (t *Target) tenantsOf(running []*Running, include func(*hold) bool) []Tenant {
+	tenants := make([]Tenant, 0, len(running))
 	sameName := 0 // where the tenants with the current entry's name begin
-	for _, r := range t.state.running {
+	for _, r := range running {
 		if len(tenants) > 0 && tenants[len(tenants)-1].Name != r.Name {
 			sameName = len(tenants)
 		}
@@ -66,7 +91,7 @@ func (t *Target) Tenants() []Tenant {
 	if t.holds == nil {
 		return tenants
 	}
-	tenants = t.addHeldTenants(tenants)
+	tenants = t.addHeldTenants(tenants, include)
 	if t.hasSlots || len(t.state.claimants) > 0 {
 		t.noteClaimantsInSlots(tenants)
 	}
@@ -109,11 +134,14 @@ func (n *Tenant) mergeProtection(priority int32, p Protection) {
 }
 
 // addHeldTenants adds each hold to its workload's tenant, or as a new tenant if none of it runs yet.
-func (t *Target) addHeldTenants(tenants []Tenant) []Tenant {
+func (t *Target) addHeldTenants(tenants []Tenant, include func(*hold) bool) []Tenant {
 	running := tenants // sorted by name
 	holds := t.holdsExcept(nil)
-	stakes := t.outstandingStakes(holds)
+	stakes := sync.OnceValue(func() map[*hold][]Stake { return t.outstandingStakes(holds) })
 	for _, h := range holds {
+		if !include(h) {
+			continue
+		}
 		w, i := h.workload(), -1
 		if h.reservation.State != Nominated {
 			i = indexOfTenant(running, h.reservation)
@@ -128,7 +156,7 @@ func (t *Target) addHeldTenants(tenants []Tenant) []Tenant {
 		tenants[i].mergeProtection(w.Priority, w.Protection)
 		tenants[i].mergeEnd(h)
 		if !h.Landed {
-			tenants[i].addHold(h, stakes[h])
+			tenants[i].addHold(h, stakes()[h])
 		}
 	}
 	return tenants

@@ -35,12 +35,35 @@ func (a affected) on(t *fleet.Target) (tenants []fleet.Tenant) {
 	if t == nil {
 		return nil
 	}
-	for _, tenant := range t.Tenants() {
+	for _, tenant := range t.TenantsNamed(a.namesOn(t)) {
 		if a.workloads.Has(tenant.ID) || a.gangs.Has(fleet.ID{Namespace: tenant.Namespace, Name: tenant.Gang}) {
 			tenants = append(tenants, tenant)
 		}
 	}
 	return tenants
+}
+
+// namesOn returns, sorted, the names of the affected workloads, and of whatever on a target is in one of their gangs.
+func (a affected) namesOn(t *fleet.Target) []string {
+	names := sets.New[string]()
+	for id := range a.workloads {
+		names.Insert(id.Name)
+	}
+	if len(a.gangs) == 0 {
+		return sets.List(names)
+	}
+	noteIfInGang := func(id fleet.ID, gang string) {
+		if gang != "" && a.gangs.Has(fleet.ID{Namespace: id.Namespace, Name: gang}) {
+			names.Insert(id.Name)
+		}
+	}
+	for _, r := range t.Report().Running {
+		noteIfInGang(r.ID, r.Gang)
+	}
+	for r := range t.Reservations() {
+		noteIfInGang(r.Workload.ID, r.Workload.Gang)
+	}
+	return sets.List(names)
 }
 
 // unitOf names what a tenant is evicted together with: its gang, or only itself.
