@@ -197,6 +197,8 @@ type BookingStatus struct {
 	InTheWay []Obstacle
 }
 
+func (s BookingStatus) hasLostSlots() bool { return s.Booked < s.Size }
+
 // Obstacle is a workload in the way of slots.
 type Obstacle struct {
 	fleet.ID

@@ -3,27 +3,23 @@ package engine
 import (
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth/berth/fleet"
 )
 
-// followChanges reports whether the changes since the last pass can make any booking due sooner. Most cannot, such
-// as a pod that comes or goes, and a walk over ten thousand bookings for each of them would take a third of a core.
-func (u *bookingUpkeep) followChanges(snapshot *fleet.Snapshot) (matter bool) {
+// followBookings reports whether the changes since the last pass can make a start, a recall or a regular look due sooner. Most
+// cannot, such as a pod that comes or goes, and a walk over ten thousand bookings for each of them would take a third of a core.
+func (u *bookingUpkeep) followBookings(snapshot *fleet.Snapshot) (matter bool) {
 	earlier := u.seen
-	u.seen = snapshot
 	if earlier == nil {
-		return true
-	}
-	hurried := u.hurryLooks(earlier, snapshot)
-	if hurried || len(earlier.Targets()) != len(snapshot.Targets()) {
 		return true
 	}
 	for _, t := range snapshot.ChangedSince(earlier) {
 		was := earlier.Target(t.Name())
-		if was == nil || !slices.Equal(bookingsOn(was), bookingsOn(t)) {
+		if !slices.Equal(bookingsOn(was), bookingsOn(t)) {
 			return true
 		}
 		known, isBooked := u.graces[was]
@@ -40,29 +36,42 @@ func (u *bookingUpkeep) followChanges(snapshot *fleet.Snapshot) (matter bool) {
 	return false
 }
 
-// hurryLooks brings the next look forward for the bookings on a target that has come or gone, or whose
-// capacity, labels or taints have changed. It reports whether there were any.
-func (u *bookingUpkeep) hurryLooks(earlier, snapshot *fleet.Snapshot) (hurried bool) {
-	for _, t := range append(earlier.ChangedSince(snapshot), snapshot.ChangedSince(earlier)...) {
-		bookings := bookingsOn(t)
-		was, is := earlier.Target(t.Name()), snapshot.Target(t.Name())
-		if len(bookings) == 0 || was != nil && is != nil && hasSameNodes(was, is) {
+// followNodes fills the queues for each target that has come or gone, or whose capacity, labels or taints have changed.
+// The bookings on that target get an early look. Unless it has gone, it may now suit any booking that searches for a better one.
+func (u *bookingUpkeep) followNodes(snapshot *fleet.Snapshot, now time.Time) {
+	earlier := u.seen
+	if earlier == nil {
+		return
+	}
+	for _, was := range earlier.ChangedSince(snapshot) {
+		if snapshot.Target(was.Name()) == nil {
+			u.queueEarlyLooks(was, minBookingRest, now)
+		}
+	}
+	mayOfferRoom := false
+	for _, t := range snapshot.ChangedSince(earlier) {
+		was := earlier.Target(t.Name())
+		if was != nil && hasSameNodes(was, t) {
 			continue
 		}
 		// In a whole cluster some node may change every second, and each change concerns all of its bookings.
 		rest := minBookingRest
-		if is != nil && is.SpansNodes() {
-			rest = shortBookingRest
+		if t.SpansNodes() {
+			rest = clusterBookingRest
 		}
-		for _, r := range bookings {
-			look := u.looks[r.Workload.ID]
-			if due := look.lastAt.Add(rest); due.Before(look.againAt) {
-				look.againAt, hurried = due, true
-				u.looks[r.Workload.ID] = look
-			}
-		}
+		u.queueEarlyLooks(t, rest, now)
+		mayOfferRoom = true
 	}
-	return hurried
+	if mayOfferRoom {
+		u.searches.wakeAll(now)
+	}
+}
+
+// queueEarlyLooks queues the bookings on a target, each for when it has had some rest since its last look.
+func (u *bookingUpkeep) queueEarlyLooks(t *fleet.Target, rest time.Duration, now time.Time) {
+	for _, r := range bookingsOn(t) {
+		u.earlyLooks.add(r, latest(now, u.looks[r.Workload.ID].lastAt.Add(rest)), false)
+	}
 }
 
 // hasSameNodes reports whether two versions of a target have the same capacity, labels and taints, in all and on each node.
@@ -87,6 +96,10 @@ func sameTaints(a, b []corev1.Taint) bool {
 	return slices.EqualFunc(a, b, func(a, b corev1.Taint) bool { return a.MatchTaint(&b) && a.Value == b.Value })
 }
 
+// bookingsOn returns none for a target that does not exist.
 func bookingsOn(t *fleet.Target) []*fleet.Reservation {
+	if t == nil {
+		return nil
+	}
 	return slices.DeleteFunc(t.Calendar(), func(r *fleet.Reservation) bool { return r.State != fleet.Booked })
 }

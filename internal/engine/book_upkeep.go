@@ -14,34 +14,43 @@ import (
 )
 
 const (
-	// A booking is looked at ten times in the time that it has left, within these bounds, and sooner if one of its targets changes. See hurryLooks.
+	// A booking has a regular look ten times in the time that it has left, within these bounds.
 	minBookingRest = time.Second
 	maxBookingRest = time.Hour
-	// shortBookingRest is the most for one that has lost slots, since a newer booking could take the room that comes up. A new target ends it.
-	shortBookingRest = 10 * time.Second
-	// bookingPassLimit bounds the time that one pass spends on such looks, so that a start never waits behind thousands.
+	// lostSlotsRetry is how often a booking that has lost slots searches for room although no node has changed.
+	// It then finds the room that other reservations have given up.
+	lostSlotsRetry = 10 * time.Second
+	// clusterBookingRest is the least time between two looks because a target of several nodes has changed.
+	clusterBookingRest = 10 * time.Second
+	// bookingPassLimit bounds the time that one pass spends on each kind of look, so that a start never waits behind thousands.
 	bookingPassLimit = 100 * time.Millisecond
 )
 
 // bookingUpkeep is the job that takes each booking to its start. It moves the slots to better targets
 // while there is time, recalls the borrowers in time for their grace periods, and then starts it.
 // Whatever is still in the way after that is a matter for the repair of slots.
+//
+// A look works out a booking's status on its own targets, which takes about 1 ms. A search plans it again on
+// all targets, which takes about 0.1 s on 1,000 nodes. Each booking has both regularly, and sooner when nodes change.
 type bookingUpkeep struct {
 	*Engine
 	looks map[fleet.ID]bookingLook
+	// earlyLooks has the bookings whose own nodes or records have changed since their last look.
+	earlyLooks bookingQueue
+	// searches has the bookings that have lost slots, or have something in their way. A change of any node wakes them.
+	searches bookingQueue
 	// graces has, for each version of a target, how long its tenants take to stop.
 	graces map[*fleet.Target][]grace
-	// seen is the fleet of the last pass. No booking is due before dueAt, unless that changes.
+	// seen is the fleet of the last pass. No start, recall or regular look is due before dueAt, unless that changes.
 	seen  *fleet.Snapshot
 	dueAt time.Time
 }
 
 type bookingLook struct {
-	// lastAt is when it was last looked at, and againAt when the next look is due. Both are zero for a new booking.
+	// booking is the record that was last looked at.
+	booking *fleet.Reservation
+	// lastAt is when it was last looked at, and againAt when the next regular look is due. Both are zero for a new booking.
 	lastAt, againAt time.Time
-	// isShort says that it had lost slots, when the fleet had fleetSize targets.
-	isShort   bool
-	fleetSize int
 	// recallAt is when to look for victims again, once the time for that has come.
 	recallAt time.Time
 }
@@ -51,72 +60,80 @@ type grace struct {
 	borrows           bool
 }
 
+// dueBookings are the bookings whose time has come for each step.
+type dueBookings struct{ start, look, recall []*fleet.Reservation }
+
 func (u *bookingUpkeep) pass(ctx context.Context, view *reservation.View) (next time.Time, failed error) {
 	if !view.HasPromises() {
-		u.looks, u.graces, u.seen = nil, nil, nil
+		*u = bookingUpkeep{Engine: u.Engine}
 		return next, nil
 	}
-	changesMatter := u.followChanges(view.Snapshot)
-	if !changesMatter && u.now().Before(u.dueAt) {
-		return u.dueAt, nil
+	now := u.now()
+	u.followNodes(view.Snapshot, now)
+	changesMatter := u.followBookings(view.Snapshot)
+	u.seen = view.Snapshot
+	var due dueBookings
+	if changesMatter || !now.Before(u.dueAt) {
+		due = u.findDue(view.Snapshot, now)
 	}
-	now, looks, graces := u.now(), map[fleet.ID]bookingLook{}, map[*fleet.Target][]grace{}
-	var starting, recalling, moving []*fleet.Reservation
-	for r := range view.Advances("") {
+
+	failed = u.startAll(ctx, due.start)
+	u.takeEarlyLooks(now)
+	// The queue goes before the regular looks, since it gives a node that has come free to the oldest booking.
+	failed = cmp.Or(failed, u.serveSearches(ctx, now))
+	failed = cmp.Or(failed, u.takeRegularLooks(ctx, due.look, now))
+	// Moves come first, since they may spare an eviction. The time limit bounds how long they hold up the recalls.
+	for _, r := range due.recall {
+		failed = cmp.Or(failed, u.recall(ctx, u.Latest().Snapshot, r))
+	}
+	if failed != nil {
+		u.dueAt = now
+	}
+	return waiting.Earliest(u.dueAt, waiting.Earliest(u.earlyLooks.nextAt(), u.searches.nextAt())), failed
+}
+
+// findDue walks over all bookings, and sets dueAt to when that is next needed.
+func (u *bookingUpkeep) findDue(snapshot *fleet.Snapshot, now time.Time) (due dueBookings) {
+	looks, graces := map[fleet.ID]bookingLook{}, map[*fleet.Target][]grace{}
+	var next time.Time
+	for r := range snapshot.Advances("") {
 		if r.State != fleet.Booked || r.Expired(now) {
 			continue
 		}
-		look := u.looks[r.Workload.ID]
-		if look.againAt.IsZero() || look.isShort && look.fleetSize != len(view.Targets()) {
-			look.againAt = now
-		}
-		lead := u.leadOf(view.Snapshot, r, graces)
-		recallAt := latest(look.recallAt, r.StartsAt.Add(-lead))
 		if !now.Before(r.StartsAt) {
-			starting, next = append(starting, r), now
+			due.start, next = append(due.start, r), now
 			continue
 		}
+		look := u.looks[r.Workload.ID]
+		look.againAt = cmp.Or(look.againAt, now)
 		if !now.Before(look.againAt) {
-			moving = append(moving, r)
+			due.look = append(due.look, r)
+		} else if look.booking != r {
+			u.earlyLooks.add(r, now, false)
 		}
+		lead := u.leadOf(snapshot, r, graces)
+		recallAt := latest(look.recallAt, r.StartsAt.Add(-lead))
 		if !now.Before(recallAt) {
-			recalling, look.recallAt = append(recalling, r), now.Add(minBookingRest)
+			due.recall, look.recallAt = append(due.recall, r), now.Add(minBookingRest)
 			recallAt = look.recallAt
 		}
 		looks[r.Workload.ID] = look
 		next = waiting.Earliest(next, waiting.Earliest(r.StartsAt, waiting.Earliest(recallAt, look.againAt)))
 	}
-	u.looks, u.graces = looks, graces
+	u.looks, u.graces, u.dueAt = looks, graces, next
+	for id := range u.searches.entries {
+		if _, isBooked := looks[id]; !isBooked {
+			u.searches.remove(id)
+		}
+	}
+	return due
+}
 
-	slices.SortStableFunc(starting, func(a, b *fleet.Reservation) int {
+func (u *bookingUpkeep) startAll(ctx context.Context, bookings []*fleet.Reservation) error {
+	slices.SortStableFunc(bookings, func(a, b *fleet.Reservation) int {
 		return cmp.Or(a.StartsAt.Compare(b.StartsAt), a.CreatedAt.Compare(b.CreatedAt))
 	})
-	failed = inChunks(ctx, u.Engine, starting, func(tx *reservation.Tx, r *fleet.Reservation) { u.start(ctx, tx, r) })
-	// The look that has been due longest goes first, so that no booking starves while others keep changing.
-	slices.SortFunc(moving, func(a, b *fleet.Reservation) int {
-		return cmp.Or(looks[a.Workload.ID].againAt.Compare(looks[b.Workload.ID].againAt), a.StartsAt.Compare(b.StartsAt))
-	})
-	for began := time.Now(); len(moving) > 0 && time.Since(began) < bookingPassLimit; moving = moving[1:] {
-		r, look := moving[0], looks[moving[0].Workload.ID]
-		snapshot, rest := u.Latest().Snapshot, min(max(r.StartsAt.Sub(now)/10, minBookingRest), maxBookingRest)
-		status := u.BookingStatus(snapshot, r)
-		look.isShort, look.fleetSize = status.Booked < status.Size, len(view.Targets())
-		if look.isShort {
-			rest = min(rest, shortBookingRest)
-		}
-		look.lastAt, look.againAt = now, now.Add(rest)
-		looks[r.Workload.ID] = look
-		failed = cmp.Or(failed, u.move(ctx, snapshot, r, status))
-	}
-	// Moves come first, since they may spare an eviction. The time limit bounds how long they hold up the recalls.
-	for _, r := range recalling {
-		failed = cmp.Or(failed, u.recall(ctx, u.Latest().Snapshot, r))
-	}
-	u.dueAt = next
-	if failed != nil {
-		u.dueAt = now
-	}
-	return next, failed
+	return inChunks(ctx, u.Engine, bookings, func(tx *reservation.Tx, r *fleet.Reservation) { u.start(ctx, tx, r) })
 }
 
 func latest(a, b time.Time) time.Time {
@@ -177,41 +194,4 @@ func (u *bookingUpkeep) start(ctx context.Context, tx *reservation.Tx, booking *
 	r := tx.Records().Started(booking)
 	tx.Put(r)
 	u.tell(tx, r, grantNotice(r))
-}
-
-// requestOfBooking returns the request that would book it again.
-func requestOfBooking(snapshot *fleet.Snapshot, r *fleet.Reservation) Request {
-	req := requestOf(snapshot, &reservation.Entry{Workload: r.Workload, Advance: true, Terms: *cmp.Or(r.Terms, &fleet.Terms{})})
-	req.StartsAt, req.expiresAt, req.repairs = r.StartsAt, &r.ExpiresAt, true
-	return req
-}
-
-// move books other targets, if those give the booking more slots, or more that nothing is in the way of.
-func (u *bookingUpkeep) move(ctx context.Context, snapshot *fleet.Snapshot, r *fleet.Reservation, status BookingStatus) error {
-	// Once it has begun to evict, it moves only to replace slots that it has lost.
-	if status.Clear == status.Size || status.Booked == status.Size && snapshot.Nomination(r.Workload.ID) != nil {
-		return nil
-	}
-	req := requestOfBooking(snapshot, r)
-	plan, err := u.planWithoutVictims(ctx, snapshot, req)
-	if err == nil && !plan.places() && plan.placement.Missing < req.Workload.Replicas && r.Workload.Gang == "" {
-		req.Workload.Replicas -= plan.placement.Missing
-		plan, err = u.planWithoutVictims(ctx, snapshot, req)
-	}
-	if err != nil || !plan.places() || !plan.books {
-		return err
-	}
-	moved := r.Clone()
-	moved.Assignments = plan.booking(u.now()).Assignments
-	moved.Missing = max(0, r.SlotCount()-replicasOf(moved.Assignments))
-	if better := u.BookingStatus(snapshot, moved); cmp.Or(cmp.Compare(better.Booked, status.Booked), cmp.Compare(better.Clear, status.Clear)) <= 0 {
-		return nil
-	}
-	return u.update(ctx, func(tx *reservation.Tx) error {
-		if view := tx.View(); view.Reservation(r.Workload.ID) == r && view.Check(moved) == nil {
-			tx.Put(moved)
-			u.tell(tx, moved, moveNotice(r, moved, "which are more likely to be free at the start"))
-		}
-		return nil
-	})
 }
