@@ -53,6 +53,8 @@ type Controller struct {
 	listed     atomic.Bool
 	// follower belongs to the waiting loop.
 	follower waiting.Follower[waiterKey]
+	// outdated goes from the engine to the status writer.
+	outdated outdatedStatuses
 }
 
 // New attaches a controller to an engine that has a source.
@@ -102,6 +104,11 @@ func (c *Controller) Health() error {
 // Tell implements [engine.Controller]. For a reservation that was made through the REST API, the Event is about an
 // object that does not exist. `kubectl get events` shows it in the reservation's namespace all the same.
 func (c *Controller) Tell(r *fleet.Reservation, notice engine.Notice) {
+	if notice.StatusOnly {
+		c.outdated.add(r.Workload.ID)
+		c.Engine.Notify()
+		return
+	}
 	about := fleet.ID{Kind: v1alpha1.Kind, Namespace: r.Workload.Namespace, Name: r.Workload.Name}
 	if r.Object != nil {
 		about.UID = r.Object.UID

@@ -48,6 +48,7 @@ func (s *statusWriter) pass(ctx context.Context, view *reservation.View) (next t
 	now, changed, earlier := s.Engine.Now(), s.changes.Advance(view.Snapshot), s.looks
 	s.looks = nil // If this pass fails, the next looks at all of them.
 	looks := make(map[*object]look, len(earlier))
+	outdated := s.outdated.take()
 	var updates []statusUpdate
 	for _, o := range s.watched.liveObjects() {
 		last, seen := earlier[o]
@@ -65,6 +66,10 @@ func (s *statusWriter) pass(ctx context.Context, view *reservation.View) (next t
 			if !isBrief && !equality.Semantic.DeepEqual(status, o.status) && !s.reworded.isTooSoon(update, now) {
 				updates = append(updates, update)
 			}
+		}
+		// The engine may have seen a newer view than this pass has, so it is the next pass that works the status out.
+		if outdated.Has(keyOf(o.id)) {
+			current.againAt = now
 		}
 		looks[o], next = current, waiting.Earliest(next, current.againAt)
 	}

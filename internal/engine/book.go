@@ -220,6 +220,9 @@ func (e *Engine) BookingStatus(snapshot *fleet.Snapshot, r *fleet.Reservation) B
 		if misfit, refused := Rejection(asRefusal(snapshot.Check(&alone))); refused {
 			cause = cmp.Or(cause, misfit.Reason)
 		}
+		if snapshot.Target(a.Target) == nil {
+			cause = "it no longer exists"
+		}
 		if cause != "" {
 			status.Stranded = append(status.Stranded, Stranded{a.Target, a.Replicas, cause})
 			continue

@@ -61,11 +61,12 @@ func bookingIn(snapshot *fleet.Snapshot, id fleet.ID, now time.Time) *fleet.Rese
 	return r
 }
 
-// look works out a booking's status, and queues a search if other targets might be better.
+// look works out a booking's status, tells its owner of any change, and queues a search if other targets might be better.
 func (u *bookingUpkeep) look(snapshot *fleet.Snapshot, r *fleet.Reservation, now time.Time) BookingStatus {
 	id, status := r.Workload.ID, u.BookingStatus(snapshot, r)
 	look := u.looks[id]
-	look.booking, look.lastAt = r, now
+	u.tellBookingStatus(r, look.status, status)
+	look.booking, look.status, look.lastAt = r, status, now
 	u.looks[id] = look
 	u.earlyLooks.remove(id)
 	if status.Clear == status.Size {

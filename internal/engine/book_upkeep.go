@@ -47,8 +47,9 @@ type bookingUpkeep struct {
 }
 
 type bookingLook struct {
-	// booking is the record that was last looked at.
+	// booking is the record that was last looked at, and status is what that look found.
 	booking *fleet.Reservation
+	status  BookingStatus
 	// lastAt is when it was last looked at, and againAt when the next regular look is due. Both are zero for a new booking.
 	lastAt, againAt time.Time
 	// recallAt is when to look for victims again, once the time for that has come.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,6 +21,8 @@ type Notice struct {
 	Warning         bool
 	// Lasts says that it describes a state, and not a change. The same words are then one notice.
 	Lasts bool
+	// StatusOnly says that the reservation's status is out of date, and that no Event is to be recorded.
+	StatusOnly bool
 }
 
 // tell gives a notice once the transaction is stored.
@@ -35,6 +38,18 @@ func (e *Engine) tellNow(r *fleet.Reservation, notice Notice) {
 	e.log.Info("slots changed", zap.Stringer("reservation", r.Workload.ID), zap.String("reason", notice.Reason), zap.String("message", notice.Message))
 	if e.controller != nil {
 		e.controller.Tell(r, notice)
+	}
+}
+
+// tellBookingStatus passes on what a look at a booking has found, as far as it differs from what the last look found.
+func (e *Engine) tellBookingStatus(r *fleet.Reservation, was, is BookingStatus) {
+	if len(is.Stranded) > 0 && !slices.Equal(was.Stranded, is.Stranded) {
+		e.tellNow(r, Notice{Reason: "SlotsStranded", Message: DescribeStranded(is.Stranded) + ". Each moves as soon as there is room", Warning: true, Lasts: true})
+	}
+	// The booking's record stays the same when its node is cordoned, so nothing else tells the controller of that.
+	isFirstLook := was.Size == 0
+	if e.controller != nil && r.Object != nil && (isFirstLook || DescribeBooking(was) != DescribeBooking(is)) {
+		e.controller.Tell(r, Notice{StatusOnly: true})
 	}
 }
 

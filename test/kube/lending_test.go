@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth/berth/test/internal/harness"
 )
@@ -145,6 +146,50 @@ func bookingSaysWhatIsInTheWay(t *testing.T, c *liveCluster) {
 	c.RemovePod(t, stays)
 	c.waitReservation(t, "run", "Active Granted")
 	c.waitEvents(t, "Preempted", 0)
+}
+
+// The booking is a day ahead, so no timer looks at it again within a minute. Its node has a taint throughout, as most with GPUs do.
+func bookingSaysThatItHasLostItsNode(t *testing.T, c *liveCluster) {
+	node := harness.Node("n1", gpu+"=8")
+	node.Spec.Taints = []corev1.Taint{{Key: gpu, Effect: corev1.TaintEffectNoSchedule}}
+	c.CreateNode(t, node)
+	setGPUs := func(count int) {
+		patch := fmt.Appendf(nil, `{"status": {"allocatable": {%q: "%d"}}}`, gpu, count)
+		_, err := c.Client.CoreV1().Nodes().Patch(t.Context(), "n1", types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+		must(t, err)
+	}
+	waitStatus := func(text string) {
+		t.Helper()
+		began := time.Now()
+		c.waitReservation(t, "run", "Booked Booked", text)
+		lag := time.Since(began)
+		t.Logf("%q after %v", text, lag)
+		if lag > 15*time.Second {
+			t.Errorf("the status said %q only after %v", text, lag)
+		}
+	}
+	c.preemptingBerth(t)
+	c.applyReservation(t, "run", gpuSlots(1, 8)+startingAt(time.Now().Add(24*time.Hour))+fmt.Sprintf(", tolerations: [{key: %s, operator: Exists}]", gpu))
+	c.waitReservation(t, "run", "Booked Booked", "Nothing is in the way")
+
+	c.setCordoned(t, "n1", true)
+	waitStatus("1 slot on n1 cannot be used: every matching node has a taint")
+	c.waitNotice(t, "run", "SlotsStranded", "has a taint")
+	c.setCordoned(t, "n1", false)
+	waitStatus("Nothing is in the way")
+
+	setGPUs(7)
+	waitStatus("1 slot on n1 cannot be used: insufficient capacity")
+	c.waitNotice(t, "run", "SlotsStranded", "insufficient capacity")
+	setGPUs(8)
+	waitStatus("Nothing is in the way")
+
+	c.deleteNode(t, "n1")
+	waitStatus("1 slot on n1 cannot be used: it no longer exists")
+	c.waitNotice(t, "run", "SlotsStranded", "it no longer exists")
+	c.node(t, "n2", gpu+"=8")
+	waitStatus("on=n2:1;")
+	c.waitEvents(t, "SlotsStranded", 3)
 }
 
 func gangGathersWhileSmallJobsKeepComing(t *testing.T, c *liveCluster) {

@@ -46,6 +46,7 @@ func TestReservations(t *testing.T) {
 		gangWaitsInItsBooking,
 		bookingIsBorrowedAndStartsOnTime,
 		bookingSaysWhatIsInTheWay,
+		bookingSaysThatItHasLostItsNode,
 		gangGathersWhileSmallJobsKeepComing,
 		queueEntryGathersWhileSmallJobsKeepComing,
 		smallPodsFillWholeNodes,
