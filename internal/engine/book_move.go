@@ -129,7 +129,7 @@ func (u *bookingUpkeep) move(ctx context.Context, snapshot *fleet.Snapshot, r *f
 	err = u.update(ctx, func(tx *reservation.Tx) error {
 		if view := tx.View(); view.Reservation(r.Workload.ID) == r && view.Check(moved) == nil {
 			tx.Put(moved)
-			u.tell(tx, moved, moveNotice(r, moved, "which are more likely to be free at the start"))
+			u.tell(tx, moved, moveNotice(r, moved, whyBookingMoved(status, surplus(r, moved))))
 		}
 		return nil
 	})

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/berth/berth/fleet"
 	"github.com/berth/berth/internal/waiting"
 	"github.com/berth/berth/policy"
@@ -61,6 +63,40 @@ func TestABookingTellsOfTheLossOfItsNode(t *testing.T) {
 			c.runUntil(35)
 			c.putNode("b", 4, nil)
 			told.expect(t, "SlotsStranded", warning)
+			told.expect(t, "SlotsMoved", Notice{Reason: "SlotsMoved", Message: "Moved 1 slot on a to 1 slot on b, since 1 slot on a cannot be used: " + cause})
 		})
 	}
+}
+
+func TestABookingNamesThePodThatItHasMovedAwayFrom(t *testing.T) {
+	c := newTimedCluster(t, newFixture(t), false)
+	told := recordNotices(c)
+	c.putNode("a", 4, []*fleet.Running{bystander("stays", 0, 4)})
+	c.bookTomorrow("run")
+	c.putNode("b", 4, nil)
+	told.expect(t, "SlotsStranded")
+	told.expect(t, "SlotsMoved", Notice{
+		Reason: "SlotsMoved", Message: "Moved 1 slot on a to 1 slot on b, since work with no declared end before the start is in the way: Job test/stays on a",
+	})
+}
+
+func TestABookingSaysAtItsStartWhetherItsSlotsCanBeUsed(t *testing.T) {
+	f := newFixture(t, policy.Taints())
+	start := func(t *testing.T, taints ...corev1.Taint) (*timedCluster, *noticeRecorder) {
+		t.Helper()
+		c := newTimedCluster(t, f, false, 4)
+		told := recordNotices(c)
+		c.ask(timedSlots{name: "run", count: 1, cpu: 4, start: 5, end: 60})
+		c.putNode("a", 4, nil, taints...)
+		c.runUntil(5)
+		return c, told
+	}
+	t.Run("on a sound node", func(t *testing.T) {
+		c, told := start(t)
+		told.expect(t, "Granted", Notice{Reason: "Granted", Message: "Holds 1 slot on a, until " + c.at(60).UTC().Format(time.RFC3339)})
+	})
+	t.Run("on a cordoned node", func(t *testing.T) {
+		_, told := start(t, cordonTaint)
+		told.expect(t, "Granted", Notice{Reason: "Granted", Warning: true, Message: "Has started with only 0 of 1 slot usable, and waits for room for the rest"})
+	})
 }

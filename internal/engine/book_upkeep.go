@@ -194,5 +194,6 @@ func (u *bookingUpkeep) start(ctx context.Context, tx *reservation.Tx, booking *
 	}
 	r := tx.Records().Started(booking)
 	tx.Put(r)
-	u.tell(tx, r, grantNotice(r))
+	// Measuring the slots within the transaction would work out a target's room again for each booking that starts on it.
+	tx.OnCommit(func() { u.tellNow(r, u.startNotice(u.Latest().Snapshot, r)) })
 }

@@ -61,6 +61,20 @@ func grantNotice(r *fleet.Reservation) Notice {
 	return Notice{Reason: "Granted", Message: fmt.Sprintf("Holds %s, %s", describeSlots(r.Assignments), until)}
 }
 
+// startNotice is for a booking that has just started. It starts whether or not its slots can be used, and the notice must not hide that.
+func (e *Engine) startNotice(snapshot *fleet.Snapshot, started *fleet.Reservation) Notice {
+	r := snapshot.Reservation(started.Workload.ID)
+	if !keepsItselfWhole(r) {
+		return grantNotice(started)
+	}
+	notice := grantNotice(r)
+	if status := e.SlotStatus(snapshot, r); status.Usable() < status.Size {
+		notice.Warning = true
+		notice.Message = fmt.Sprintf("Has started with only %d of %s usable, and waits for room for the rest", status.Usable(), countSlots(status.Size))
+	}
+	return notice
+}
+
 func preemptionNotice(nomination *fleet.Reservation) Notice {
 	names := make([]string, len(nomination.Victims))
 	for i, v := range nomination.Victims {
@@ -90,6 +104,24 @@ func moveNotice(before, after *fleet.Reservation, why string) Notice {
 		return Notice{Reason: "SlotsRestored", Message: "Got back " + describeSlots(arrived)}
 	}
 	return Notice{Reason: "SlotsMoved", Message: fmt.Sprintf("Moved %s to %s, %s", describeSlots(left), describeSlots(arrived), why)}
+}
+
+// whyBookingMoved says what was wrong on the targets that a booking has left, by its status before the move.
+func whyBookingMoved(before BookingStatus, left []fleet.Assignment) string {
+	targets := targetsOf(left)
+	stranded := slices.DeleteFunc(slices.Clone(before.Stranded), func(s Stranded) bool { return !slices.Contains(targets, s.Target) })
+	obstacles := slices.DeleteFunc(slices.Clone(before.InTheWay), func(o Obstacle) bool { return !slices.Contains(targets, o.Target) })
+	var causes []string
+	if len(stranded) > 0 {
+		causes = append(causes, DescribeStranded(stranded))
+	}
+	if len(obstacles) > 0 {
+		causes = append(causes, "work with no declared end before the start is in the way: "+describeObstacles(obstacles))
+	}
+	if len(causes) == 0 {
+		return "so that more of its slots can be used at the start"
+	}
+	return "since " + strings.Join(causes, "; and ")
 }
 
 // surplus returns the replicas that a has on each target beyond those of b.

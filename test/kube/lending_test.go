@@ -189,6 +189,7 @@ func bookingSaysThatItHasLostItsNode(t *testing.T, c *liveCluster) {
 	c.waitNotice(t, "run", "SlotsStranded", "it no longer exists")
 	c.node(t, "n2", gpu+"=8")
 	waitStatus("on=n2:1;")
+	c.waitNotice(t, "run", "SlotsMoved", "since 1 slot on n1 cannot be used: it no longer exists")
 	c.waitEvents(t, "SlotsStranded", 3)
 }
 
