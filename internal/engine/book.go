@@ -197,6 +197,8 @@ type BookingStatus struct {
 	InTheWay []Obstacle
 }
 
+func (s BookingStatus) hasLostSlots() bool { return s.Booked < s.Size }
+
 // Obstacle is a workload in the way of slots.
 type Obstacle struct {
 	fleet.ID
@@ -217,6 +219,9 @@ func (e *Engine) BookingStatus(snapshot *fleet.Snapshot, r *fleet.Reservation) B
 		cause := objections[a.Target]
 		if misfit, refused := Rejection(asRefusal(snapshot.Check(&alone))); refused {
 			cause = cmp.Or(cause, misfit.Reason)
+		}
+		if snapshot.Target(a.Target) == nil {
+			cause = "it no longer exists"
 		}
 		if cause != "" {
 			status.Stranded = append(status.Stranded, Stranded{a.Target, a.Replicas, cause})

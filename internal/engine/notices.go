@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,6 +21,8 @@ type Notice struct {
 	Warning         bool
 	// Lasts says that it describes a state, and not a change. The same words are then one notice.
 	Lasts bool
+	// StatusOnly says that the reservation's status is out of date, and that no Event is to be recorded.
+	StatusOnly bool
 }
 
 // tell gives a notice once the transaction is stored.
@@ -38,12 +41,38 @@ func (e *Engine) tellNow(r *fleet.Reservation, notice Notice) {
 	}
 }
 
+// tellBookingStatus passes on what a look at a booking has found, as far as it differs from what the last look found.
+func (e *Engine) tellBookingStatus(r *fleet.Reservation, was, is BookingStatus) {
+	if len(is.Stranded) > 0 && !slices.Equal(was.Stranded, is.Stranded) {
+		e.tellNow(r, Notice{Reason: "SlotsStranded", Message: DescribeStranded(is.Stranded) + ". Each moves as soon as there is room", Warning: true, Lasts: true})
+	}
+	// The booking's record stays the same when its node is cordoned, so nothing else tells the controller of that.
+	isFirstLook := was.Size == 0
+	if e.controller != nil && r.Object != nil && (isFirstLook || DescribeBooking(was) != DescribeBooking(is)) {
+		e.controller.Tell(r, Notice{StatusOnly: true})
+	}
+}
+
 func grantNotice(r *fleet.Reservation) Notice {
 	until := "until it is released"
 	if !r.ExpiresAt.IsZero() {
 		until = "until " + r.ExpiresAt.UTC().Format(time.RFC3339)
 	}
 	return Notice{Reason: "Granted", Message: fmt.Sprintf("Holds %s, %s", describeSlots(r.Assignments), until)}
+}
+
+// startNotice is for a booking that has just started. It starts whether or not its slots can be used, and the notice must not hide that.
+func (e *Engine) startNotice(snapshot *fleet.Snapshot, started *fleet.Reservation) Notice {
+	r := snapshot.Reservation(started.Workload.ID)
+	if !keepsItselfWhole(r) {
+		return grantNotice(started)
+	}
+	notice := grantNotice(r)
+	if status := e.SlotStatus(snapshot, r); status.Usable() < status.Size {
+		notice.Warning = true
+		notice.Message = fmt.Sprintf("Has started with only %d of %s usable, and waits for room for the rest", status.Usable(), countSlots(status.Size))
+	}
+	return notice
 }
 
 func preemptionNotice(nomination *fleet.Reservation) Notice {
@@ -75,6 +104,24 @@ func moveNotice(before, after *fleet.Reservation, why string) Notice {
 		return Notice{Reason: "SlotsRestored", Message: "Got back " + describeSlots(arrived)}
 	}
 	return Notice{Reason: "SlotsMoved", Message: fmt.Sprintf("Moved %s to %s, %s", describeSlots(left), describeSlots(arrived), why)}
+}
+
+// whyBookingMoved says what was wrong on the targets that a booking has left, by its status before the move.
+func whyBookingMoved(before BookingStatus, left []fleet.Assignment) string {
+	targets := targetsOf(left)
+	stranded := slices.DeleteFunc(slices.Clone(before.Stranded), func(s Stranded) bool { return !slices.Contains(targets, s.Target) })
+	obstacles := slices.DeleteFunc(slices.Clone(before.InTheWay), func(o Obstacle) bool { return !slices.Contains(targets, o.Target) })
+	var causes []string
+	if len(stranded) > 0 {
+		causes = append(causes, DescribeStranded(stranded))
+	}
+	if len(obstacles) > 0 {
+		causes = append(causes, "work with no declared end before the start is in the way: "+describeObstacles(obstacles))
+	}
+	if len(causes) == 0 {
+		return "so that more of its slots can be used at the start"
+	}
+	return "since " + strings.Join(causes, "; and ")
 }
 
 // surplus returns the replicas that a has on each target beyond those of b.
