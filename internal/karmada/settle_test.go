@@ -53,7 +53,7 @@ func TestAHoldKeepsTheClaimThatAdmissionRead(t *testing.T) {
 func TestStartUpWaitsForInheritedSettings(t *testing.T) {
 	for name, c := range map[string]struct {
 		listed, write bool
-		after           time.Duration
+		after         time.Duration
 	}{
 		"not listed":   {},
 		"listed":       {listed: true, write: true},
