@@ -156,7 +156,7 @@ func (t *Target) addHeldTenants(tenants []Tenant, include func(*hold) bool) []Te
 		tenants[i].mergeProtection(w.Priority, w.Protection)
 		tenants[i].mergeEnd(h)
 		if !h.Landed {
-			tenants[i].addHold(h, stakes()[h])
+			tenants[i].addHold(h, t.state.unnamedPodsOf(h), stakes()[h])
 		}
 	}
 	return tenants
@@ -205,14 +205,21 @@ func (t *Target) outstandingStakes(holds []*hold) map[*hold][]Stake {
 	return stakes
 }
 
-func (n *Tenant) addHold(h *hold, outstanding []Stake) {
+func (n *Tenant) addHold(h *hold, base []Share, outstanding []Stake) {
 	n.Reservation = h.reservation
-	if h.Base != nil && h.reservation.State != Nominated {
-		// The pods of the base that the report does not name are in its usage all the same, and leave with the tenant.
-		base, _ := totalOf(batchesOf(h.Base))
-		for _, s := range limitShares(h.Base, base.Sub(n.Room())) {
-			n.Stakes = append(n.Stakes, Stake{Count: s.Replicas, Cost: s.Cost})
-		}
+	for _, s := range base {
+		n.Stakes = append(n.Stakes, Stake{Count: s.Replicas, Cost: s.Cost})
 	}
 	n.Pods, n.Stakes = max(n.Pods, h.spec.cost.Get(Pods)*int64(h.Replicas)), append(n.Stakes, outstanding...)
+}
+
+// unnamedPodsOf returns the pods that a report counts as used without naming them, and that would leave with a hold's workload.
+//
+// Those are the hold's base, until the report names any pod of the workload. Say that the base is 3 pods and the report then
+// names 1. The other 2 may be terminating or gone, so nobody may count on their room.
+func (s *reportState) unnamedPodsOf(h *hold) []Share {
+	if h.reservation.State == Nominated || slices.ContainsFunc(s.runningNamed(h.workload().Name), h.reservation.owns) {
+		return nil
+	}
+	return h.Base
 }

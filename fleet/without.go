@@ -180,7 +180,7 @@ func (rm *removal) shrink(h *hold, keep int32) *hold {
 	if less.Base != nil && h.reservation.State != Nominated {
 		less.Base = limitShares(h.Base, h.spec.cost.Times(int64(less.Replicas)))
 		seen, _ := totalOf(rm.state.runningPodsOf(h.reservation, h.spec))
-		before, _ := totalOf(batchesOf(h.Base))
+		before, _ := totalOf(batchesOf(rm.state.unnamedPodsOf(h)))
 		after, _ := totalOf(batchesOf(less.Base))
 		if freed := before.Sub(seen.Max(after)).nonZero(); !freed.IsZero() {
 			w := h.workload()

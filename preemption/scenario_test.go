@@ -257,16 +257,29 @@ func TestARequiredVictimLeavesItsElasticGangRunning(t *testing.T) {
 	}
 }
 
-// The job had 3 pods of 2 CPU when its hold began. The report counts them all as used, and names only one.
-func TestAVictimFreesThePodsOfItsBaseThatAreNotNamed(t *testing.T) {
-	report := totals(9, pod("job", 2, 2), pod("bystander", 1, 3))
-	report.Used = cpu(9)
-	s, job := newScene(t, report), workload("job", 2, 3, cpu(2))
-	s.edit(func(d *fleet.Draft) {
-		d.Put(&fleet.Reservation{Workload: *job, State: fleet.Held, Assignments: []fleet.Assignment{{Target: "a", Replicas: 3, Base: job.Shares(3)}}})
-	})
-	s.want(urgent(1, 6), "job×3 → a")
-	s.want(urgent(1, 9), "bystander job×3 → a")
+// The job had 3 pods of 2 CPU when its hold began, and the target has 3 CPU of other usage without a name.
+func TestAVictimFreesItsBaseOnlyWhileTheReportDoesNotNameIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		running []*fleet.Running
+		used    int
+	}{
+		"none is named":       {used: 9},
+		"two have gone":       {used: 5, running: []*fleet.Running{pod("job", 2, 2)}},
+		"two are terminating": {used: 9, running: []*fleet.Running{pod("job", 2, 2), pod("job", 2, 2, terminating), pod("job", 2, 2, terminating)}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			report := totals(9, c.running...)
+			report.Used = cpu(c.used)
+			s, job := newScene(t, report), workload("job", 2, 3, cpu(2))
+			s.edit(func(d *fleet.Draft) {
+				d.Put(&fleet.Reservation{Workload: *job, State: fleet.Held, Assignments: []fleet.Assignment{{Target: "a", Replicas: 3, Base: job.Shares(3)}}})
+			})
+			if fits := s.propose(urgent(1, 6)); len(fits.Assignments) == 0 {
+				t.Errorf("6 CPU are refused: %s", fits.Refusal)
+			}
+			s.want(urgent(1, 7), "refused")
+		})
+	}
 }
 
 func TestExemptTenantsStay(t *testing.T) {

@@ -13,7 +13,7 @@ type trimmer struct {
 
 // removeNeedlessVictims gives back every unit, and every pod of an elastic one, that the workload can
 // do without, the costliest first. A plan that is proved best should have none. It is tried all the same, since
-// the proof sees room as sums, and nobody may be evicted because those differ from the real measure.
+// the proof adds up room, which can differ from the real measure.
 func (s *search) removeNeedlessVictims(p *plan) *plan {
 	units := slices.Clone(p.units)
 	s.sortCostliestFirst(units)
