@@ -3,6 +3,7 @@ package fleet_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -364,5 +365,45 @@ func TestRoomAgreesWithCheckOnTheCountThatIsAskedFor(t *testing.T) {
 		if room := s.room(w); (err == nil) != granted || (room.Total() >= replicas) != granted {
 			t.Errorf("%d replicas: room is %+v, and Check says %v; want granted: %v", replicas, room, err, granted)
 		}
+	}
+}
+
+// The job has 6 CPU, which it gives back before tomorrow. Its terminating pods are part of its base, and must not count twice.
+func TestABookingCountsOnTheTerminatingPodsOfABaseOnce(t *testing.T) {
+	for live := range int32(2) {
+		stays, leaves := running("job", live, "cpu=2", ""), running("job", 3-live, "cpu=2", "")
+		stays.StartTime, leaves.Terminating, leaves.GraceEndsAt = epoch, true, epoch.Add(time.Minute)
+		s, job := newScene(t, totals("cpu=12", "cpu=6", stays, leaves)), workload("job", "cpu=2")
+		job.MaxRuntimeSeconds = 3600
+		s.edit(func(d *fleet.Draft) {
+			d.Put(&fleet.Reservation{Workload: *job, State: fleet.Held, CreatedAt: epoch, Assignments: []fleet.Assignment{{Target: "a", Replicas: 3, Base: job.Shares(3)}}})
+			d.Put(&fleet.Reservation{
+				Workload: *workload("booking", "cpu=10"), Advance: true, State: fleet.Booked,
+				StartsAt: epoch.Add(24 * time.Hour), ExpiresAt: epoch.Add(48 * time.Hour), Assignments: []fleet.Assignment{{Target: "a", Replicas: 1}},
+			})
+		})
+		s.wantFree("cpu=2")
+	}
+}
+
+func TestANominationFreesNothingAndDoesNotHideARelease(t *testing.T) {
+	s := newScene(t, totals("cpu=4", ""))
+	nominate := func(name string) {
+		s.edit(func(d *fleet.Draft) {
+			d.Put(s.Ask(workload(name, "cpu=1"), false).Nominate([]fleet.Assignment{{Target: "a", Replicas: 1}}, nil, epoch, epoch))
+		})
+	}
+	earlier := s.Snapshot
+	nominate("first")
+	if loosened, freed := len(s.LoosenedSince(earlier)), len(s.FreedSince(earlier)); loosened != 1 || freed != 0 {
+		t.Errorf("%d targets have loosened and %d are freed, want 1 and 0", loosened, freed)
+	}
+
+	earlier = s.Snapshot
+	s.grant(workload("brief", "cpu=1"), 1)
+	s.release(id("brief"))
+	nominate("second")
+	if len(s.FreedSince(earlier)) != 1 {
+		t.Error("the target is not freed, although a waiter may have been refused for the hold that came and went")
 	}
 }

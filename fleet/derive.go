@@ -8,7 +8,7 @@ import (
 // deriveTarget builds a target from scratch. It sorts holds in place.
 func deriveTarget(name string, s *reportState, holds []*hold) *Target {
 	slices.SortFunc(holds, compareHolds)
-	t := &Target{name: name, state: s, generation: new(byte), quotaCharge: make([]Resources, len(s.quotaLeft))}
+	t := &Target{name: name, state: s, generation: new(byte), freedGeneration: new(byte), quotaCharge: make([]Resources, len(s.quotaLeft))}
 	links := make([]holdList, len(holds))
 	for i, h := range holds {
 		links[i] = holdList{h, t.holds}
@@ -49,6 +49,9 @@ func (t *Target) with(added ...*hold) *Target {
 		}
 		if h.reservation.State == Nominated {
 			next.generation = new(byte) // its victims may free more than it takes
+		}
+		if h.reservation.State == Nominated && t.state.terminating {
+			next.freedGeneration = new(byte) // a mark on terminating pods lowers their hold's charge for other nominees
 		}
 	}
 	next.deriveRoom()
@@ -113,7 +116,8 @@ func (t *Target) withoutReservations(dropped map[*Reservation]bool) *Target {
 		return deriveTarget(t.name, t.state, t.holdsExcept(func(h *hold) bool { return dropped[h.reservation] }))
 	}
 	next := *t
-	next.holds, next.generation, next.quotaCharge = older, new(byte), slices.Clone(t.quotaCharge)
+	next.holds, next.quotaCharge = older, slices.Clone(t.quotaCharge)
+	next.generation, next.freedGeneration = new(byte), new(byte)
 	// Each link is allocated alone. In one array, a single surviving link would keep all the others alive.
 	for _, h := range slices.Backward(newer) {
 		next.holds = &holdList{h, next.holds}

@@ -124,6 +124,15 @@ func (s *Snapshot) LoosenedSince(earlier *Snapshot) []*Target {
 	return s.differing(earlier, func(was, is *Target) bool { return was.generation != is.generation })
 }
 
+// FreedSince is [Snapshot.LoosenedSince] without the targets that have only gained nominations. A search
+// can count on the victims of those, but no room is free yet.
+func (s *Snapshot) FreedSince(earlier *Snapshot) []*Target {
+	if s.budgets != earlier.budgets {
+		return s.targets
+	}
+	return s.differing(earlier, func(was, is *Target) bool { return was.freedGeneration != is.freedGeneration })
+}
+
 func (s *Snapshot) differing(earlier *Snapshot, differs func(was, is *Target) bool) []*Target {
 	var targets []*Target
 	for i, t := range s.targets {

@@ -19,6 +19,8 @@ type Target struct {
 	// generation is compared by address. It stays the same while the target only gains granted holds,
 	// which cannot help a waiting workload. See [Snapshot.LoosenedSince].
 	generation *byte
+	// freedGeneration also stays the same while it gains nominations. See [Snapshot.FreedSince].
+	freedGeneration *byte
 
 	outstanding  Resources
 	variants     *targetVariants // nil for most targets

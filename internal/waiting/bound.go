@@ -12,7 +12,7 @@ import (
 
 // The bound says how many replicas could fit at the very most, so that a hopeless try is
 // never started. It adds to a target's free room all that has a lower priority or is
-// terminating, unless it has opted out. It ignores gangs and budgets, which only lower the count. Quotas
+// terminating, unless it has opted out. It ignores gangs and budgets, which only lower the count, and leaves nodes to bound_nodes.go. Quotas
 // count only for a waiter that does not preempt, since evictions can free them too.
 //
 // Take a target of 8 CPU on which 2 are free, 2 run at priority 0 and 4 at priority 50.
@@ -37,8 +37,7 @@ type reclaimable struct {
 	// levels is nil until a preemptor asks, since it takes a look at every pod.
 	levels        []level
 	optOutCeiling *int32
-	// cleared has the results of clearedFor by priority. It lasts as long as the target's report.
-	cleared map[int32]*fleet.Target
+	onNodes       nodeCounts
 }
 
 // level is the room on a target once everything up to a priority has left.
@@ -52,14 +51,11 @@ func (b *bound) add(w *Waiter) *demand {
 	if b.demands == nil {
 		b.demands, b.classes, b.targets = map[demandKey]*demand{}, map[demandKey]*sizeClass{}, map[string]*reclaimable{}
 	}
-	priority := int32(neverPreempts)
-	if w.Preempts {
-		priority = w.Workload.Priority
-	}
-	nameless := &fleet.Workload{ID: fleet.ID{Namespace: w.Workload.Namespace}, PriorityClassName: w.Workload.PriorityClassName, Components: w.Workload.Components}
-	key := keyOf(nameless, priority)
+	key, cost := demandOf(w)
 	if b.demands[key] == nil {
-		b.demands[key] = newDemand(key, nameless, b.classOf(nameless, priority))
+		nameless := &fleet.Workload{ID: fleet.ID{Namespace: key.namespace}, PriorityClassName: key.priorityClass, Components: w.Workload.Components}
+		b.demands[key] = newDemand(key, cost, b.classOf(cost, key.priority))
+		b.demands[key].newcomer = emptyFleet.Ask(nameless, false)
 	}
 	d := b.demands[key]
 	d.waiters++
@@ -67,12 +63,12 @@ func (b *bound) add(w *Waiter) *demand {
 	return d
 }
 
-func (b *bound) classOf(w *fleet.Workload, priority int32) *sizeClass {
-	rounded := roundedDown(w)
-	key := keyOf(rounded, priority)
+func (b *bound) classOf(cost fleet.Resources, priority int32) *sizeClass {
+	cost = roundedDown(cost)
+	key := demandKey{cost: cost.String(), priority: priority}
 	if b.classes[key] == nil {
 		class := &sizeClass{inactive: sets.New[*status](), fewestReplicas: math.MaxInt64}
-		class.demand = *newDemand(key, rounded, class)
+		class.demand = *newDemand(key, cost, class)
 		b.classes[key] = class
 	}
 	return b.classes[key]
@@ -136,18 +132,12 @@ func (b *bound) reaches(snapshot *fleet.Snapshot, d *demand, needed int64) bool 
 
 func (b *bound) roomOf(t *fleet.Target) *reclaimable {
 	known := b.targets[t.Name()]
-	if known != nil && known.target == t {
-		return known
+	if known == nil || known.target != t {
+		known = &reclaimable{target: t, free: t.Free().Add(t.Promised()).Add(t.Report().Headroom), optOutCeiling: b.optOutCeiling}
+		_, known.limitsPods = t.Allocatable().Lookup(fleet.Pods)
+		b.targets[t.Name()] = known
 	}
-	room := &reclaimable{target: t, free: t.Free().Add(t.Promised()).Add(t.Report().Headroom), optOutCeiling: b.optOutCeiling}
-	_, room.limitsPods = t.Allocatable().Lookup(fleet.Pods)
-	if known != nil && known.target.Report() == t.Report() {
-		room.cleared = known.cleared
-	} else {
-		room.cleared = map[int32]*fleet.Target{}
-	}
-	b.targets[t.Name()] = room
-	return room
+	return known
 }
 
 func (r *reclaimable) replicasOf(d *demand) int64 {
@@ -157,10 +147,7 @@ func (r *reclaimable) replicasOf(d *demand) int64 {
 			replicas = min(replicas, room.Get(resource)/amount)
 		}
 	}
-	if replicas > 0 {
-		replicas = min(replicas, r.replicasOnNodes(d))
-	}
-	if replicas > 0 && d.key.priority == neverPreempts && !d.isClass() && len(r.target.Report().Quotas) > 0 {
+	if replicas > 0 && d.key.priority == neverPreempts && d.newcomer != nil && len(r.target.Report().Quotas) > 0 {
 		return min(replicas, int64(d.newcomer.Room(r.target).Quota))
 	}
 	return replicas

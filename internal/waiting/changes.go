@@ -17,7 +17,8 @@ type change struct {
 	earlier, now *fleet.Snapshot
 	// loosened are the targets that may have more room to give, sorted by name.
 	loosened []*fleet.Target
-	// freed leaves out those where only nominations were added. Their victims may leave room for a search, but free none yet.
+	// freed leaves out those where only nominations were added. Otherwise each of 200
+	// preemptors on one cluster would have all the earlier ones tried again.
 	freed []*fleet.Target
 	// changed also has those that have only gained holds, and the earlier state of all these and of those that have gone.
 	changed []*fleet.Target
@@ -77,14 +78,6 @@ func (l *List) changeSince(earlier *fleet.Snapshot, names []string) change {
 	before := earlier.ChangedSince(now)
 	c := change{earlier: earlier, now: now, changed: append(now.ChangedSince(earlier), before...)}
 	c.peerGroups = sync.OnceValue(func() sets.Set[string] { return affinityGroupsOn(c.changed) })
-	var nominatedOn []string
-	for _, t := range now.LoosenedSince(earlier) {
-		if onlyGainedNominations(earlier.Target(t.Name()), t) {
-			nominatedOn = append(nominatedOn, t.Name())
-		} else {
-			names = append(names, t.Name())
-		}
-	}
 	for _, was := range before {
 		is := now.Target(was.Name())
 		c.eligibilityChanged = c.eligibilityChanged || is == nil || !sameEligibility(was.Report(), is.Report())
@@ -93,27 +86,21 @@ func (l *List) changeSince(earlier *fleet.Snapshot, names []string) change {
 			names = append(names, is.Name())
 		}
 	}
-	if len(names) > 0 {
-		c.freed, _ = now.Select(names)
-	}
-	c.loosened = c.freed
-	if len(nominatedOn) > 0 {
-		c.loosened, _ = now.Select(append(names, nominatedOn...))
-	}
+	c.loosened, c.freed = withNamed(now, now.LoosenedSince(earlier), names), withNamed(now, now.FreedSince(earlier), names)
 	return c
 }
 
-// onlyGainedNominations reports whether a target has new nominations, and is otherwise as it was. Without this
-// distinction, each of 200 preemptors on one cluster would have all the earlier ones tried again.
-func onlyGainedNominations(was, is *fleet.Target) bool {
-	// Promises are not among the reservations, and a mark on terminating pods lowers a charge at once.
-	if was == nil || was.Report() != is.Report() || was.HasPromises() || is.HasTerminating() {
-		return false
+// withNamed returns some of a snapshot's targets together with those of some names, sorted by name.
+func withNamed(snapshot *fleet.Snapshot, targets []*fleet.Target, names []string) []*fleet.Target {
+	if len(names) == 0 {
+		return targets
 	}
-	before, after := slices.Collect(was.Reservations()), slices.Collect(is.Reservations())
-	added := len(after) - len(before) // The newest come first.
-	isGranted := func(r *fleet.Reservation) bool { return r.State != fleet.Nominated }
-	return added > 0 && slices.Equal(after[added:], before) && !slices.ContainsFunc(after[:added], isGranted)
+	names = slices.Clone(names)
+	for _, t := range targets {
+		names = append(names, t.Name())
+	}
+	targets, _ = snapshot.Select(names)
+	return targets
 }
 
 func sameEligibility(a, b *fleet.Report) bool {
@@ -207,7 +194,7 @@ func (l *List) noticeOwnRoom(c change) {
 		}
 	}
 	for r := range l.seen.Nominations() {
-		isNew := c.earlier.Nomination(r.Workload.ID) == nil
+		isNew := c.earlier.Nomination(r.Workload.ID) != r
 		if isNew || slices.ContainsFunc(r.Assignments, func(a fleet.Assignment) bool { return freed[a.Target] }) {
 			reconsider(r.Workload.ID)
 		}

@@ -20,7 +20,7 @@ type demand struct {
 	key   demandKey
 	cost  fleet.Resources
 	class *sizeClass
-	// newcomer asks for the same, and has nothing anywhere. It measures quotas and nodes.
+	// newcomer asks for the same, and has nothing anywhere. It measures quotas. A class has none.
 	newcomer *fleet.Ask
 	// waiters counts those that share it.
 	waiters int
@@ -32,12 +32,12 @@ type demand struct {
 }
 
 type demandKey struct {
-	fingerprint, namespace string
-	priority               int32
+	cost, namespace, priorityClass string
+	priority                       int32
 }
 
-// sizeClass stands for all the demands of one priority and the same node rules whose requests round down to the same. Its own demand
-// has those rounded requests and no quota, so it fits wherever one of them does. A change to the fleet is measured only for each class.
+// sizeClass stands for all the demands of one priority whose costs round down to the same. Its own demand is that
+// rounded cost, so it fits wherever one of them does. A change to the fleet is measured only for each class.
 //
 // Say that 10,000 waiters ask for 10,000 different amounts between 66 and 80 CPU. They make one class, of 65,536
 // milli-CPU. A release that leaves 60 CPU on a node is compared with that, and none of the 10,000 demands is read.
@@ -56,31 +56,30 @@ type sizeClass struct {
 // significantBits is how many leading bits of an amount tell classes apart. With 3, rounding takes off less than a fifth.
 const significantBits = 3
 
-// roundedDown returns the workload of a class: one with no namespace and with rounded requests.
-func roundedDown(w *fleet.Workload) *fleet.Workload {
-	rounded := &fleet.Workload{Components: make([]fleet.Component, len(w.Components))}
-	for i, c := range w.Components {
-		var requests fleet.Resources
-		for resource, amount := range c.Requests.All() {
-			dropped := max(0, bits.Len64(uint64(amount))-significantBits)
-			requests = requests.With(resource, amount>>dropped<<dropped)
-		}
-		rounded.Components[i] = fleet.Component{Replicas: c.Replicas, Requests: requests, NodeRules: c.NodeRules}
+func roundedDown(cost fleet.Resources) (rounded fleet.Resources) {
+	for resource, amount := range cost.All() {
+		dropped := max(0, bits.Len64(uint64(amount))-significantBits)
+		rounded = rounded.With(resource, amount>>dropped<<dropped)
 	}
 	return rounded
 }
 
-func keyOf(w *fleet.Workload, priority int32) demandKey {
-	return demandKey{w.Fingerprint(), w.Namespace, priority}
+// demandOf returns what one replica of a waiter costs, and the key that it shares with those that ask for the same.
+func demandOf(w *Waiter) (key demandKey, cost fleet.Resources) {
+	for _, pods := range w.Workload.Shares(1) {
+		cost = cost.Add(pods.Cost.Times(pods.Replicas))
+	}
+	key = demandKey{cost.String(), w.Workload.Namespace, w.Workload.PriorityClassName, neverPreempts}
+	if w.Preempts {
+		key.priority = w.Workload.Priority
+	}
+	return key, cost
 }
 
 // newDemand returns a demand that has not been counted yet, and so may fit any number of times.
-func newDemand(key demandKey, w *fleet.Workload, class *sizeClass) *demand {
-	newcomer := emptyFleet.Ask(w, false)
-	return &demand{key: key, cost: newcomer.Cost(), class: class, newcomer: newcomer, counted: fleet.Unlimited, gainedWhenCounted: class.gained}
+func newDemand(key demandKey, cost fleet.Resources, class *sizeClass) *demand {
+	return &demand{key: key, cost: cost, class: class, counted: fleet.Unlimited, gainedWhenCounted: class.gained}
 }
-
-func (d *demand) isClass() bool { return d == &d.class.demand }
 
 // most is never less than the replicas that fit in the whole fleet.
 func (d *demand) most() int64 { return d.counted + (d.class.gained - d.gainedWhenCounted) }

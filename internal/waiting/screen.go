@@ -26,11 +26,15 @@ func (l *List) screen(s *status, snapshot, offered *fleet.Snapshot) (worthTrying
 // hopeless runs the cheapest tests first, since one release can make thousands of waiters
 // Ready, of which the first takes the room.
 func (l *List) hopeless(s *status, snapshot, offered *fleet.Snapshot) bool {
+	if s.promising == nil && s.unbounded {
+		return false
+	}
 	if s.promising == nil {
-		return !s.unbounded && !l.bound.couldFit(snapshot, s.demand, s.Workload.Replicas)
+		return !l.bound.couldFit(snapshot, s.demand, s.Workload.Replicas) || !l.bound.nodesCouldTake(snapshot.Targets(), s, s.replicas)
 	}
 	stillPromising := l.stillPromising(s, offered)
-	return len(stillPromising) == 0 || !l.bound.couldFit(snapshot, s.demand, s.Workload.Replicas) || !s.Allows(offered, stillPromising)
+	return len(stillPromising) == 0 || !l.bound.couldFit(snapshot, s.demand, s.Workload.Replicas) ||
+		!l.bound.nodesCouldTake(stillPromising, s, 1) || !s.Allows(offered, stillPromising)
 }
 
 // hasRoomOfItsOwn reports whether a waiter needs less free room than its replicas cost, so that the bound does not apply.

@@ -19,6 +19,9 @@ type status struct {
 	replicas        int64
 	dependsOnOthers bool
 
+	// pod is what its replicas ask of a node. It is nil until a target of several nodes is measured for it.
+	pod *podDemand
+
 	state State
 	// until is when time alone ends the state, or zero. A waiter that a change has made
 	// Ready keeps it, since the bound may block it again without a try.

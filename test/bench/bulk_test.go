@@ -171,6 +171,33 @@ func TestAStuckQueueAgainstNone(t *testing.T) {
 	report("the same, all of different sizes", "ms", "≤ 1.5×", m[1], m[2])
 }
 
+// The cluster has 80 CPU free, and 4 on each node. The entries ask for 5 and more.
+func TestAQueueThatFitsOnlyByTotals(t *testing.T) {
+	measurement(t)
+	churn := func(entries int) side {
+		c := newCluster(t, 20)
+		t.Cleanup(c.close)
+		var running []*fleet.Running
+		for i := range c.nodes {
+			running = append(running, &fleet.Running{ID: held(i).ID, Priority: 2000, Replicas: 1, Requests: resources("cpu=12"), Node: nodeName(i)})
+		}
+		c.report(running)
+		inParallel(entries, func(i int) {
+			must(c.Schedule(t.Context(), engine.Request{Workload: preemptor(fmt.Sprint("stuck-", i), 1, resources("cpu=%dm", 5000+3*i)), Wait: true}))
+		})
+		request := engine.Request{Workload: workload("w", 1, oneCPU)}
+		measure := timed(func() {
+			must(c.Schedule(t.Context(), request))
+			must(c.Unreserve(t.Context(), request.Workload.ID, nil))
+		})
+		return func() float64 {
+			defer inBackground(t, c.Engine)()
+			return measure()
+		}
+	}
+	compare("schedule + release with 3000 preemptors that no one node has room for, against none", "ms", "≤ 1.5×", churn(3000), churn(0))
+}
+
 func TestAQueueBehindAQuota(t *testing.T) {
 	measurement(t)
 	churn := func(entries int) side {
