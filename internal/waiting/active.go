@@ -1,7 +1,9 @@
 package waiting
 
 import (
+	"cmp"
 	"math"
+	"slices"
 
 	"github.com/berth/berth/fleet"
 )
@@ -11,9 +13,10 @@ import (
 // can end that. They are kept with their size class, and are read only after a change that gives the class enough room.
 // All the others are active, and are read at every change.
 
-// waitsOnlyForRoom reports whether only more room, as the bound sees it, can make a waiter Ready.
+// waitsOnlyForRoom reports whether only more room, as its class sees it, can make a waiter Ready.
+// An advance reservation is left out, since a count of nodes does not bound its slots.
 func (s *status) waitsOnlyForRoom() bool {
-	return s.state == Blocked && s.until.IsZero() && !s.dependsOnOthers && !s.unbounded
+	return s.state == Blocked && s.until.IsZero() && !s.dependsOnOthers && !s.unbounded && !s.Advance
 }
 
 // deactivate moves a waiter that waits only for room to its class.
@@ -30,11 +33,24 @@ func (l *List) reconsider(s *status, promising []*fleet.Target) {
 	s.reconsider(promising)
 }
 
-// reconsiderInactive makes Ready the inactive waiters of a class that a change may help.
-func (l *List) reconsiderInactive(class *sizeClass, c change) {
-	if len(class.loosened) == 0 || class.most() < class.fewestReplicas {
-		return
+// reconsiderInactive makes Ready the inactive waiters that a change may help.
+func (l *List) reconsiderInactive(c change) {
+	var withRoom []*sizeClass
+	for _, class := range l.bound.classes {
+		if len(class.loosened) > 0 && class.most() >= class.fewestReplicas {
+			withRoom = append(withRoom, class)
+		}
 	}
+	// A target's nodes are worked out for one priority at a time.
+	slices.SortFunc(withRoom, func(a, b *sizeClass) int { return cmp.Compare(b.key.priority, a.key.priority) })
+	for _, class := range withRoom {
+		if class.someNodeCouldTake() {
+			l.reconsiderClass(class, c)
+		}
+	}
+}
+
+func (l *List) reconsiderClass(class *sizeClass, c change) {
 	class.fewestReplicas = math.MaxInt64
 	for s := range class.inactive {
 		if promising, helps := c.helps(s); helps {

@@ -3,13 +3,16 @@ package waiting
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/berth/berth/fleet"
 )
 
 // A cluster's totals promise too much to a pod, which needs its room on one node that it may use. Twenty nodes with
 // 4 CPU free each have 80 in all, and no room for a pod of 5. Free nodes are of no use either to a pod that selects a full pool.
-// Thousands of such waiters would be tried after every release. So before a try, a target of several nodes is also
-// counted node by node. That takes a look at each node, so waiters of one size class and the same node rules share the result.
+// Thousands of such waiters would be tried after every release. So a target of several nodes is also counted node by node, twice.
+// After a change it is counted for each size class, with no node rules, and that spares a look at the class's waiters. Before a try it is
+// counted with the waiter's own rules. Waiters of one size class and the same rules share that result, since it takes a look at each node.
 
 // podDemand is a pod with its node rules, and with its requests rounded down as for its size class.
 type podDemand struct {
@@ -31,10 +34,19 @@ type nodeCounts struct {
 	clearedPriority int32
 }
 
+// someNodeCouldTake reports whether a replica could find a node on one of the targets that have just loosened for the class.
+func (c *sizeClass) someNodeCouldTake() bool {
+	return !c.isOnePod() || slices.ContainsFunc(c.loosened, func(room *reclaimable) bool {
+		return !room.canCountNodes(c.key.priority) || room.podsOnNodes(c.podDemand()) > 0
+	})
+}
+
+func (d *demand) isOnePod() bool { return d.cost.Get(fleet.Pods) == 1 }
+
 // nodesCouldTake reports whether the nodes of some targets could take so many of a waiter's replicas.
 func (b *bound) nodesCouldTake(targets []*fleet.Target, s *status, needed int64) bool {
 	// The pods of one replica can differ, and slots are all laid again when one is added. First-fit can then find room that a count does not.
-	if s.demand.cost.Get(fleet.Pods) != 1 || s.Advance {
+	if !s.demand.isOnePod() || s.Advance {
 		return true
 	}
 	var total int64
@@ -62,13 +74,25 @@ func (s *status) podDemand() *podDemand {
 	if s.pod != nil {
 		return s.pod
 	}
-	rounded := &fleet.Workload{Components: slices.Clone(s.Workload.Components)}
-	for i := range rounded.Components {
-		c := &rounded.Components[i]
-		c.Name, c.Requests = "", roundedDown(c.Requests)
+	rounded := slices.Clone(s.Workload.Components)
+	for i := range rounded {
+		rounded[i].Name, rounded[i].Requests = "", roundedDown(rounded[i].Requests)
 	}
-	s.pod = &podDemand{podDemandKey{rounded.Fingerprint(), s.demand.key.priority}, emptyFleet.Ask(rounded, false)}
+	s.pod = newPodDemand(rounded, s.demand.key.priority)
 	return s.pod
+}
+
+func (c *sizeClass) podDemand() *podDemand {
+	if c.pod == nil {
+		anyNode := fleet.NodeRules{Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}}
+		c.pod = newPodDemand([]fleet.Component{{Replicas: 1, Requests: c.cost, NodeRules: anyNode}}, c.key.priority)
+	}
+	return c.pod
+}
+
+func newPodDemand(components []fleet.Component, priority int32) *podDemand {
+	w := &fleet.Workload{Components: components}
+	return &podDemand{podDemandKey{w.Fingerprint(), priority}, emptyFleet.Ask(w, false)}
 }
 
 // podsOnNodes returns how many such pods the nodes could take at most.

@@ -77,3 +77,22 @@ func TestAReleaseReadsNoWaiterOfAClassThatItCannotHelp(t *testing.T) {
 		}
 	}
 }
+
+func TestAReleaseReadsNoWaiterOfAClassThatNoNodeCanTake(t *testing.T) {
+	for _, preempts := range []bool{false, true} {
+		w, report := newWorld(), &fleet.Report{}
+		for n := range 20 {
+			report.Nodes = append(report.Nodes, fleet.Node{Name: fmt.Sprint(n), Allocatable: actor{CPU: 4}.workload().Components[0].Requests})
+		}
+		first := step{Targets: map[string]*fleet.Report{"a": report}, Hold: []actor{{Name: "small", Targets: []string{"a"}}}}
+		for i := range 50 {
+			first.Wait = append(first.Wait, actor{Name: fmt.Sprint("too-large-", i), CPU: 5 + i, Priority: int32(i % 3), Preempts: preempts})
+		}
+		w.run(t.Context(), first)
+		w.run(t.Context(), step{Release: []string{"small"}})
+
+		if len(w.loop.active) > 0 {
+			t.Errorf("with preempts=%t, %d waiters were read", preempts, len(w.loop.active))
+		}
+	}
+}

@@ -61,9 +61,7 @@ func (l *List) Observe(snapshot *fleet.Snapshot, now time.Time) {
 			s.reconsider(promising)
 		}
 	}
-	for _, class := range l.bound.classes {
-		l.reconsiderInactive(class, c)
-	}
+	l.reconsiderInactive(c)
 	l.noticeOwnRoom(c)
 }
 

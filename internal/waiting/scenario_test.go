@@ -16,6 +16,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
@@ -60,6 +61,8 @@ type actor struct {
 	Needs string `json:"needs"`
 	// Selects is a node selector.
 	Selects map[string]string `json:"selects"`
+	// Tolerates is the key of a node taint.
+	Tolerates string `json:"tolerates"`
 	// PausedBy names a hold that keeps it from being tried.
 	PausedBy string          `json:"pausedBy"`
 	Delay    metav1.Duration `json:"delay"`
@@ -82,6 +85,9 @@ func (a actor) workload() *fleet.Workload {
 	w := &fleet.Workload{
 		ID: idOf(a.Name), Groups: fleet.Groups{Affinity: a.Near}, Priority: a.Priority, Replicas: cmp.Or(a.Replicas, 1), Claim: a.Claim,
 		Components: []fleet.Component{{Replicas: 1, Requests: requests, NodeRules: fleet.NodeRules{NodeSelector: a.Selects}}},
+	}
+	if a.Tolerates != "" {
+		w.Components[0].Tolerations = []corev1.Toleration{{Key: a.Tolerates, Operator: corev1.TolerationOpExists}}
 	}
 	if a.Spread {
 		w.Placement.SpreadConstraints = []fleet.SpreadConstraint{{SpreadByField: fleet.FieldZone}}

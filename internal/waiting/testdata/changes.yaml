@@ -165,6 +165,17 @@ room that is spread over nodes is no reason:
   tried: below
   states: patient=Blocked
 
+room on a tainted node is a reason for those that tolerate it:
+- targets:
+    a:
+      nodes: [{name: n1, allocatable: {cpu: 2}, taints: [{key: gpu, effect: NoSchedule}]}, {name: n2, allocatable: {cpu: 1}}]
+  hold: [{name: on-gpu, cpu: 2, tolerates: gpu, targets: [a]}]
+  wait: [{name: plain, cpu: 2}, {name: tolerant, cpu: 2, tolerates: gpu}]
+  states: plain=Blocked tolerant=Blocked
+- release: [on-gpu]
+  tried: tolerant
+  states: plain=Blocked
+
 room on nodes that it does not select is no reason:
 - targets:
     a:
