@@ -142,9 +142,14 @@ func (s *search) place(p *plan) policy.Placement {
 
 // suffices reports whether a plan places the workload. Adding up its room first is far quicker than a placement.
 func (s *search) suffices(p *plan) bool {
+	return s.totalRoom(p) >= int64(s.cycle.Workload.Replicas) && s.place(p).Refusal == ""
+}
+
+// totalRoom adds up the replicas that the candidates can take under a plan.
+func (s *search) totalRoom(p *plan) int64 {
 	room, none := s.roomAtStart, &plan{}
 	for c, changed := range p.rooms {
 		room += int64(changed.Total()) - int64(s.room(none, c).Total())
 	}
-	return room >= int64(s.cycle.Workload.Replicas) && s.place(p).Refusal == ""
+	return room
 }

@@ -3,6 +3,8 @@ package preemption
 import (
 	"slices"
 	"sort"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // trimmer gives victims back for as long as a plan stays good enough.
@@ -26,7 +28,7 @@ func (s *search) removeNeedlessVictims(p *plan) *plan {
 		// On several nodes, sparing one victim moves holds, which can make another needless. So it repeats.
 		spared = false
 		for i := 0; i < len(p.units) && !s.exhausted(); i++ {
-			if next := trim.withCount(p, i, 0); next != nil {
+			if next := trim.withoutUnit(p, i); next != nil {
 				p, spared, i = next, true, i-1
 			} else if next := trim.reduceUnit(p, i); next != nil {
 				p, spared = next, true
@@ -35,6 +37,33 @@ func (s *search) removeNeedlessVictims(p *plan) *plan {
 		s.unproved = s.unproved || spared
 	}
 	return p
+}
+
+// withoutUnit returns the plan without one of its units, or nil if that is not enough.
+//
+// Most units are needed for their room alone. That shows on their own targets, with no copy of
+// the whole plan, which for a thousand units would cost more than the search did.
+func (s trimmer) withoutUnit(p *plan, i int) *plan {
+	targets := sets.New[string]()
+	for _, v := range p.units[i].victims {
+		targets.Insert(v.target.Name())
+	}
+	isThere := func(v victimPods) bool { return targets.Has(v.target.Name()) }
+	var neighbours []evictionUnit
+	for j := range p.units {
+		if j != i && slices.ContainsFunc(p.units[j].victims, isThere) {
+			neighbours = append(neighbours, p.units[j])
+		}
+	}
+	s.effort += int64(len(p.units)) / 4
+	room := s.totalRoom(p)
+	for c, left := range s.withUnits(emptyPlan(), neighbours, p.units[i:i+1]).rooms {
+		room -= int64(s.room(p, c).Total()) - int64(left.Total())
+	}
+	if room < int64(s.cycle.Workload.Replicas) {
+		return nil
+	}
+	return s.withCount(p, i, 0)
 }
 
 // reduceUnit returns the plan with as few of a unit's pods as are enough, or nil if it needs them all.

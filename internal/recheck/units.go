@@ -10,14 +10,17 @@ import (
 type affected struct {
 	targets          sets.Set[string]
 	workloads, gangs sets.Set[fleet.ID]
+	// names are those of the workloads. A report may list a workload without the UID that its reservation has.
+	names sets.Set[string]
 }
 
 func affectedBy(snapshot *fleet.Snapshot, victims []fleet.Victim) affected {
-	a := affected{sets.New[string](), sets.New[fleet.ID](), sets.New[fleet.ID]()}
+	a := affected{targets: sets.New[string](), workloads: sets.New[fleet.ID](), gangs: sets.New[fleet.ID](), names: sets.New[string]()}
 	for _, v := range victims {
 		if v.Fate != fleet.Leaving {
 			a.targets.Insert(v.Target)
 			a.workloads.Insert(v.ID)
+			a.names.Insert(v.Name)
 		}
 	}
 	for name := range a.targets {
@@ -43,25 +46,19 @@ func (a affected) on(t *fleet.Target) (tenants []fleet.Tenant) {
 	return tenants
 }
 
-// namesOn returns, sorted, the names of the affected workloads, and of whatever on a target is in one of their gangs.
+// namesOn returns, sorted, the names on a target that an affected workload has, or a member of one of their gangs.
 func (a affected) namesOn(t *fleet.Target) []string {
 	names := sets.New[string]()
-	for id := range a.workloads {
-		names.Insert(id.Name)
-	}
-	if len(a.gangs) == 0 {
-		return sets.List(names)
-	}
-	noteIfInGang := func(id fleet.ID, gang string) {
-		if gang != "" && a.gangs.Has(fleet.ID{Namespace: id.Namespace, Name: gang}) {
+	noteIfAffected := func(id fleet.ID, gang string) {
+		if a.names.Has(id.Name) || gang != "" && a.gangs.Has(fleet.ID{Namespace: id.Namespace, Name: gang}) {
 			names.Insert(id.Name)
 		}
 	}
 	for _, r := range t.Report().Running {
-		noteIfInGang(r.ID, r.Gang)
+		noteIfAffected(r.ID, r.Gang)
 	}
 	for r := range t.Reservations() {
-		noteIfInGang(r.Workload.ID, r.Workload.Gang)
+		noteIfAffected(r.Workload.ID, r.Workload.Gang)
 	}
 	return sets.List(names)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -91,5 +92,23 @@ func TestTheSearchForVictimsAllocatesLittlePerNode(t *testing.T) {
 	// Searching a node in full takes hundreds, so this also shows that most are skipped.
 	if allocations > 10*nodes {
 		t.Errorf("%.0f allocations for %d nodes, want at most 10 for each", allocations, nodes)
+	}
+}
+
+// A step that goes through the whole plan for each victim, or for each target, nearly doubles this.
+// In the recheck, which a dry run also makes, such a step holds up every grant.
+func TestALargePreemptionAllocatesLittlePerVictim(t *testing.T) {
+	const nodes, maxKiB = 400, 150
+	e := newEngine(t, nodeReports(nodes, 8, true), 0)
+	request := engine.Request{Workload: preemptor("large", nodes, resources("cpu=4,memory=8Gi")), DryRun: true}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	victims := must(e.Schedule(t.Context(), request)).Victims
+	runtime.ReadMemStats(&after)
+	if len(victims) == 0 {
+		t.Fatal("no victims")
+	}
+	if kib := (after.TotalAlloc - before.TotalAlloc) / 1024 / uint64(len(victims)); kib > maxKiB {
+		t.Errorf("%d KiB for each of %d victims, want at most %d", kib, len(victims), maxKiB)
 	}
 }
