@@ -38,6 +38,8 @@ type reportState struct {
 	modelled bool
 	// withoutHeadroom is the same state without the headroom, if there is any.
 	withoutHeadroom *reportState
+	// asReported is the state from which victims were taken to make this one. It is nil if none were.
+	asReported *reportState
 }
 
 // node is a reported node, or a stand-in for headroom or a resource model, with its room before any hold.

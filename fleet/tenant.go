@@ -216,9 +216,10 @@ func (n *Tenant) addHold(h *hold, base []Share, outstanding []Stake) {
 // unnamedPodsOf returns the pods that a report counts as used without naming them, and that would leave with a hold's workload.
 //
 // Those are the hold's base, until the report names any pod of the workload. Say that the base is 3 pods and the report then
-// names 1. The other 2 may be terminating or gone, so nobody may count on their room.
+// names 1. The other 2 may be terminating or gone, so nobody may count on their room. That stays so once the named pod is taken out as a victim.
 func (s *reportState) unnamedPodsOf(h *hold) []Share {
-	if h.reservation.State == Nominated || slices.ContainsFunc(s.runningNamed(h.workload().Name), h.reservation.owns) {
+	named := cmp.Or(s.asReported, s).runningNamed(h.workload().Name)
+	if h.reservation.State == Nominated || slices.ContainsFunc(named, h.reservation.owns) {
 		return nil
 	}
 	return h.Base

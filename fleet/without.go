@@ -204,6 +204,7 @@ func (rm *removal) result() *reportState {
 	s := &reportState{
 		report: &report, calendar: rm.state.calendar, nodes: slices.Clone(rm.state.nodes[:len(report.Nodes)]),
 		runningSum: rm.state.runningSum, quotaRunningSums: slices.Clone(rm.state.quotaRunningSums),
+		asReported: cmp.Or(rm.state.asReported, rm.state),
 	}
 	report.Nodes, report.Quotas = make([]Node, len(s.nodes)), slices.Clone(report.Quotas)
 	for i := range s.nodes {

@@ -265,6 +265,7 @@ func TestAVictimFreesItsBaseOnlyWhileTheReportDoesNotNameIt(t *testing.T) {
 	}{
 		"none is named":       {used: 9},
 		"two have gone":       {used: 5, running: []*fleet.Running{pod("job", 2, 2)}},
+		"all are terminating": {used: 9, running: []*fleet.Running{pod("job", 2, 2, terminating), pod("job", 2, 2, terminating), pod("job", 2, 2, terminating)}},
 		"two are terminating": {used: 9, running: []*fleet.Running{pod("job", 2, 2), pod("job", 2, 2, terminating), pod("job", 2, 2, terminating)}},
 	} {
 		t.Run(name, func(t *testing.T) {
