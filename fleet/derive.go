@@ -51,7 +51,7 @@ func (t *Target) with(added ...*hold) *Target {
 			next.generation = new(byte) // its victims may free more than it takes
 		}
 		if h.reservation.State == Nominated && t.state.terminating {
-			next.freedGeneration = new(byte) // a mark on terminating pods lowers their hold's charge for other nominees
+			next.freedGeneration = new(byte) // Other nominees may gain room at once. See [Target.discountTerminatingVictims].
 		}
 	}
 	next.deriveRoom()

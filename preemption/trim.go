@@ -41,8 +41,8 @@ func (s *search) removeNeedlessVictims(p *plan) *plan {
 
 // withoutUnit returns the plan without one of its units, or nil if that is not enough.
 //
-// Most units are needed for their room alone. That shows on their own targets, with no copy of
-// the whole plan, which for a thousand units would cost more than the search did.
+// Without most units, the room no longer adds up to the workload's replicas. To see that, it is enough to measure the unit's
+// own targets again. That comes first, since a copy of the plan for each of a thousand units would cost more than the search did.
 func (s trimmer) withoutUnit(p *plan, i int) *plan {
 	targets := sets.New[string]()
 	for _, v := range p.units[i].victims {

@@ -1,5 +1,5 @@
 // Package recheck compares the snapshot that a preemption was planned on with the one that it is
-// about to be stored on. It never searches, and its time follows the size of the plan and of the change.
+// about to be stored on. It never searches, and reads only the targets that the plan uses or that have changed.
 package recheck
 
 import (

@@ -1,6 +1,8 @@
 package recheck
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth/berth/fleet"
@@ -10,19 +12,21 @@ import (
 type affected struct {
 	targets          sets.Set[string]
 	workloads, gangs sets.Set[fleet.ID]
-	// names are those of the workloads. A report may list a workload without the UID that its reservation has.
-	names sets.Set[string]
+	// names are those of the workloads, sorted. A report may list a workload without the UID that its reservation has.
+	names []string
 }
 
 func affectedBy(snapshot *fleet.Snapshot, victims []fleet.Victim) affected {
-	a := affected{targets: sets.New[string](), workloads: sets.New[fleet.ID](), gangs: sets.New[fleet.ID](), names: sets.New[string]()}
+	a := affected{targets: sets.New[string](), workloads: sets.New[fleet.ID](), gangs: sets.New[fleet.ID]()}
 	for _, v := range victims {
 		if v.Fate != fleet.Leaving {
 			a.targets.Insert(v.Target)
 			a.workloads.Insert(v.ID)
-			a.names.Insert(v.Name)
+			a.names = append(a.names, v.Name)
 		}
 	}
+	slices.Sort(a.names)
+	a.names = slices.Compact(a.names)
 	for name := range a.targets {
 		for _, tenant := range a.on(snapshot.Target(name)) {
 			if tenant.Gang != "" {
@@ -46,11 +50,18 @@ func (a affected) on(t *fleet.Target) (tenants []fleet.Tenant) {
 	return tenants
 }
 
-// namesOn returns, sorted, the names on a target that an affected workload has, or a member of one of their gangs.
+// namesOn returns the sorted names to look up on a target: those of the affected workloads, and of the members of their gangs.
+//
+// A plan can have a few victims among the 100,000 pods of a cluster, or a thousand victims on as many nodes. So it
+// goes through the shorter of the two lists. Only the target can say who is in a gang.
 func (a affected) namesOn(t *fleet.Target) []string {
+	if len(a.gangs) == 0 && len(a.names) <= len(t.Report().Running) {
+		return a.names
+	}
 	names := sets.New[string]()
 	noteIfAffected := func(id fleet.ID, gang string) {
-		if a.names.Has(id.Name) || gang != "" && a.gangs.Has(fleet.ID{Namespace: id.Namespace, Name: gang}) {
+		_, isAffected := slices.BinarySearch(a.names, id.Name)
+		if isAffected || gang != "" && a.gangs.Has(fleet.ID{Namespace: id.Namespace, Name: gang}) {
 			names.Insert(id.Name)
 		}
 	}
