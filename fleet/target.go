@@ -89,6 +89,16 @@ func (t *Target) Free() Resources { return t.realRoom.restrictTo(t.state.allocat
 // FreeOf returns the room that is left of one resource.
 func (t *Target) FreeOf(resource string) int64 { return t.realRoom.Get(resource) }
 
+// LargestNodeRoom returns, for each resource, the most that any one node has left. It is empty unless the target spans nodes.
+func (t *Target) LargestNodeRoom() (largest Resources) {
+	for _, room := range t.nodeRoom {
+		if !largest.Covers(room) {
+			largest = largest.Max(room)
+		}
+	}
+	return largest
+}
+
 // HasTerminating reports whether some of what runs is on its way out.
 func (t *Target) HasTerminating() bool { return t.state.terminating }
 

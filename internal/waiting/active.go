@@ -1,9 +1,7 @@
 package waiting
 
 import (
-	"cmp"
 	"math"
-	"slices"
 
 	"github.com/berth/berth/fleet"
 )
@@ -11,7 +9,7 @@ import (
 // A change to the fleet must not cost a look at each of 10,000 waiters, since the committer observes
 // it before every request. Most waiters of a stuck queue are Blocked until there is room for their size, and nothing else
 // can end that. They are kept with their size class, and are read only after a change that gives the class enough room.
-// All the others are active, and are read at every change.
+// All the others, and every advance reservation, are active, and are read at every change.
 
 // waitsOnlyForRoom reports whether only more room, as its class sees it, can make a waiter Ready.
 // An advance reservation is left out, since a count of nodes does not bound its slots.
@@ -33,24 +31,11 @@ func (l *List) reconsider(s *status, promising []*fleet.Target) {
 	s.reconsider(promising)
 }
 
-// reconsiderInactive makes Ready the inactive waiters that a change may help.
-func (l *List) reconsiderInactive(c change) {
-	var withRoom []*sizeClass
-	for _, class := range l.bound.classes {
-		if len(class.loosened) > 0 && class.most() >= class.fewestReplicas {
-			withRoom = append(withRoom, class)
-		}
+// reconsiderInactive makes Ready the inactive waiters of a class that a change may help.
+func (l *List) reconsiderInactive(class *sizeClass, c change) {
+	if len(class.loosened) == 0 || class.most() < class.fewestReplicas || !class.someNodeCouldTake() {
+		return
 	}
-	// A target's nodes are worked out for one priority at a time.
-	slices.SortFunc(withRoom, func(a, b *sizeClass) int { return cmp.Compare(b.key.priority, a.key.priority) })
-	for _, class := range withRoom {
-		if class.someNodeCouldTake() {
-			l.reconsiderClass(class, c)
-		}
-	}
-}
-
-func (l *List) reconsiderClass(class *sizeClass, c change) {
 	class.fewestReplicas = math.MaxInt64
 	for s := range class.inactive {
 		if promising, helps := c.helps(s); helps {

@@ -37,7 +37,8 @@ type reclaimable struct {
 	// levels is nil until a preemptor asks, since it takes a look at every pod.
 	levels        []level
 	optOutCeiling *int32
-	onNodes       nodeCounts
+	// freeNodes is for waiters that do not preempt. clearedNodes is for those that do, and lasts as long as the target's report.
+	freeNodes, clearedNodes *nodeCounts
 }
 
 // level is the room on a target once everything up to a priority has left.
@@ -132,12 +133,16 @@ func (b *bound) reaches(snapshot *fleet.Snapshot, d *demand, needed int64) bool 
 
 func (b *bound) roomOf(t *fleet.Target) *reclaimable {
 	known := b.targets[t.Name()]
-	if known == nil || known.target != t {
-		known = &reclaimable{target: t, free: t.Free().Add(t.Promised()).Add(t.Report().Headroom), optOutCeiling: b.optOutCeiling}
-		_, known.limitsPods = t.Allocatable().Lookup(fleet.Pods)
-		b.targets[t.Name()] = known
+	if known != nil && known.target == t {
+		return known
 	}
-	return known
+	room := &reclaimable{target: t, free: t.Free().Add(t.Promised()).Add(t.Report().Headroom), optOutCeiling: b.optOutCeiling}
+	_, room.limitsPods = t.Allocatable().Lookup(fleet.Pods)
+	if known != nil && known.target.Report() == t.Report() {
+		room.clearedNodes = known.clearedNodes
+	}
+	b.targets[t.Name()] = room
+	return room
 }
 
 func (r *reclaimable) replicasOf(d *demand) int64 {

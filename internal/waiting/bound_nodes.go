@@ -3,16 +3,17 @@ package waiting
 import (
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/berth/berth/fleet"
 )
 
 // A cluster's totals promise too much to a pod, which needs its room on one node that it may use. Twenty nodes with
 // 4 CPU free each have 80 in all, and no room for a pod of 5. Free nodes are of no use either to a pod that selects a full pool.
-// Thousands of such waiters would be tried after every release. So a target of several nodes is also counted node by node, twice.
-// After a change it is counted for each size class, with no node rules, and that spares a look at the class's waiters. Before a try it is
-// counted with the waiter's own rules. Waiters of one size class and the same rules share that result, since it takes a look at each node.
+// Thousands of such waiters would be tried after every release. So a target of several nodes is also judged by its nodes, in two steps.
+// After a change, a size class is passed over if no node has that much of some resource. Before a try, the nodes are counted one by one,
+// under the waiter's node rules. Waiters of one size class and the same rules share that count.
+
+// maxKeptCounts bounds the counts that are kept for a target whose report stands while waiters come and go.
+const maxKeptCounts = 10_000
 
 // podDemand is a pod with its node rules, and with its requests rounded down as for its size class.
 type podDemand struct {
@@ -26,18 +27,21 @@ type podDemandKey struct {
 	priority    int32
 }
 
-// nodeCounts is what has been worked out about the nodes of one version of a target.
+// nodeCounts is what has been worked out about the nodes of a target.
 type nodeCounts struct {
 	pods map[podDemandKey]int64
-	// cleared is the target as clearedFor returned it for clearedPriority. One is enough, since waiters come in order of priority.
+	// largest has the result of [fleet.Target.LargestNodeRoom] for each priority.
+	largest map[int32]fleet.Resources
+	// cleared is the target as clearedFor returned it for clearedPriority. Only one is kept, since it is as large
+	// as the report, and waiters are tried in order of priority.
 	cleared         *fleet.Target
 	clearedPriority int32
 }
 
-// someNodeCouldTake reports whether a replica could find a node on one of the targets that have just loosened for the class.
+// someNodeCouldTake reports whether a replica might find a node on one of the targets that have just loosened for the class.
 func (c *sizeClass) someNodeCouldTake() bool {
 	return !c.isOnePod() || slices.ContainsFunc(c.loosened, func(room *reclaimable) bool {
-		return !room.canCountNodes(c.key.priority) || room.podsOnNodes(c.podDemand()) > 0
+		return !room.canCountNodes(c.key.priority) || room.largestNodeRoom(c.key.priority).Covers(c.cost)
 	})
 }
 
@@ -74,45 +78,58 @@ func (s *status) podDemand() *podDemand {
 	if s.pod != nil {
 		return s.pod
 	}
-	rounded := slices.Clone(s.Workload.Components)
-	for i := range rounded {
-		rounded[i].Name, rounded[i].Requests = "", roundedDown(rounded[i].Requests)
+	rounded := &fleet.Workload{Components: slices.Clone(s.Workload.Components)}
+	for i := range rounded.Components {
+		c := &rounded.Components[i]
+		c.Name, c.Requests = "", roundedDown(c.Requests)
 	}
-	s.pod = newPodDemand(rounded, s.demand.key.priority)
+	s.pod = &podDemand{podDemandKey{rounded.Fingerprint(), s.demand.key.priority}, emptyFleet.Ask(rounded, false)}
 	return s.pod
-}
-
-func (c *sizeClass) podDemand() *podDemand {
-	if c.pod == nil {
-		anyNode := fleet.NodeRules{Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}}
-		c.pod = newPodDemand([]fleet.Component{{Replicas: 1, Requests: c.cost, NodeRules: anyNode}}, c.key.priority)
-	}
-	return c.pod
-}
-
-func newPodDemand(components []fleet.Component, priority int32) *podDemand {
-	w := &fleet.Workload{Components: components}
-	return &podDemand{podDemandKey{w.Fingerprint(), priority}, emptyFleet.Ask(w, false)}
 }
 
 // podsOnNodes returns how many such pods the nodes could take at most.
 func (r *reclaimable) podsOnNodes(pod *podDemand) int64 {
-	counts := &r.onNodes
-	if known, found := counts.pods[pod.key]; found {
-		return known
+	counts := r.nodeCountsFor(pod.key.priority)
+	if _, known := counts.pods[pod.key]; !known {
+		counts.pods[pod.key] = int64(pod.newcomer.Room(r.nodesFor(pod.key.priority)).Capacity)
 	}
-	t := r.target
-	if priority := pod.key.priority; priority != neverPreempts {
-		if counts.cleared == nil || counts.clearedPriority != priority {
-			counts.cleared, counts.clearedPriority = clearedFor(t.Report(), priority), priority
-		}
-		t = counts.cleared
-	}
-	if counts.pods == nil {
-		counts.pods = map[podDemandKey]int64{}
-	}
-	counts.pods[pod.key] = int64(pod.newcomer.Room(t).Capacity)
 	return counts.pods[pod.key]
+}
+
+func (r *reclaimable) largestNodeRoom(priority int32) fleet.Resources {
+	counts := r.nodeCountsFor(priority)
+	if _, known := counts.largest[priority]; !known {
+		counts.largest[priority] = r.nodesFor(priority).LargestNodeRoom()
+	}
+	return counts.largest[priority]
+}
+
+func (r *reclaimable) nodeCountsFor(priority int32) *nodeCounts {
+	if priority == neverPreempts {
+		r.freeNodes = keptOrNew(r.freeNodes)
+		return r.freeNodes
+	}
+	r.clearedNodes = keptOrNew(r.clearedNodes)
+	return r.clearedNodes
+}
+
+func keptOrNew(counts *nodeCounts) *nodeCounts {
+	if counts != nil && len(counts.pods)+len(counts.largest) <= maxKeptCounts {
+		return counts
+	}
+	return &nodeCounts{pods: map[podDemandKey]int64{}, largest: map[int32]fleet.Resources{}}
+}
+
+// nodesFor returns a target whose nodes have all the room that a waiter of some priority could get.
+func (r *reclaimable) nodesFor(priority int32) *fleet.Target {
+	if priority == neverPreempts {
+		return r.target
+	}
+	counts := r.nodeCountsFor(priority)
+	if counts.cleared == nil || counts.clearedPriority != priority {
+		counts.cleared, counts.clearedPriority = clearedFor(r.target.Report(), priority), priority
+	}
+	return counts.cleared
 }
 
 // clearedFor returns a target with a report's nodes, and with only the pods that a preemptor of some priority cannot evict.

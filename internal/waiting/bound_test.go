@@ -96,3 +96,19 @@ func TestAReleaseReadsNoWaiterOfAClassThatNoNodeCanTake(t *testing.T) {
 		}
 	}
 }
+
+// Those counts take a look at every pod, and holds do not change them.
+func TestTheNodesAreCountedOnceForPreemptorsWhileTheReportStands(t *testing.T) {
+	w, capacity := newWorld(), actor{CPU: 4}.workload().Components[0].Requests
+	w.run(t.Context(), step{
+		Targets: map[string]*fleet.Report{"a": {Nodes: []fleet.Node{{Name: "1", Allocatable: capacity}, {Name: "2", Allocatable: capacity}}}},
+		Hold:    []actor{{Name: "small", Targets: []string{"a"}}},
+		Wait:    []actor{{Name: "too-large", CPU: 5, Priority: 10, Preempts: true}},
+	})
+	before := w.loop.bound.targets["a"].clearedNodes
+	w.run(t.Context(), step{Release: []string{"small"}})
+
+	if before == nil || w.loop.bound.targets["a"].clearedNodes != before {
+		t.Error("the counts did not outlast a release")
+	}
+}

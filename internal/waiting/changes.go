@@ -61,7 +61,9 @@ func (l *List) Observe(snapshot *fleet.Snapshot, now time.Time) {
 			s.reconsider(promising)
 		}
 	}
-	l.reconsiderInactive(c)
+	for _, class := range l.bound.classes {
+		l.reconsiderInactive(class, c)
+	}
 	l.noticeOwnRoom(c)
 }
 

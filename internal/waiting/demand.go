@@ -51,8 +51,6 @@ type sizeClass struct {
 	// inactive are its waiters that wait only for room. None of them asks for fewer replicas than fewestReplicas.
 	inactive       sets.Set[*status]
 	fewestReplicas int64
-	// pod has its cost, and may run on any node. It is nil until a target of several nodes is measured for it.
-	pod *podDemand
 }
 
 // significantBits is how many leading bits of an amount tell classes apart. With 3, rounding takes off less than a fifth.
