@@ -3,10 +3,12 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/internal/waiting"
 	"github.com/berth/berth/reservation"
 )
 
@@ -41,7 +43,7 @@ func (u *bookingUpkeep) takeRegularLooks(ctx context.Context, bookings []*fleet.
 	began := time.Now()
 	for _, r := range bookings {
 		look := u.looks[r.Workload.ID]
-		look.againAt = now.Add(min(max(r.StartsAt.Sub(now)/10, minBookingRest), maxBookingRest))
+		look.againAt = nextRegularLook(r, now)
 		u.looks[r.Workload.ID] = look
 		_, err := u.lookAndSearch(ctx, r.Workload.ID, now)
 		failed = cmp.Or(failed, err)
@@ -50,6 +52,10 @@ func (u *bookingUpkeep) takeRegularLooks(ctx context.Context, bookings []*fleet.
 		}
 	}
 	return failed
+}
+
+func nextRegularLook(r *fleet.Reservation, now time.Time) time.Time {
+	return now.Add(min(max(r.StartsAt.Sub(now)/10, minBookingRest), maxBookingRest))
 }
 
 // bookingIn returns nil if the booking has gone, or if its start has come.
@@ -67,12 +73,16 @@ func (u *bookingUpkeep) look(snapshot *fleet.Snapshot, r *fleet.Reservation, now
 	look := u.looks[id]
 	u.tellBookingStatus(r, look.status, status)
 	look.booking, look.status, look.lastAt = r, status, now
+	// The start may have been brought forward since the regular look was set.
+	if sooner := nextRegularLook(r, now); sooner.Before(look.againAt) {
+		look.againAt, u.dueAt = sooner, waiting.Earliest(u.dueAt, sooner)
+	}
 	u.looks[id] = look
 	u.earlyLooks.remove(id)
 	if status.Clear == status.Size {
 		u.searches.remove(id)
 	} else {
-		u.searches.add(r, now, status.hasLostSlots())
+		u.searches.addSearch(r, now, status)
 	}
 	return status
 }
@@ -94,7 +104,10 @@ func (u *bookingUpkeep) lookAndSearch(ctx context.Context, id fleet.ID, now time
 		retryAt = now.Add(lostSlotsRetry)
 	}
 	u.searches.remove(id)
-	u.searches.add(r, retryAt, status.hasLostSlots())
+	u.searches.addSearch(r, retryAt, status)
+	if errors.Is(err, waiting.ErrStale) {
+		return false, nil
+	}
 	return hasMoved, err
 }
 
@@ -106,6 +119,7 @@ func requestOfBooking(snapshot *fleet.Snapshot, r *fleet.Reservation) Request {
 }
 
 // move books other targets, if those give the booking more slots, or more that nothing is in the way of.
+// It fails with [waiting.ErrStale] if the booking has changed during the search, or the room has been taken.
 func (u *bookingUpkeep) move(ctx context.Context, snapshot *fleet.Snapshot, r *fleet.Reservation, status BookingStatus) (hasMoved bool, err error) {
 	// Once it has begun to evict, it moves only to replace slots that it has lost.
 	if !status.hasLostSlots() && snapshot.Nomination(r.Workload.ID) != nil {
@@ -127,11 +141,12 @@ func (u *bookingUpkeep) move(ctx context.Context, snapshot *fleet.Snapshot, r *f
 		return false, nil
 	}
 	err = u.update(ctx, func(tx *reservation.Tx) error {
-		if view := tx.View(); view.Reservation(r.Workload.ID) == r && view.Check(moved) == nil {
-			tx.Put(moved)
-			u.tell(tx, moved, moveNotice(r, moved, whyBookingMoved(status, surplus(r, moved))))
+		if view := tx.View(); view.Reservation(r.Workload.ID) != r || view.Check(moved) != nil {
+			return waiting.ErrStale
 		}
+		tx.Put(moved)
+		u.tell(tx, moved, moveNotice(r, moved, whyBookingMoved(status, surplus(r, moved))))
 		return nil
 	})
-	return err == nil && u.Latest().Reservation(r.Workload.ID) != r, err
+	return err == nil, err
 }

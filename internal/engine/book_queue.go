@@ -10,9 +10,12 @@ import (
 )
 
 const (
-	// A queue earns one second of work in every secondsPerWorkSecond, and can save up maxSavedWork.
-	secondsPerWorkSecond = 10
-	maxSavedWork         = 2 * time.Second
+	// A queue works for one part in dutyDivisor of the time. While it is idle it saves up to maxSavedWork for a burst.
+	dutyDivisor  = 10
+	maxSavedWork = 2 * time.Second
+	// lostSlotsHeadStart puts the search of a booking that has lost slots ahead of those that have been due for less than this.
+	// If it always went first, a dozen such bookings with nowhere to go would take all of the queue's time.
+	lostSlotsHeadStart = time.Minute
 )
 
 // bookingQueue is a rate-limited work queue for what bookings have to do because nodes have changed.
@@ -21,24 +24,34 @@ const (
 // takes. Say that each booking takes 0.1 s. After a quiet spell the first 20 are served at once, and then one each second.
 type bookingQueue struct {
 	entries map[fleet.ID]bookingEntry
-	// paidUntil is when the queue will have earned the time that it has spent. It does no work before then.
-	paidUntil time.Time
+	// restsUntil is when the queue may work again. It lies in the past while the queue has time saved up.
+	restsUntil time.Time
 }
 
 type bookingEntry struct {
 	id fleet.ID
 	// dueAt is zero for an entry that waits for [bookingQueue.wakeAll].
 	dueAt, createdAt time.Time
-	hasLostSlots     bool
+	headStart        time.Duration
 }
 
 // add puts a booking in the queue. One that is there already keeps its time if that is earlier, and so its place.
-func (q *bookingQueue) add(r *fleet.Reservation, dueAt time.Time, hasLostSlots bool) {
+func (q *bookingQueue) add(r *fleet.Reservation, dueAt time.Time) {
 	if q.entries == nil {
 		q.entries = map[fleet.ID]bookingEntry{}
 	}
 	id := r.Workload.ID
-	q.entries[id] = bookingEntry{id: id, dueAt: waiting.Earliest(q.entries[id].dueAt, dueAt), createdAt: r.CreatedAt, hasLostSlots: hasLostSlots}
+	q.entries[id] = bookingEntry{id: id, dueAt: waiting.Earliest(q.entries[id].dueAt, dueAt), createdAt: r.CreatedAt}
+}
+
+// addSearch is add, with a head start for a booking that has lost slots.
+func (q *bookingQueue) addSearch(r *fleet.Reservation, dueAt time.Time, status BookingStatus) {
+	q.add(r, dueAt)
+	if status.hasLostSlots() {
+		entry := q.entries[r.Workload.ID]
+		entry.headStart = lostSlotsHeadStart
+		q.entries[entry.id] = entry
+	}
 }
 
 func (q *bookingQueue) remove(id fleet.ID) { delete(q.entries, id) }
@@ -63,13 +76,13 @@ func (q *bookingQueue) nextAt() (next time.Time) {
 	if next.IsZero() {
 		return next
 	}
-	return latest(next, q.paidUntil)
+	return latest(next, q.restsUntil)
 }
 
 // serve takes the entries that are due out of the queue and works on them, for about bookingPassLimit at most.
 // work returns whether its time is exempt from the rate limit.
 func (q *bookingQueue) serve(now time.Time, work func(fleet.ID) (isExempt bool)) {
-	if now.Before(q.paidUntil) {
+	if now.Before(q.restsUntil) {
 		return
 	}
 	began, exempt := time.Now(), time.Duration(0)
@@ -88,12 +101,12 @@ func (q *bookingQueue) serve(now time.Time, work func(fleet.ID) (isExempt bool))
 }
 
 func (q *bookingQueue) charge(now time.Time, spent time.Duration) {
-	earningSince := latest(q.paidUntil, now.Add(-maxSavedWork*secondsPerWorkSecond))
-	q.paidUntil = earningSince.Add(spent * secondsPerWorkSecond)
+	savingSince := latest(q.restsUntil, now.Add(-maxSavedWork*dutyDivisor))
+	q.restsUntil = savingSince.Add(spent * dutyDivisor)
 }
 
-// due returns the entries that are due, those of bookings that have lost slots first. Next comes the entry that has been due
-// longest, so that none starves while nodes keep changing. Of those that one change has woken, the oldest booking is first.
+// due returns the entries that are due. The one that has been due longest, its head start included, comes first,
+// so that none starves while nodes keep changing. Of those that one change has woken, the oldest booking is first.
 func (q *bookingQueue) due(now time.Time) (due []bookingEntry) {
 	for _, entry := range q.entries {
 		if entry.isDue(now) {
@@ -101,13 +114,7 @@ func (q *bookingQueue) due(now time.Time) (due []bookingEntry) {
 		}
 	}
 	slices.SortFunc(due, func(a, b bookingEntry) int {
-		switch {
-		case a.hasLostSlots && !b.hasLostSlots:
-			return -1
-		case b.hasLostSlots && !a.hasLostSlots:
-			return 1
-		}
-		return cmp.Or(a.dueAt.Compare(b.dueAt), a.createdAt.Compare(b.createdAt), a.id.Compare(b.id))
+		return cmp.Or(a.dueAt.Add(-a.headStart).Compare(b.dueAt.Add(-b.headStart)), a.createdAt.Compare(b.createdAt), a.id.Compare(b.id))
 	})
 	return due
 }

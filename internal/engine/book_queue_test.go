@@ -16,7 +16,7 @@ func TestABookingQueueWorksATenthOfTheTimeAndStarvesNobody(t *testing.T) {
 	for i := range bookings {
 		r := &fleet.Reservation{Workload: fleet.Workload{ID: jobID(fmt.Sprint("run-", i))}, CreatedAt: began.Add(time.Duration(i))}
 		records[r.Workload.ID] = r
-		queue.add(r, time.Time{}, true)
+		queue.add(r, time.Time{})
 	}
 
 	// A node changes ten times a second for a minute. The test charges each search itself, so that it need not take that long.
@@ -32,7 +32,7 @@ func TestABookingQueueWorksATenthOfTheTimeAndStarvesNobody(t *testing.T) {
 		}
 		id := queue.due(now)[0].id
 		queue.remove(id)
-		queue.add(records[id], time.Time{}, true)
+		queue.add(records[id], time.Time{})
 		queue.charge(now, cost)
 		searches++
 		searched[id] = true
@@ -43,4 +43,34 @@ func TestABookingQueueWorksATenthOfTheTimeAndStarvesNobody(t *testing.T) {
 	if len(searched) != bookings {
 		t.Errorf("%d bookings had a search, want all %d", len(searched), bookings)
 	}
+}
+
+func TestBookingsThatHaveLostSlotsGoFirstButStarveNobody(t *testing.T) {
+	const cost = 100 * time.Millisecond
+	began, lostItsSlot := time.Date(2030, 1, 8, 9, 0, 0, 0, time.UTC), BookingStatus{Size: 1}
+	bookingOf := func(id fleet.ID) *fleet.Reservation { return &fleet.Reservation{Workload: fleet.Workload{ID: id}} }
+	var queue bookingQueue
+	queue.add(bookingOf(jobID("blocked")), began)
+	for i := range 30 {
+		queue.addSearch(bookingOf(jobID(fmt.Sprint("lost-", i))), began, lostItsSlot)
+	}
+
+	searches := 0
+	for now := began; now.Before(began.Add(2 * lostSlotsHeadStart)); now = now.Add(cost) {
+		if queue.nextAt().After(now) {
+			continue
+		}
+		id := queue.due(now)[0].id
+		if id == jobID("blocked") {
+			if searches < 30 {
+				t.Errorf("it was served after only %d of the 30 that have lost slots", searches)
+			}
+			return
+		}
+		queue.remove(id)
+		queue.addSearch(bookingOf(id), now.Add(lostSlotsRetry), lostItsSlot)
+		queue.charge(now, cost)
+		searches++
+	}
+	t.Errorf("the booking with a pod in its way was not served, beside %d searches for the others", searches)
 }

@@ -126,6 +126,20 @@ func TestABookingWithAPodInItsWayMovesAtOnceToANewNode(t *testing.T) {
 	c.expectRecord("run", "Booked b:1")
 }
 
+func TestABookingThatIsBroughtForwardStillMovesToANodeThatEmpties(t *testing.T) {
+	c := newTimedCluster(t, newFixture(t), false)
+	c.putNode("a", 4, []*fleet.Running{bystander("stays", 0, 4)})
+	c.putNode("b", 4, []*fleet.Running{bystander("goes", 0, 4)})
+	c.bookTomorrow("run")
+	c.runUntil(1)
+	c.ask(timedSlots{name: "run", count: 1, cpu: 4, start: 200, end: 1000, preempts: true, priority: 10})
+	c.runUntil(5)
+	c.expectRecord("run", "Booked a:1")
+	c.putNode("b", 4, nil)
+	c.runUntil(30)
+	c.expectRecord("run", "Booked b:1")
+}
+
 func TestABookingThatHasLostSlotsFindsTheRoomOfACancelledOne(t *testing.T) {
 	c := newTimedCluster(t, newFixture(t), false, 4)
 	c.bookTomorrow("run")
