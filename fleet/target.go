@@ -89,14 +89,16 @@ func (t *Target) Free() Resources { return t.realRoom.restrictTo(t.state.allocat
 // FreeOf returns the room that is left of one resource.
 func (t *Target) FreeOf(resource string) int64 { return t.realRoom.Get(resource) }
 
-// LargestNodeRoom returns, for each resource, the most that any one node has left. It is empty unless the target spans nodes.
-func (t *Target) LargestNodeRoom() (largest Resources) {
-	for _, room := range t.nodeRoom {
-		if !largest.Covers(room) {
-			largest = largest.Max(room)
+// RoomByNode yields the name of each node, with what it has left. It yields nothing unless the target spans nodes.
+// It is low-level, and includes the nodes that stand in for headroom and for resource models.
+func (t *Target) RoomByNode() iter.Seq2[string, Resources] {
+	return func(yield func(string, Resources) bool) {
+		for i, room := range t.nodeRoom {
+			if !yield(t.state.nodes[i].Name, room) {
+				return
+			}
 		}
 	}
-	return largest
 }
 
 // HasTerminating reports whether some of what runs is on its way out.

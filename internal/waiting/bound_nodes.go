@@ -1,6 +1,7 @@
 package waiting
 
 import (
+	"reflect"
 	"slices"
 
 	"github.com/berth/berth/fleet"
@@ -15,11 +16,16 @@ import (
 // maxKeptCounts bounds the counts that are kept for a target whose report stands while waiters come and go.
 const maxKeptCounts = 10_000
 
-// podDemand is a pod with its node rules, and with its requests rounded down as for its size class.
+// podDemand is what one component of a waiter asks of the nodes.
 type podDemand struct {
-	key podDemandKey
+	// cost is that of one pod. key and newcomer have the pod's node rules, and its requests rounded down as for a size class.
+	cost fleet.Resources
+	key  podDemandKey
 	// newcomer asks for such pods, and has nothing anywhere.
 	newcomer *fleet.Ask
+	// perReplica is how many pods of a replica need at least that room on those nodes. For a leader of 6 CPU
+	// with two workers of 7, it is 3 in the leader's demand and 2 in the workers'.
+	perReplica int64
 }
 
 type podDemandKey struct {
@@ -30,7 +36,7 @@ type podDemandKey struct {
 // nodeCounts is what has been worked out about the nodes of a target.
 type nodeCounts struct {
 	pods map[podDemandKey]int64
-	// largest has the result of [fleet.Target.LargestNodeRoom] for each priority.
+	// largest has the results of largestNodeRoom.
 	largest map[int32]fleet.Resources
 	// cleared is the target as clearedFor returned it for clearedPriority. Only one is kept, since it is as large
 	// as the report, and waiters are tried in order of priority.
@@ -40,17 +46,16 @@ type nodeCounts struct {
 
 // someNodeCouldTake reports whether a replica might find a node on one of the targets that have just loosened for the class.
 func (c *sizeClass) someNodeCouldTake() bool {
-	return !c.isOnePod() || slices.ContainsFunc(c.loosened, func(room *reclaimable) bool {
+	isOnePod := c.cost.Get(fleet.Pods) == 1
+	return !isOnePod || slices.ContainsFunc(c.loosened, func(room *reclaimable) bool {
 		return !room.canCountNodes(c.key.priority) || room.largestNodeRoom(c.key.priority).Covers(c.cost)
 	})
 }
 
-func (d *demand) isOnePod() bool { return d.cost.Get(fleet.Pods) == 1 }
-
 // nodesCouldTake reports whether the nodes of some targets could take so many of a waiter's replicas.
 func (b *bound) nodesCouldTake(targets []*fleet.Target, s *status, needed int64) bool {
-	// The pods of one replica can differ, and slots are all laid again when one is added. First-fit can then find room that a count does not.
-	if !s.demand.isOnePod() || s.Advance {
+	// Slots are all laid again when one is added. First-fit can then find room that a count does not.
+	if s.Advance {
 		return true
 	}
 	var total int64
@@ -58,7 +63,7 @@ func (b *bound) nodesCouldTake(targets []*fleet.Target, s *status, needed int64)
 		room := b.roomOf(t)
 		replicas := room.replicasOf(s.demand)
 		if replicas > 0 && room.canCountNodes(s.demand.key.priority) {
-			replicas = min(replicas, room.podsOnNodes(s.podDemand()))
+			replicas = min(replicas, room.replicasOnNodes(s.podDemands()))
 		}
 		total += replicas
 		if total >= needed {
@@ -74,17 +79,37 @@ func (r *reclaimable) canCountNodes(priority int32) bool {
 	return len(report.Nodes) > 1 && len(report.Uncounted) == 0 && (priority != neverPreempts || !r.target.HasPromises())
 }
 
-func (s *status) podDemand() *podDemand {
-	if s.pod != nil {
-		return s.pod
+func (s *status) podDemands() []*podDemand {
+	if s.pods != nil {
+		return s.pods
 	}
-	rounded := &fleet.Workload{Components: slices.Clone(s.Workload.Components)}
-	for i := range rounded.Components {
-		c := &rounded.Components[i]
-		c.Name, c.Requests = "", roundedDown(c.Requests)
+	components, shares := s.Workload.Components, s.Workload.Shares(1)
+	for i, c := range components {
+		if c.Replicas == 0 {
+			continue
+		}
+		rounded := &fleet.Workload{Components: []fleet.Component{{Replicas: 1, Requests: roundedDown(c.Requests), NodeRules: c.NodeRules}}}
+		pod := &podDemand{cost: shares[i].Cost, key: podDemandKey{rounded.Fingerprint(), s.demand.key.priority}, newcomer: emptyFleet.Ask(rounded, false)}
+		for _, other := range components {
+			if other.Requests.Covers(rounded.Components[0].Requests) && reflect.DeepEqual(other.NodeRules, c.NodeRules) {
+				pod.perReplica += int64(other.Replicas)
+			}
+		}
+		s.pods = append(s.pods, pod)
 	}
-	s.pod = &podDemand{podDemandKey{rounded.Fingerprint(), s.demand.key.priority}, emptyFleet.Ask(rounded, false)}
-	return s.pod
+	return s.pods
+}
+
+// replicasOnNodes returns how many replicas the nodes could take at most.
+func (r *reclaimable) replicasOnNodes(pods []*podDemand) int64 {
+	replicas := int64(fleet.Unlimited)
+	for _, pod := range pods {
+		if !r.largestNodeRoom(pod.key.priority).Covers(pod.cost) {
+			return 0
+		}
+		replicas = min(replicas, r.podsOnNodes(pod)/pod.perReplica)
+	}
+	return replicas
 }
 
 // podsOnNodes returns how many such pods the nodes could take at most.
@@ -96,12 +121,20 @@ func (r *reclaimable) podsOnNodes(pod *podDemand) int64 {
 	return counts.pods[pod.key]
 }
 
+// largestNodeRoom returns, for each resource, the most that a waiter of some priority could get on any one node.
 func (r *reclaimable) largestNodeRoom(priority int32) fleet.Resources {
 	counts := r.nodeCountsFor(priority)
-	if _, known := counts.largest[priority]; !known {
-		counts.largest[priority] = r.nodesFor(priority).LargestNodeRoom()
+	largest, known := counts.largest[priority]
+	if known {
+		return largest
 	}
-	return counts.largest[priority]
+	for _, room := range r.nodesFor(priority).RoomByNode() {
+		if !largest.Covers(room) {
+			largest = largest.Max(room)
+		}
+	}
+	counts.largest[priority] = largest
+	return largest
 }
 
 func (r *reclaimable) nodeCountsFor(priority int32) *nodeCounts {

@@ -21,6 +21,9 @@ func TestTheBoundAgreesWithLookingAtEveryWaiter(t *testing.T) {
 			switch random.IntN(6) {
 			case 0, 1:
 				a := actor{Name: fmt.Sprint("w", i), CPU: 28 + random.IntN(14), Replicas: 1 + random.Int32N(3), Priority: random.Int32N(2)}
+				if random.IntN(3) == 0 {
+					a.Helper = 1 + random.IntN(45)
+				}
 				actors[a.Name], s.Wait = a, []actor{a}
 			case 2, 3:
 				report := &fleet.Report{}

@@ -61,6 +61,8 @@ type actor struct {
 	Needs string `json:"needs"`
 	// Selects is a node selector.
 	Selects map[string]string `json:"selects"`
+	// Helper is the CPU of a second pod in each replica.
+	Helper int `json:"helper"`
 	// Tolerates is the key of a node taint.
 	Tolerates string `json:"tolerates"`
 	// PausedBy names a hold that keeps it from being tried.
@@ -85,6 +87,9 @@ func (a actor) workload() *fleet.Workload {
 	w := &fleet.Workload{
 		ID: idOf(a.Name), Groups: fleet.Groups{Affinity: a.Near}, Priority: a.Priority, Replicas: cmp.Or(a.Replicas, 1), Claim: a.Claim,
 		Components: []fleet.Component{{Replicas: 1, Requests: requests, NodeRules: fleet.NodeRules{NodeSelector: a.Selects}}},
+	}
+	if a.Helper > 0 {
+		w.Components = append(w.Components, actor{CPU: a.Helper}.workload().Components[0])
 	}
 	if a.Tolerates != "" {
 		w.Components[0].Tolerations = []corev1.Toleration{{Key: a.Tolerates, Operator: corev1.TolerationOpExists}}

@@ -26,15 +26,16 @@ func (l *List) screen(s *status, snapshot, offered *fleet.Snapshot) (worthTrying
 // hopeless runs the cheapest tests first, since one release can make thousands of waiters
 // Ready, of which the first takes the room.
 func (l *List) hopeless(s *status, snapshot, offered *fleet.Snapshot) bool {
-	if s.promising == nil && s.unbounded {
-		return false
-	}
 	if s.promising == nil {
-		return !l.bound.couldFit(snapshot, s.demand, s.Workload.Replicas) || !l.bound.nodesCouldTake(snapshot.Targets(), s, s.replicas)
+		return !s.unbounded && !l.fleetCouldTake(s, snapshot)
 	}
 	stillPromising := l.stillPromising(s, offered)
-	return len(stillPromising) == 0 || !l.bound.couldFit(snapshot, s.demand, s.Workload.Replicas) ||
-		!l.bound.nodesCouldTake(stillPromising, s, 1) || !s.Allows(offered, stillPromising)
+	return len(stillPromising) == 0 || !l.bound.nodesCouldTake(stillPromising, s, 1) || !l.fleetCouldTake(s, snapshot) || !s.Allows(offered, stillPromising)
+}
+
+// fleetCouldTake reports whether the bound leaves room for all of a waiter's replicas, by totals and then by nodes.
+func (l *List) fleetCouldTake(s *status, snapshot *fleet.Snapshot) bool {
+	return l.bound.couldFit(snapshot, s.demand, s.Workload.Replicas) && l.bound.nodesCouldTake(snapshot.Targets(), s, s.replicas)
 }
 
 // hasRoomOfItsOwn reports whether a waiter needs less free room than its replicas cost, so that the bound does not apply.

@@ -19,8 +19,8 @@ type status struct {
 	replicas        int64
 	dependsOnOthers bool
 
-	// pod is what its replicas ask of a node. It is nil until a target of several nodes is measured for it.
-	pod *podDemand
+	// pods is what its components ask of the nodes. It is nil until a target of several nodes is measured for it.
+	pods []*podDemand
 
 	state State
 	// until is when time alone ends the state, or zero. A waiter that a change has made

@@ -165,6 +165,20 @@ room that is spread over nodes is no reason:
   tried: below
   states: patient=Blocked
 
+a node for only some of its pods is no reason:
+- targets:
+    a:
+      nodes: [{name: n1, allocatable: {cpu: 8}}, {name: n2, allocatable: {cpu: 8}}, {name: n3, allocatable: {cpu: 4}}, {name: n4, allocatable: {cpu: 4}}]
+  hold: [{name: first, cpu: 8, targets: [a]}, {name: second, cpu: 8, targets: [a]}]
+  wait: [{name: twice, cpu: 6, replicas: 2}, {name: pair, cpu: 6, helper: 7}, {name: just-over, cpu: 9}]
+  states: twice=Blocked pair=Blocked just-over=Blocked
+- release: [first]
+  states: twice=Blocked pair=Blocked just-over=Blocked
+- release: [second]
+  leave: [twice]
+  tried: pair
+  states: just-over=Blocked
+
 room on a tainted node is a reason for those that tolerate it:
 - targets:
     a:
