@@ -31,6 +31,9 @@ const (
 	// maxReplanLock is how long a request that plans again keeps the others that do waiting.
 	maxReplanLock = 250 * time.Millisecond
 	maxReplans    = 20
+	// maxUnfinishedSparings is how often a plan counts as stale because more room has come free than the committer can make up for
+	// by giving victims back. Pods may end without pause, and the preemptor must be nominated some time.
+	maxUnfinishedSparings = 5
 )
 
 // errDiscard ends the transaction of a dry run, whose answer stands and whose changes do not.
@@ -45,7 +48,8 @@ type operation struct {
 	// plan is nil until one has been made outside the commit.
 	plan *Plan
 	// slow says that the placement is over its time limit, so the commit does not try it again.
-	slow bool
+	slow               bool
+	unfinishedSparings int
 }
 
 // decide takes an operation through commits and plans until it has an answer.
@@ -152,10 +156,15 @@ func (e *Engine) currentPlan(view *reservation.View, op *operation) (*Plan, erro
 	if op.plan == nil || !e.stillHolds(op.plan, view.Snapshot) {
 		return nil, waiting.ErrStale
 	}
-	if !op.plan.preempts() || op.plan.proposal.Stands {
+	if !op.plan.preempts() || op.plan.proposal.Stands || !op.plan.maySpareVictims() {
 		return op.plan, nil
 	}
-	return e.withFewerVictims(op.plan, op.plan.preemption().SpareWhereRoomGrew(view.Snapshot), view.Snapshot), nil
+	victims, finished := op.plan.preemption().SpareWhereRoomGrew(view.Snapshot)
+	if !finished && op.unfinishedSparings < maxUnfinishedSparings {
+		op.unfinishedSparings++
+		return nil, waiting.ErrStale // The repair has all the time that it needs.
+	}
+	return e.withFewerVictims(op.plan, victims, view.Snapshot), nil
 }
 
 // placeWithin places on the committer, and fails with searchpool.ErrOverTimeLimit if that takes too long.

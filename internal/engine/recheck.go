@@ -36,12 +36,14 @@ func (e *Engine) stillHolds(plan *Plan, now *fleet.Snapshot) bool {
 func (e *Engine) withFewerVictims(plan *Plan, victims []fleet.Victim, now *fleet.Snapshot) *Plan {
 	spared := *plan
 	spared.proposal.Victims, spared.proposal.Optimal = victims, false
-	// Whether a victim can be spared is judged as if all terminating pods left.
-	if plan.avoidsStuckPods || plan.assumesLessRoom || reflect.DeepEqual(victims, plan.proposal.Victims) || !e.stillHolds(&spared, now) {
+	if !plan.maySpareVictims() || reflect.DeepEqual(victims, plan.proposal.Victims) || !e.stillHolds(&spared, now) {
 		return plan
 	}
 	return &spared
 }
+
+// maySpareVictims leaves out the plans that count on less room than sparing does: that takes all terminating pods as gone, and all free room as real.
+func (p *Plan) maySpareVictims() bool { return !p.avoidsStuckPods && !p.assumesLessRoom }
 
 func (p *Plan) preemption() recheck.Preemption {
 	return recheck.Preemption{
@@ -61,7 +63,13 @@ func (e *Engine) repair(ctx context.Context, stale *Plan) (*Plan, error) {
 		return nil, err
 	}
 	plan.basis, plan.slow, plan.proposal.Optimal = now, true, false
-	return e.withFewerVictims(plan, plan.preemption().SpareAfterRepair(stale.preemption()), now), nil
+	search := e.searches.Join(ctx)
+	defer search.Leave()
+	victims, err := plan.preemption().SpareAfterRepair(stale.preemption(), search.Checkpoint)
+	if err != nil {
+		return nil, err
+	}
+	return e.withFewerVictims(plan, victims, now), nil
 }
 
 // roomRemains reports whether the assignments pass the filters in future, which is now without

@@ -88,6 +88,45 @@ func TestWhateverChangesDuringASearchTheStoredVictimsAreRight(t *testing.T) {
 	}
 }
 
+// The cluster is too large for the committer to try every victim.
+func TestNoVictimIsNeedlessAfterPodsHaveEndedOnALargeCluster(t *testing.T) {
+	const nodes, podsPerNode = 120, 10
+	f := newFixture(t)
+	for _, ended := range []int{1, 20, 100} {
+		random, report := rand.New(rand.NewPCG(uint64(ended), 0)), &fleet.Report{}
+		for n := range nodes {
+			node := fmt.Sprint("n", n)
+			report.Nodes = append(report.Nodes, fleet.Node{Name: node, Allocatable: cpus(podsPerNode)})
+			for i := range podsPerNode {
+				p := pod(fmt.Sprint(node, "-", i), random.Int32N(4), 1, fleet.Protection{})
+				p.Node, report.Running = node, append(report.Running, p)
+			}
+		}
+		f.Observe(reservation.Observation{Reports: map[string]*fleet.Report{"cluster": report}})
+		req := job("urgent", 10, 3)
+		req.Workload.Replicas = 100
+		plan, err := f.Plan(t.Context(), f.Latest().Snapshot, req)
+		must(t, err)
+		plan.slow = true
+
+		staying := slices.Clone(report.Running)
+		for len(staying) > len(report.Running)-ended {
+			i := random.IntN(len(staying))
+			if !slices.ContainsFunc(plan.proposal.Victims, func(v fleet.Victim) bool { return v.ID == staying[i].ID }) {
+				staying = slices.Delete(staying, i, i+1)
+			}
+		}
+		f.Observe(reservation.Observation{Reports: map[string]*fleet.Report{"cluster": {Nodes: report.Nodes, Running: staying}}})
+		before := f.Latest().Snapshot
+		decision, err := f.commitPlan(t.Context(), &operation{Request: req, plan: plan, check: checkNameFree, store: f.storePostFiltered})
+		must(t, err)
+		if err := checkVictims(before, req.Workload, decision); err != nil || decision.Outcome != Preempting {
+			t.Errorf("after %d pods have ended, it is %s: %v", ended, decision.Outcome, err)
+		}
+		f.unreserve("urgent")
+	}
+}
+
 // checkVictims returns nil if the victims are enough, may be evicted, leave no gang in part, and could not be fewer.
 func checkVictims(snapshot *fleet.Snapshot, w *fleet.Workload, decision Decision) error {
 	enough := func(victims []fleet.Victim) bool {
