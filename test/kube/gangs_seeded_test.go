@@ -12,6 +12,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/berth/berth/test/internal/harness"
@@ -148,22 +149,30 @@ func TestSeededJobsStartWhole(t *testing.T) {
 // partlyBoundLimit is far more than binding takes, even with a restart of berth and the scheduler's back-off of 10 s in between.
 const partlyBoundLimit = 30 * time.Second
 
+// maxJobBackoff is the longest that the Job controller waits before it replaces a failed pod.
+const maxJobBackoff = 10 * time.Minute
+
 // waitUnfinished waits until no more than so many Jobs are unfinished. It gives up only if none finishes for a long time.
 func (c *liveCluster) waitUnfinished(t *testing.T, most int) {
 	t.Helper()
-	unfinished := func() (names []string) {
+	unfinished := func() (names []string, activePods int32) {
 		jobs, err := c.Client.BatchV1().Jobs(metav1.NamespaceDefault).List(t.Context(), metav1.ListOptions{})
 		must(t, err)
 		for _, job := range jobs.Items {
 			if job.Status.CompletionTime == nil {
-				names = append(names, job.Name)
+				names, activePods = append(names, job.Name), activePods+job.Status.Active
 			}
 		}
-		return names
+		return names, activePods
 	}
-	for left := len(unfinished()); left > most; left = len(unfinished()) {
+	for left, _ := unfinished(); len(left) > most; left, _ = unfinished() {
+		// A Job that has been evicted four times has no pods for 80 s. berth has nothing to place then, so that time does not count.
+		must(t, wait.PollUntilContextTimeout(t.Context(), 100*time.Millisecond, maxJobBackoff, true, func(context.Context) (bool, error) {
+			names, activePods := unfinished()
+			return activePods > 0 || len(names) < len(left), nil
+		}))
 		harness.Eventually(t, func() error {
-			if names := unfinished(); len(names) >= left {
+			if names, _ := unfinished(); len(names) >= len(left) {
 				return fmt.Errorf("none of these Jobs finishes: %v", names)
 			}
 			return nil
