@@ -89,7 +89,7 @@ func (t *Target) Free() Resources { return t.realRoom.restrictTo(t.state.allocat
 // FreeOf returns the room that is left of one resource.
 func (t *Target) FreeOf(resource string) int64 { return t.realRoom.Get(resource) }
 
-// RoomByNode yields the name of each node, with what it has left. It yields nothing unless the target spans nodes.
+// RoomByNode yields the name of each node, with what it has left. It yields nothing unless [Target.SpansNodes].
 // It is low-level, and includes the nodes that stand in for headroom and for resource models.
 func (t *Target) RoomByNode() iter.Seq2[string, Resources] {
 	return func(yield func(string, Resources) bool) {

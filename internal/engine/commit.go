@@ -48,7 +48,8 @@ type operation struct {
 	// plan is nil until one has been made outside the commit.
 	plan *Plan
 	// slow says that the placement is over its time limit, so the commit does not try it again.
-	slow               bool
+	slow bool
+	// unfinishedSparings counts the commits that had no time to try all the victims that were likely to be needless.
 	unfinishedSparings int
 }
 
@@ -87,11 +88,12 @@ func (e *Engine) planAndCommit(ctx context.Context, op *operation) (Decision, er
 	return e.commitPlan(ctx, op)
 }
 
-// commitPlan commits the operation's plan, and repairs it if it is stale and was slow to make.
+// commitPlan commits the operation's plan, and repairs it if it is stale and was slow to make, or has needless victims.
 func (e *Engine) commitPlan(ctx context.Context, op *operation) (Decision, error) {
 	for repairs := 0; ; repairs++ {
 		decision, err := e.commit(ctx, op)
-		if !errors.Is(err, waiting.ErrStale) || !op.plan.slow || !op.plan.preempts() || repairs == maxReplans {
+		worthRepairing := op.plan.slow || op.unfinishedSparings > 0
+		if !errors.Is(err, waiting.ErrStale) || !worthRepairing || !op.plan.preempts() || repairs == maxReplans {
 			return decision, err
 		}
 		op.plan, err = e.repair(ctx, op.plan)

@@ -36,13 +36,14 @@ func (e *Engine) stillHolds(plan *Plan, now *fleet.Snapshot) bool {
 func (e *Engine) withFewerVictims(plan *Plan, victims []fleet.Victim, now *fleet.Snapshot) *Plan {
 	spared := *plan
 	spared.proposal.Victims, spared.proposal.Optimal = victims, false
-	if !plan.maySpareVictims() || reflect.DeepEqual(victims, plan.proposal.Victims) || !e.stillHolds(&spared, now) {
+	if reflect.DeepEqual(victims, plan.proposal.Victims) || !e.stillHolds(&spared, now) {
 		return plan
 	}
 	return &spared
 }
 
-// maySpareVictims leaves out the plans that count on less room than sparing does: that takes all terminating pods as gone, and all free room as real.
+// maySpareVictims is false for a plan that does not count on all terminating pods to leave, or on all free room.
+// A victim is given back on the assumption that both hold.
 func (p *Plan) maySpareVictims() bool { return !p.avoidsStuckPods && !p.assumesLessRoom }
 
 func (p *Plan) preemption() recheck.Preemption {
@@ -63,6 +64,9 @@ func (e *Engine) repair(ctx context.Context, stale *Plan) (*Plan, error) {
 		return nil, err
 	}
 	plan.basis, plan.slow, plan.proposal.Optimal = now, true, false
+	if !plan.maySpareVictims() {
+		return plan, nil
+	}
 	search := e.searches.Join(ctx)
 	defer search.Leave()
 	victims, err := plan.preemption().SpareAfterRepair(stale.preemption(), search.Checkpoint)

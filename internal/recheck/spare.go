@@ -1,7 +1,6 @@
 package recheck
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -12,8 +11,12 @@ import (
 	"github.com/berth/berth/policy"
 )
 
-// maxSparingWork bounds the pods that the committer goes through in a look for needless victims, to some tens of milliseconds.
-const maxSparingWork = 100_000
+// The work of giving victims back is counted in the pods that it goes through. 100,000 take some tens of milliseconds.
+const (
+	maxWorkOnCommitter = 100_000
+	// maxWorkOnOthers is what a repair spends on the victims that are no [suspects]. A repair that takes long is stale again when it ends.
+	maxWorkOnOthers = 400_000
+)
 
 // Preemption is a proposal, with what it was made for.
 type Preemption struct {
@@ -45,21 +48,24 @@ func (p Preemption) SpareWhereRoomGrew(now *fleet.Snapshot) (victims []fleet.Vic
 		return p.Victims, true
 	}
 	s := p.beginSparing(now)
-	s.hasTime = s.hasWorkLeft
-	s.spare(p, candidates)
-	return s.remaining(), !s.cutShort
+	finished = s.spareSuspects(p, candidates, func() bool { return s.work < maxWorkOnCommitter })
+	s.spareOthers(candidates, maxWorkOnCommitter)
+	return s.remaining(), finished
 }
 
 // SpareAfterRepair returns the victims without those that were needed only in the stale plan that this one repairs.
 // It tries all that are likely to be needless, however long that takes, unless the checkpoint fails.
 func (p Preemption) SpareAfterRepair(stale Preemption, checkpoint func() error) (victims []fleet.Victim, err error) {
 	s := p.beginSparing(p.Then)
-	s.hasTime = func() bool {
-		err = cmp.Or(err, checkpoint())
+	finished := s.spareSuspects(stale, p.Victims, func() bool {
+		err = checkpoint()
 		return err == nil
+	})
+	if !finished {
+		return nil, err
 	}
-	s.spare(stale, p.Victims)
-	return s.remaining(), err
+	s.spareOthers(p.Victims, s.work+maxWorkOnOthers)
+	return s.remaining(), nil
 }
 
 type sparing struct {
@@ -72,11 +78,11 @@ type sparing struct {
 	// victims are the proposal's, with an empty one in the place of each that is spared. onTarget has their indexes.
 	victims  []fleet.Victim
 	onTarget map[string][]int
+	// units has the unit of each victim, and untried the indexes of the victims of each unit that has not been tried.
+	units    map[fleet.ID]fleet.ID
+	untried  map[fleet.ID][]int
 	suspects suspects
 	work     int
-	// hasTime is asked before each try of a suspect, and cutShort is set once it has said no.
-	hasTime  func() bool
-	cutShort bool
 }
 
 func (p Preemption) beginSparing(now *fleet.Snapshot) *sparing {
@@ -86,76 +92,77 @@ func (p Preemption) beginSparing(now *fleet.Snapshot) *sparing {
 	for _, a := range p.Assignments {
 		s.wanted[a.Target] = a.Replicas
 	}
+	s.units, s.untried = unitsOf(p.Then, p.Victims), map[fleet.ID][]int{}
 	for i, v := range p.Victims {
 		s.onTarget[v.Target] = append(s.onTarget[v.Target], i)
+		s.untried[s.units[v.ID]] = append(s.untried[s.units[v.ID]], i)
 	}
 	return s
 }
 
-func (s *sparing) hasWorkLeft() bool { return s.work < maxSparingWork }
-
 func (s *sparing) remaining() []fleet.Victim { return slices.DeleteFunc(s.victims, isSpared) }
-
-// spare tries to give back the suspects among the candidates, in the order given. It spends any work that is left on the
-// others, since a quota or a hold that moves can make those needless too. earlier is a plan that had no needless victim.
-func (s *sparing) spare(earlier Preemption, candidates []fleet.Victim) {
-	s.suspects = s.findSuspects(earlier, candidates)
-	units, untried := unitsOf(s.Then, s.Victims), map[fleet.ID][]int{}
-	for i, v := range s.Victims {
-		untried[units[v.ID]] = append(untried[units[v.ID]], i)
-	}
-	// To give one back makes suspects of its neighbours, which may have been passed over.
-	for triedAny := true; triedAny; {
-		triedAny = false
-		for _, v := range candidates {
-			unit := untried[units[v.ID]]
-			if unit == nil || !s.suspects.include(v) {
-				continue
-			}
-			if !s.hasTime() {
-				s.cutShort = true
-				return
-			}
-			s.giveBack(unit)
-			delete(untried, units[v.ID])
-			triedAny = true
-		}
-	}
-	for _, v := range candidates {
-		if unit := untried[units[v.ID]]; unit != nil && s.hasWorkLeft() {
-			s.giveBack(unit)
-			delete(untried, units[v.ID])
-		}
-	}
-}
 
 func isSpared(v fleet.Victim) bool { return v.Target == "" }
 
-// giveBack spares the victims of one unit, or else as many pods as it can of one that is being shrunk.
-func (s *sparing) giveBack(unit []int) {
-	if slices.ContainsFunc(unit, func(i int) bool { return s.mustGo(s.Victims[i]) }) {
-		return
+// spareSuspects tries to give back the suspects among the candidates, in the order given, until mayGoOn says no.
+// earlier is a plan that had no needless victim.
+func (s *sparing) spareSuspects(earlier Preemption, candidates []fleet.Victim, mayGoOn func() bool) (finished bool) {
+	s.suspects = s.findSuspects(earlier, candidates)
+	isUntriedSuspect := func(v fleet.Victim) bool { return s.untried[s.units[v.ID]] != nil && s.suspects.contains(v) }
+	// To give one back makes suspects of its neighbours, which may have been passed over.
+	for slices.ContainsFunc(candidates, isUntriedSuspect) {
+		for _, v := range candidates {
+			if !isUntriedSuspect(v) {
+				continue
+			}
+			if finished := s.giveBack(s.units[v.ID], mayGoOn); !finished {
+				return false
+			}
+		}
 	}
-	for _, i := range unit {
+	return true
+}
+
+// spareOthers tries the remaining candidates, since a quota or a hold that moves can make those needless too.
+func (s *sparing) spareOthers(candidates []fleet.Victim, maxWork int) {
+	for _, v := range candidates {
+		s.giveBack(s.units[v.ID], func() bool { return s.work < maxWork })
+	}
+}
+
+// giveBack spares the victims of a unit, or else as many pods as it can of one that is being shrunk. It does nothing the second time.
+func (s *sparing) giveBack(unit fleet.ID, mayGoOn func() bool) (finished bool) {
+	members := s.untried[unit]
+	delete(s.untried, unit)
+	if members == nil || slices.ContainsFunc(members, func(i int) bool { return s.mustGo(s.Victims[i]) }) {
+		return true
+	}
+	if !mayGoOn() {
+		return false
+	}
+	for _, i := range members {
 		s.victims[i] = fleet.Victim{}
 	}
-	if s.fits(unit) {
-		return
+	if excess, fits := s.measure(members); fits {
+		s.noteSpared(members, excess)
+		return true
 	}
-	for _, i := range unit {
+	for _, i := range members {
 		s.victims[i] = s.Victims[i]
 	}
-	for v := &s.victims[unit[0]]; len(unit) == 1 && v.Fate == fleet.Evict && v.Keep > 0 && v.Replicas > 1; {
-		if !s.hasTime() {
-			s.cutShort = true
-			return
+	for v := &s.victims[members[0]]; len(members) == 1 && v.Fate == fleet.Evict && v.Keep > 0 && v.Replicas > 1; {
+		if !mayGoOn() {
+			return false
 		}
 		v.Replicas, v.Keep = v.Replicas-1, v.Keep+1
-		if !s.fits(unit) {
+		excess, fits := s.measure(members)
+		if !fits {
 			v.Replicas, v.Keep = v.Replicas+1, v.Keep-1
-			return
+			break
 		}
+		s.noteSpared(members, excess)
 	}
+	return true
 }
 
 // mustGo covers the victims that the caller requires, and those that the plan has only taken over.
@@ -164,24 +171,27 @@ func (s *sparing) mustGo(v fleet.Victim) bool {
 		slices.ContainsFunc(s.Required[v.Target], v.Matches)
 }
 
-// fits reports whether the victims that are left make enough room on the targets of a unit. If so, it brings the suspects up to date.
-func (s *sparing) fits(unit []int) bool {
-	excess := map[string]int32{}
-	for _, member := range unit {
+// measure reports whether the victims that are left make enough room on the targets of a unit's members, and by how many replicas.
+func (s *sparing) measure(members []int) (excess map[string]int32, fits bool) {
+	excess = map[string]int32{}
+	for _, member := range members {
 		name := s.Victims[member].Target
 		if _, measured := excess[name]; measured || s.wanted[name] == 0 {
 			continue
 		}
 		excess[name] = s.excessOn(s.vacated(name))
 		if excess[name] < 0 {
-			return false
+			return nil, false
 		}
 	}
+	return excess, true
+}
+
+func (s *sparing) noteSpared(members []int, excess map[string]int32) {
 	maps.Copy(s.suspects.excess, excess)
-	for _, member := range unit {
+	for _, member := range members {
 		s.suspects.addNodesOf(s.Victims[member])
 	}
-	return true
 }
 
 // vacated returns a target without the victims that are left.

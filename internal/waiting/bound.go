@@ -37,8 +37,8 @@ type reclaimable struct {
 	// levels is nil until a preemptor asks, since it takes a look at every pod.
 	levels        []level
 	optOutCeiling *int32
-	// freeNodes is for waiters that do not preempt. clearedNodes is for those that do, and lasts as long as the target's report.
-	freeNodes, clearedNodes *nodeCounts
+	// countsAsIs is for waiters that do not preempt. countsAfterEvictions is for those that do, and lasts as long as the target's report.
+	countsAsIs, countsAfterEvictions *nodeCounts
 }
 
 // level is the room on a target once everything up to a priority has left.
@@ -139,7 +139,7 @@ func (b *bound) roomOf(t *fleet.Target) *reclaimable {
 	room := &reclaimable{target: t, free: t.Free().Add(t.Promised()).Add(t.Report().Headroom), optOutCeiling: b.optOutCeiling}
 	_, room.limitsPods = t.Allocatable().Lookup(fleet.Pods)
 	if known != nil && known.target.Report() == t.Report() {
-		room.clearedNodes = known.clearedNodes
+		room.countsAfterEvictions = known.countsAfterEvictions
 	}
 	b.targets[t.Name()] = room
 	return room

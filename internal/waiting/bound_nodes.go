@@ -139,11 +139,11 @@ func (r *reclaimable) largestNodeRoom(priority int32) fleet.Resources {
 
 func (r *reclaimable) nodeCountsFor(priority int32) *nodeCounts {
 	if priority == neverPreempts {
-		r.freeNodes = keptOrNew(r.freeNodes)
-		return r.freeNodes
+		r.countsAsIs = keptOrNew(r.countsAsIs)
+		return r.countsAsIs
 	}
-	r.clearedNodes = keptOrNew(r.clearedNodes)
-	return r.clearedNodes
+	r.countsAfterEvictions = keptOrNew(r.countsAfterEvictions)
+	return r.countsAfterEvictions
 }
 
 func keptOrNew(counts *nodeCounts) *nodeCounts {

@@ -108,10 +108,10 @@ func TestTheNodesAreCountedOnceForPreemptorsWhileTheReportStands(t *testing.T) {
 		Hold:    []actor{{Name: "small", Targets: []string{"a"}}},
 		Wait:    []actor{{Name: "too-large", CPU: 5, Priority: 10, Preempts: true}},
 	})
-	before := w.loop.bound.targets["a"].clearedNodes
+	before := w.loop.bound.targets["a"].countsAfterEvictions
 	w.run(t.Context(), step{Release: []string{"small"}})
 
-	if before == nil || w.loop.bound.targets["a"].clearedNodes != before {
+	if before == nil || w.loop.bound.targets["a"].countsAfterEvictions != before {
 		t.Error("the counts did not outlast a release")
 	}
 }
