@@ -11,10 +11,14 @@ import (
 	"github.com/berth/berth/policy"
 )
 
-// The work of giving victims back is counted in the pods that it goes through. 100,000 take some tens of milliseconds.
+// To spare a victim is to take it out of a plan, because the preemptor has room without it. Victims are spared by
+// unit: a gang as a whole, or any other workload alone.
+
+// The work of sparing is counted in the pods that it goes through. 100,000 take some tens of milliseconds.
 const (
 	maxWorkOnCommitter = 100_000
-	// maxWorkOnOthers is what a repair spends on the victims that are no [suspects]. A repair that takes long is stale again when it ends.
+	// maxWorkOnOthers is what the repair of a stale plan spends on victims that are not likely to be needless.
+	// It is limited, since a repair that takes long is stale again when it ends.
 	maxWorkOnOthers = 400_000
 )
 
@@ -68,6 +72,7 @@ func (p Preemption) SpareAfterRepair(stale Preemption, checkpoint func() error) 
 	return s.remaining(), nil
 }
 
+// sparing is one attempt to spare some of a preemption's victims.
 type sparing struct {
 	Preemption
 	// base is the fleet without what is leaving anyway, and ask the preemptor there.
@@ -79,10 +84,12 @@ type sparing struct {
 	victims  []fleet.Victim
 	onTarget map[string][]int
 	// units has the unit of each victim, and untried the indexes of the victims of each unit that has not been tried.
-	units    map[fleet.ID]fleet.ID
-	untried  map[fleet.ID][]int
+	units   map[fleet.ID]fleet.ID
+	untried map[fleet.ID][]int
+	// suspects are the victims that are likely to be needless, and so are tried first.
 	suspects suspects
-	work     int
+	// work counts the pods that it has gone through.
+	work int
 }
 
 func (p Preemption) beginSparing(now *fleet.Snapshot) *sparing {

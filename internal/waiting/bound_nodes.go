@@ -10,7 +10,8 @@ import (
 // A cluster's totals promise too much to a pod, which needs its room on one node that it may use. Twenty nodes with
 // 4 CPU free each have 80 in all, and no room for a pod of 5. Free nodes are of no use either to a pod that selects a full pool.
 // Thousands of such waiters would be tried after every release. So a target of several nodes is also judged by its nodes, in two steps.
-// After a change, a size class is passed over if no node has that much of some resource. Before a try, the nodes are counted one by one,
+// After a change, the waiters of about one size (a [sizeClass]) are passed over if they need more of some resource than any node has left.
+// Before a try, the nodes are counted one by one,
 // under the waiter's node rules. Waiters of one size class and the same rules share that count.
 
 // maxKeptCounts bounds the counts that are kept for a target whose report stands while waiters come and go.
@@ -79,6 +80,7 @@ func (r *reclaimable) canCountNodes(priority int32) bool {
 	return len(report.Nodes) > 1 && len(report.Uncounted) == 0 && (priority != neverPreempts || !r.target.HasPromises())
 }
 
+// podDemands returns a demand for each of the waiter's components that has pods.
 func (s *status) podDemands() []*podDemand {
 	if s.pods != nil {
 		return s.pods
@@ -137,6 +139,7 @@ func (r *reclaimable) largestNodeRoom(priority int32) fleet.Resources {
 	return largest
 }
 
+// nodeCountsFor returns the counts that waiters of some priority share. Those that do not preempt have the priority neverPreempts.
 func (r *reclaimable) nodeCountsFor(priority int32) *nodeCounts {
 	if priority == neverPreempts {
 		r.countsAsIs = keptOrNew(r.countsAsIs)
@@ -146,6 +149,7 @@ func (r *reclaimable) nodeCountsFor(priority int32) *nodeCounts {
 	return r.countsAfterEvictions
 }
 
+// keptOrNew returns the counts, or empty ones if there are none yet or too many to keep.
 func keptOrNew(counts *nodeCounts) *nodeCounts {
 	if counts != nil && len(counts.pods)+len(counts.largest) <= maxKeptCounts {
 		return counts
