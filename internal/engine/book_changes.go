@@ -70,7 +70,7 @@ func (u *bookingUpkeep) followNodes(snapshot *fleet.Snapshot, now time.Time) {
 // queueEarlyLooks queues the bookings on a target, each for when it has had some rest since its last look.
 func (u *bookingUpkeep) queueEarlyLooks(t *fleet.Target, rest time.Duration, now time.Time) {
 	for _, r := range bookingsOn(t) {
-		u.earlyLooks.add(r, latest(now, u.looks[r.Workload.ID].lastAt.Add(rest)))
+		u.earlyLooks.add(r, latest(now, u.looks[r.Workload.ID].lastAt.Add(rest)), 0)
 	}
 }
 

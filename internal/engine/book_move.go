@@ -82,7 +82,7 @@ func (u *bookingUpkeep) look(snapshot *fleet.Snapshot, r *fleet.Reservation, now
 	if status.Clear == status.Size {
 		u.searches.remove(id)
 	} else {
-		u.searches.addSearch(r, now, status)
+		u.searches.add(r, now, status.searchHeadStart())
 	}
 	return status
 }
@@ -104,7 +104,7 @@ func (u *bookingUpkeep) lookAndSearch(ctx context.Context, id fleet.ID, now time
 		retryAt = now.Add(lostSlotsRetry)
 	}
 	u.searches.remove(id)
-	u.searches.addSearch(r, retryAt, status)
+	u.searches.add(r, retryAt, status.searchHeadStart())
 	if errors.Is(err, waiting.ErrStale) {
 		return false, nil
 	}

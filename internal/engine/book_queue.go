@@ -36,22 +36,20 @@ type bookingEntry struct {
 }
 
 // add puts a booking in the queue. One that is there already keeps its time if that is earlier, and so its place.
-func (q *bookingQueue) add(r *fleet.Reservation, dueAt time.Time) {
+func (q *bookingQueue) add(r *fleet.Reservation, dueAt time.Time, headStart time.Duration) {
 	if q.entries == nil {
 		q.entries = map[fleet.ID]bookingEntry{}
 	}
 	id := r.Workload.ID
-	q.entries[id] = bookingEntry{id: id, dueAt: waiting.Earliest(q.entries[id].dueAt, dueAt), createdAt: r.CreatedAt}
+	q.entries[id] = bookingEntry{id: id, dueAt: waiting.Earliest(q.entries[id].dueAt, dueAt), createdAt: r.CreatedAt, headStart: headStart}
 }
 
-// addSearch is add, with a head start for a booking that has lost slots.
-func (q *bookingQueue) addSearch(r *fleet.Reservation, dueAt time.Time, status BookingStatus) {
-	q.add(r, dueAt)
-	if status.hasLostSlots() {
-		entry := q.entries[r.Workload.ID]
-		entry.headStart = lostSlotsHeadStart
-		q.entries[entry.id] = entry
+// searchHeadStart returns how far ahead in the queue a booking's search is put.
+func (s BookingStatus) searchHeadStart() time.Duration {
+	if s.hasLostSlots() {
+		return lostSlotsHeadStart
 	}
+	return 0
 }
 
 func (q *bookingQueue) remove(id fleet.ID) { delete(q.entries, id) }

@@ -16,7 +16,7 @@ func TestABookingQueueWorksATenthOfTheTimeAndStarvesNobody(t *testing.T) {
 	for i := range bookings {
 		r := &fleet.Reservation{Workload: fleet.Workload{ID: jobID(fmt.Sprint("run-", i))}, CreatedAt: began.Add(time.Duration(i))}
 		records[r.Workload.ID] = r
-		queue.add(r, time.Time{})
+		queue.add(r, time.Time{}, 0)
 	}
 
 	// A node changes ten times a second for a minute. The test charges each search itself, so that it need not take that long.
@@ -32,7 +32,7 @@ func TestABookingQueueWorksATenthOfTheTimeAndStarvesNobody(t *testing.T) {
 		}
 		id := queue.due(now)[0].id
 		queue.remove(id)
-		queue.add(records[id], time.Time{})
+		queue.add(records[id], time.Time{}, 0)
 		queue.charge(now, cost)
 		searches++
 		searched[id] = true
@@ -50,9 +50,9 @@ func TestBookingsThatHaveLostSlotsGoFirstButStarveNobody(t *testing.T) {
 	began, lostItsSlot := time.Date(2030, 1, 8, 9, 0, 0, 0, time.UTC), BookingStatus{Size: 1}
 	bookingOf := func(id fleet.ID) *fleet.Reservation { return &fleet.Reservation{Workload: fleet.Workload{ID: id}} }
 	var queue bookingQueue
-	queue.add(bookingOf(jobID("blocked")), began)
+	queue.add(bookingOf(jobID("blocked")), began, 0)
 	for i := range 30 {
-		queue.addSearch(bookingOf(jobID(fmt.Sprint("lost-", i))), began, lostItsSlot)
+		queue.add(bookingOf(jobID(fmt.Sprint("lost-", i))), began, lostItsSlot.searchHeadStart())
 	}
 
 	searches := 0
@@ -68,7 +68,7 @@ func TestBookingsThatHaveLostSlotsGoFirstButStarveNobody(t *testing.T) {
 			return
 		}
 		queue.remove(id)
-		queue.addSearch(bookingOf(id), now.Add(lostSlotsRetry), lostItsSlot)
+		queue.add(bookingOf(id), now.Add(lostSlotsRetry), lostItsSlot.searchHeadStart())
 		queue.charge(now, cost)
 		searches++
 	}

@@ -110,7 +110,7 @@ func (u *bookingUpkeep) findDue(snapshot *fleet.Snapshot, now time.Time) (due du
 		if !now.Before(look.againAt) {
 			due.look = append(due.look, r)
 		} else if look.booking != r {
-			u.earlyLooks.add(r, now)
+			u.earlyLooks.add(r, now, 0)
 		}
 		lead := u.leadOf(snapshot, r, graces)
 		recallAt := latest(look.recallAt, r.StartsAt.Add(-lead))

@@ -151,3 +151,37 @@ func TestABookingThatHasLostSlotsFindsTheRoomOfACancelledOne(t *testing.T) {
 	c.runUntil(11)
 	c.expectRecord("run", "Booked b:1")
 }
+
+// interruption is a filter that passes every target. The next cycle that reaches it calls happen first.
+type interruption struct{ happen func() }
+
+func (*interruption) Name() string { return "interruption" }
+
+func (i *interruption) Filter(*policy.Cycle, *policy.Candidate) (policy.Verdict, error) {
+	if happen := i.happen; happen != nil {
+		i.happen = nil
+		happen()
+	}
+	return policy.Verdict{}, nil
+}
+
+func TestABookingThatLosesANewNodeDuringItsSearchTriesAgain(t *testing.T) {
+	during := &interruption{}
+	c := newTimedCluster(t, newFixture(t, during), false)
+	c.putNode("a", 4, []*fleet.Running{bystander("stays", 0, 4)})
+	c.bookTomorrow("run")
+
+	during.happen = func() {
+		rival := slotsRequest("rival", 0, 1, 4)
+		rival.StartsAt, rival.TTL = c.Latest().Reservation(jobID("run")).StartsAt, time.Hour
+		_, err := c.Schedule(t.Context(), rival)
+		must(t, err)
+	}
+	c.putNode("b", 4, nil)
+	c.expectRecord("rival", "Booked b:1")
+	c.expectRecord("run", "Booked a:1")
+
+	c.unreserve("rival")
+	c.runUntil(11)
+	c.expectRecord("run", "Booked b:1")
+}

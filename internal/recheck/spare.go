@@ -75,33 +75,17 @@ func (p Preemption) SpareAfterRepair(stale Preemption, checkpoint func() error) 
 // sparing is one attempt to spare some of a preemption's victims.
 type sparing struct {
 	Preemption
-	// base is the fleet without what is leaving anyway, and ask the preemptor there.
-	base *fleet.Snapshot
-	ask  *fleet.Ask
-	// wanted has the assigned replicas, by target.
-	wanted map[string]int32
-	// victims are the proposal's, with an empty one in the place of each that is spared. onTarget has their indexes.
-	victims  []fleet.Victim
-	onTarget map[string][]int
+	*planRoom
 	// units has the unit of each victim, and untried the indexes of the victims of each unit that has not been tried.
 	units   map[fleet.ID]fleet.ID
 	untried map[fleet.ID][]int
 	// suspects are the victims that are likely to be needless, and so are tried first.
 	suspects suspects
-	// work counts the pods that it has gone through.
-	work int
 }
 
 func (p Preemption) beginSparing(now *fleet.Snapshot) *sparing {
-	s := &sparing{Preemption: p, victims: slices.Clone(p.Victims), onTarget: map[string][]int{}, wanted: map[string]int32{}}
-	s.base = Future(now, p.Workload.ID, policy.Proposal{Assignments: p.Assignments})
-	s.ask = s.base.Ask(p.Workload, p.Advance).Borrowing(p.Now, p.ExpiresAt)
-	for _, a := range p.Assignments {
-		s.wanted[a.Target] = a.Replicas
-	}
-	s.units, s.untried = unitsOf(p.Then, p.Victims), map[fleet.ID][]int{}
+	s := &sparing{Preemption: p, planRoom: p.roomIn(now), units: unitsOf(p.Then, p.Victims), untried: map[fleet.ID][]int{}}
 	for i, v := range p.Victims {
-		s.onTarget[v.Target] = append(s.onTarget[v.Target], i)
 		s.untried[s.units[v.ID]] = append(s.untried[s.units[v.ID]], i)
 	}
 	return s
@@ -122,7 +106,8 @@ func (s *sparing) spareSuspects(earlier Preemption, candidates []fleet.Victim, m
 			if !isUntriedSuspect(v) {
 				continue
 			}
-			if finished := s.giveBack(s.units[v.ID], mayGoOn); !finished {
+			finished := s.giveBack(s.units[v.ID], mayGoOn)
+			if !finished {
 				return false
 			}
 		}
@@ -133,7 +118,10 @@ func (s *sparing) spareSuspects(earlier Preemption, candidates []fleet.Victim, m
 // spareOthers tries the remaining candidates, since a quota or a hold that moves can make those needless too.
 func (s *sparing) spareOthers(candidates []fleet.Victim, maxWork int) {
 	for _, v := range candidates {
-		s.giveBack(s.units[v.ID], func() bool { return s.work < maxWork })
+		finished := s.giveBack(s.units[v.ID], func() bool { return s.work < maxWork })
+		if !finished {
+			return
+		}
 	}
 }
 
@@ -200,17 +188,3 @@ func (s *sparing) noteSpared(members []int, excess map[string]int32) {
 		s.suspects.addNodesOf(s.Victims[member])
 	}
 }
-
-// vacated returns a target without the victims that are left.
-func (s *sparing) vacated(name string) *fleet.Target {
-	var left []fleet.Victim
-	for _, i := range s.onTarget[name] {
-		left = append(left, s.victims[i])
-	}
-	t := s.base.Target(name)
-	s.work += len(t.Report().Running) + len(left)
-	return t.Without(left)
-}
-
-// excessOn returns how many more replicas a vacated target can take than it is assigned.
-func (s *sparing) excessOn(t *fleet.Target) int32 { return s.ask.Room(t).Total() - s.wanted[t.Name()] }

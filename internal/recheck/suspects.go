@@ -44,7 +44,7 @@ func (s *sparing) findSuspects(earlier Preemption, candidates []fleet.Victim) su
 	found := suspects{
 		nodes: sets.New[targetNode](), excess: map[string]int32{}, earlierExcess: map[string]int32{}, victimNodes: map[victimOnTarget][]targetNode{},
 	}
-	affected, then := affectedBy(s.Then, candidates), earlier.beginSparing(earlier.Then)
+	affected, then := affectedBy(s.Then, candidates), earlier.roomIn(earlier.Then)
 	for name := range affected.targets {
 		t := s.base.Target(name)
 		if t == nil {
