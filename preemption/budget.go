@@ -23,12 +23,33 @@ func (s *search) disruptionsOf(units ...evictionUnit) (used disruptions) {
 					used = disruptions{}
 				}
 				id := fleet.BudgetID{Namespace: v.Namespace, Name: name}
-				allowed := int64(s.cycle.Snapshot.Budget(v.target, id).DisruptionsAllowed) - int64(s.spent()[id])
-				used.add(id, disruption{v.count, max(0, allowed)})
+				used.add(id, disruption{v.count, s.allowedBy(id, v.target)})
 			}
 		}
 	}
 	return used
+}
+
+// allowedBy returns how many more evictions a budget allows, as a target knows it.
+func (s *search) allowedBy(id fleet.BudgetID, t *fleet.Target) int64 {
+	return max(0, int64(s.cycle.Snapshot.Budget(t, id).DisruptionsAllowed)-int64(s.spent()[id]))
+}
+
+// needsSpentBudget reports whether a candidate can have the room only by evicting a pod whose budget allows nothing. That is
+// far quicker to see than to search, and it can be so on thousands of nodes, since one budget may cover pods on all of them.
+func (s *search) needsSpentBudget(p *plan, o boundedCandidate) bool {
+	t := s.candidateUnder(p, o.Candidate)
+	hasSpentBudget := func(r *fleet.Running) bool {
+		return slices.ContainsFunc(r.Budgets, func(name string) bool {
+			return s.allowedBy(fleet.BudgetID{Namespace: r.Namespace, Name: name}, t) == 0
+		})
+	}
+	if s.ViolateBudgets || !slices.ContainsFunc(t.Report().Running, hasSpentBudget) {
+		return false
+	}
+	others := slices.DeleteFunc(slices.Clone(t.Report().Running), hasSpentBudget)
+	_, areEnough := s.runningAmong(others, anyPriority, evictables{}).lowerBound(s.leastToFree(p, o.Candidate, t, o.replicas))
+	return !areEnough
 }
 
 func (used disruptions) add(id fleet.BudgetID, d disruption) {

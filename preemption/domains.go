@@ -69,6 +69,10 @@ func (s *search) onOneTarget(empty *plan, domain []*policy.Candidate, wanted fun
 			s.unproved = true
 			break
 		}
+		if s.needsSpentBudget(empty, o) {
+			s.obstacles |= overBudget
+			continue
+		}
 		if bound, possible := s.boundFromChoices(empty, o); !possible || loses(bound) {
 			continue
 		}
