@@ -28,6 +28,8 @@ type fixture struct {
 	serve waiting.Pass
 	// cycles counts those that have been filtered, and searches those that have looked for victims.
 	cycles, searches atomic.Int64
+	// searchedTargets adds up the candidates of those searches.
+	searchedTargets atomic.Int64
 	// afterSearch, if set, runs between a search and its commit.
 	afterSearch func()
 }
@@ -45,6 +47,7 @@ func (o observer) PreFilter(*policy.Cycle) error {
 
 func (o observer) PostFilter(c *policy.Cycle) (*policy.Proposal, error) {
 	o.f.searches.Add(1)
+	o.f.searchedTargets.Add(int64(len(c.Candidates)))
 	proposal, err := o.PostFilterPlugin.PostFilter(c)
 	if meanwhile := o.f.afterSearch; meanwhile != nil {
 		o.f.afterSearch = nil

@@ -24,6 +24,12 @@ func (e *Engine) Waiter(req Request, since time.Time) *waiting.Waiter {
 	w.Allows = func(snapshot *fleet.Snapshot, targets []*fleet.Target) bool {
 		return e.allows(snapshot, req, targets, w.Preempts)
 	}
+	// Where the scheduler chooses the victims, berth's own search says nothing about them.
+	if w.Preempts && e.Preempts() {
+		w.SearchOn = func(ctx context.Context, snapshot *fleet.Snapshot, targets []*fleet.Target) (bool, time.Time) {
+			return e.searchOn(ctx, snapshot, req, targets)
+		}
+	}
 	if req.Targets != nil {
 		w.Targets = slices.Clone(req.Targets)
 		slices.Sort(w.Targets)
@@ -46,11 +52,7 @@ func (e *Engine) allows(snapshot *fleet.Snapshot, req Request, targets []*fleet.
 	if err != nil {
 		return true
 	}
-	names := make([]string, len(targets))
-	for i, t := range targets {
-		names[i] = t.Name()
-	}
-	targets, _ = snapshot.Select(names)
+	targets, _ = snapshot.Select(namesIn(snapshot, targets))
 	cycle := e.newCycle(snapshot, req, targets)
 	if err := profile.Filter(cycle); err != nil {
 		return true
@@ -59,6 +61,28 @@ func (e *Engine) allows(snapshot *fleet.Snapshot, req Request, targets []*fleet.
 		rejection, rejected := c.Rejection()
 		return !rejected || preempts && rejection.Resolvable
 	})
+}
+
+// searchOn implements [waiting.Waiter.SearchOn]. Only a proof counts as hopeless, so that the whole try reports a fault or a quota.
+func (e *Engine) searchOn(ctx context.Context, snapshot *fleet.Snapshot, req Request, targets []*fleet.Target) (hopeless bool, protectedUntil time.Time) {
+	req.Workload, req.Targets = new(*req.Workload), namesIn(snapshot, targets)
+	req.Workload.Replicas = 1
+	plan, err := e.Plan(ctx, snapshot, req)
+	if err != nil || plan.overQuota || plan.places() || plan.preempts() {
+		return false, time.Time{}
+	}
+	return plan.proposal.Optimal, plan.proposal.RetryAt
+}
+
+// namesIn returns the names of those targets that a snapshot still has.
+func namesIn(snapshot *fleet.Snapshot, targets []*fleet.Target) []string {
+	names := make([]string, 0, len(targets))
+	for _, t := range targets {
+		if snapshot.Target(t.Name()) != nil {
+			names = append(names, t.Name())
+		}
+	}
+	return names
 }
 
 // Nominate stores what a source's plan does to the nomination of a waiter that does not fit.

@@ -103,8 +103,8 @@ func (s *Source) gangWaiter(g *gangState) *waiting.Waiter {
 	if g.step == findRoom && g.slotsTimeOutAt().IsZero() {
 		s.engine.Gathering(w, engine.LargestFirst(g.requests)...)
 	}
-	if len(g.requests) > 1 {
-		w.Allows = func(*fleet.Snapshot, []*fleet.Target) bool { return true }
+	if len(g.requests) > 1 { // The request then stands for no real pod.
+		w.Allows, w.SearchOn = func(*fleet.Snapshot, []*fleet.Target) bool { return true }, nil
 	}
 	w.Try = func(ctx context.Context, attempt waiting.Attempt) (waiting.Result, error) {
 		return s.tryGang(ctx, g.id, g.shortSince, attempt)

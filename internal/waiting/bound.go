@@ -12,7 +12,7 @@ import (
 
 // The bound says how many replicas could fit at the very most, so that a hopeless try is
 // never started. It adds to a target's free room all that has a lower priority or is
-// terminating, unless it has opted out. It ignores gangs and budgets, which only lower the count, and leaves nodes to bound_nodes.go. Quotas
+// terminating, unless it has opted out. It leaves gangs and budgets to protected.go, and nodes to bound_nodes.go. Quotas
 // count only for a waiter that does not preempt, since evictions can free them too.
 //
 // Take a target of 8 CPU on which 2 are free, 2 run at priority 0 and 4 at priority 50.

@@ -65,6 +65,7 @@ func (l *List) Observe(snapshot *fleet.Snapshot, now time.Time) {
 		l.reconsiderInactive(class, c)
 	}
 	l.noticeOwnRoom(c)
+	l.retryPreemptors(c)
 }
 
 // nominationHasFailed reports whether a nomination has ended, or one of its targets has gone.

@@ -86,12 +86,14 @@ func (l *Loop) tryIfWorthIt(ctx context.Context, s *status, setAside *roomSetAsi
 		return nil
 	}
 	ctx, cancel := context.WithCancel(ctx)
+	run := s.nextTry(offered)
 	s.beginTry(cancel)
+	l.noteSearch(s, now)
 	t := &try{status: s, ctx: ctx, done: make(chan struct{})}
 	attempt := Attempt{Snapshot: offered, Now: now, Refusals: s.refusals, Unanswered: s.unanswered}
 	go func() {
 		defer close(t.done)
-		t.result, t.err = survivingPanics(func() (Result, error) { return s.Try(ctx, attempt) })
+		t.result, t.err = survivingPanics(func() (Result, error) { return run(ctx, attempt) })
 	}()
 
 	var waitIsOver <-chan time.Time

@@ -36,7 +36,7 @@ type step struct {
 	Wait  []actor  `json:"wait"`
 	Leave []string `json:"leave"`
 
-	// Tried lists the tries of the pass, in order, as in "a b(refused 1)".
+	// Tried lists the tries of the pass, in order, as in "a b(refused 1) c(on n1)". The last is a search of only some targets.
 	Tried string `json:"tried"`
 	// States lists the waiters afterwards, in order, as in "a=Woken b=Blocked".
 	States string `json:"states"`
@@ -54,6 +54,9 @@ type actor struct {
 	Preempts bool     `json:"preempts"`
 	Claim    string   `json:"claim"`
 	Advance  bool     `json:"advance"`
+	Gang     string   `json:"gang"`
+	// Searches says that it can search some targets alone. It finds no victims there either.
+	Searches bool `json:"searches"`
 	// Near is its affinity group. Spread gives it a rule that divides it over targets.
 	Near   string `json:"near"`
 	Spread bool   `json:"spread"`
@@ -88,6 +91,7 @@ func (a actor) workload() *fleet.Workload {
 		ID: idOf(a.Name), Groups: fleet.Groups{Affinity: a.Near}, Priority: a.Priority, Replicas: cmp.Or(a.Replicas, 1), Claim: a.Claim,
 		Components: []fleet.Component{{Replicas: 1, Requests: requests, NodeRules: fleet.NodeRules{NodeSelector: a.Selects}}},
 	}
+	w.Gang = a.Gang
 	if a.Helper > 0 {
 		w.Components = append(w.Components, actor{CPU: a.Helper}.workload().Components[0])
 	}
@@ -141,12 +145,28 @@ func (w *world) waiterOf(a actor) *Waiter {
 	if w.since[a.Name].IsZero() {
 		w.since[a.Name] = w.now.Add(time.Duration(len(w.since)))
 	}
-	return &Waiter{
+	waiter := &Waiter{
 		Workload: a.workload(), Preempts: a.Preempts, Targets: a.Targets, Since: w.since[a.Name], NotBefore: w.now.Add(a.Delay.Duration), WakeTimeout: 2 * time.Second,
 		Allows: func(_ *fleet.Snapshot, targets []*fleet.Target) bool { return slices.ContainsFunc(targets, a.accepts) },
 		Paused: func(s *fleet.Snapshot) bool { return s.Reservation(idOf(a.PausedBy)) != nil },
 		Try:    func(_ context.Context, attempt Attempt) (Result, error) { return w.try(a, attempt) },
 	}
+	if a.Searches {
+		waiter.SearchOn = func(_ context.Context, snapshot *fleet.Snapshot, targets []*fleet.Target) (bool, time.Time) {
+			return !w.hasRoomOn(a, snapshot, targets), time.Time{}
+		}
+	}
+	return waiter
+}
+
+func (w *world) hasRoomOn(a actor, snapshot *fleet.Snapshot, targets []*fleet.Target) (hasRoom bool) {
+	var names []string
+	for _, t := range targets {
+		names = append(names, t.Name())
+		hasRoom = hasRoom || snapshot.Ask(a.workload(), false).Room(snapshot.Target(t.Name())).Total() > 0
+	}
+	w.tried = append(w.tried, fmt.Sprintf("%s(on %s)", a.Name, strings.Join(names, ",")))
+	return hasRoom
 }
 
 func (a actor) failure(of string) error {

@@ -73,6 +73,9 @@ type Waiter struct {
 
 	// Allows reports whether its rules, such as selectors and tolerations, accept any of the targets.
 	Allows func(*fleet.Snapshot, []*fleet.Target) bool
+	// SearchOn reports whether some targets have neither room nor victims for even one replica, and when a
+	// minimum runtime there ends, if one is in the way. It may be nil, and every try then covers all targets.
+	SearchOn func(context.Context, *fleet.Snapshot, []*fleet.Target) (hopeless bool, protectedUntil time.Time)
 	// Paused reports whether it must not be tried yet, whatever room there is. It may be nil.
 	Paused func(*fleet.Snapshot) bool
 	// Try looks for room or victims, and stores what it finds.

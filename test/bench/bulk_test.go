@@ -198,6 +198,75 @@ func TestAQueueThatFitsOnlyByTotals(t *testing.T) {
 	compare("schedule + release with 3000 preemptors that no one node has room for, against none", "ms", "≤ 1.5×", churn(3000), churn(0))
 }
 
+// Every node is full, but for 1 CPU. The entries would fit if the pods' budget allowed any disruption.
+func TestAQueueBehindABudget(t *testing.T) {
+	measurement(t)
+	churn := func(entries int) side {
+		reports := map[string]*fleet.Report{}
+		for i, name := range nodeNames(200) {
+			reports[name] = &fleet.Report{
+				Allocatable: resources("cpu=16"),
+				Running:     []*fleet.Running{{ID: held(i).ID, Replicas: 15, Requests: oneCPU, Protection: fleet.Protection{Budgets: []string{"spent"}}}},
+				Budgets:     []fleet.Budget{{BudgetID: fleet.BudgetID{Namespace: "default", Name: "spent"}}},
+			}
+		}
+		e := newEngine(t, reports, 0)
+		inParallel(entries, func(i int) {
+			w := preemptor(fmt.Sprint("stuck-", i), 1, resources("cpu=%dm", 5000+3*i))
+			if decision := must(e.Schedule(t.Context(), engine.Request{Workload: w, Wait: true})); decision.Outcome != engine.Queued {
+				t.Errorf("%s is %s", w.Name, decision.Outcome)
+			}
+		})
+		request := engine.Request{Workload: workload("w", 1, oneCPU)}
+		measure := timed(func() {
+			must(e.Schedule(t.Context(), request))
+			must(e.Unreserve(t.Context(), request.Workload.ID, nil))
+		})
+		return func() float64 {
+			defer inBackground(t, e)()
+			return measure()
+		}
+	}
+	compare("schedule + release with 3000 preemptors that a disruption budget blocks, against none", "ms", "≤ 1.5×", churn(3000), churn(0))
+}
+
+// TestAGrantBehindProtectedPreemptors times a release until the last entry of the queue has its room.
+func TestAGrantBehindProtectedPreemptors(t *testing.T) {
+	measurement(t)
+	grantBehind := func(preemptors int) side {
+		reports := nodeReports(5000, podsPerNode, true)
+		for _, report := range reports {
+			for _, r := range report.Running {
+				r.Budgets = []string{"unknown"}
+			}
+		}
+		// Only this node has any free room.
+		spare := reports[nodeName(0)]
+		spare.Running = spare.Running[1:]
+		e := newEngine(t, reports, 0)
+		free := e.Latest().Target(nodeName(0)).Free().With(fleet.Pods, 0)
+		inParallel(preemptors, func(i int) {
+			must(e.Schedule(t.Context(), engine.Request{Workload: preemptor(fmt.Sprint("stuck-", i), 1, resources("cpu=%dm", 8000+i)), Wait: true}))
+		})
+		holder, next := workload("a", 1, free), workload("b", 1, free)
+		must(e.Schedule(t.Context(), engine.Request{Workload: holder}))
+		handOver := func() float64 {
+			if decision := must(e.Schedule(t.Context(), engine.Request{Workload: next, Wait: true})); decision.Outcome != engine.Queued {
+				t.Fatalf("%s is %s", next.Name, decision.Outcome)
+			}
+			defer func() { holder, next = next, holder }()
+			return took(func() {
+				must(e.Unreserve(t.Context(), holder.ID, nil))
+				must(e.Await(t.Context(), next.ID, engine.Queued, nil))
+			})
+		}
+		t.Cleanup(inBackground(t, e))
+		handOver() // The loop's first pass tries every entry in full.
+		return handOver
+	}
+	compare("a grant behind 100 preemptors that a disruption budget blocks on 5000 nodes, against behind none", "ms", "", grantBehind(100), grantBehind(0))
+}
+
 func TestAQueueBehindAQuota(t *testing.T) {
 	measurement(t)
 	churn := func(entries int) side {

@@ -1,0 +1,181 @@
+package engine
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/berth/berth/fleet"
+)
+
+// enqueueAndTry queues a request that has neither room nor victims, and lets the waiting loop find that out.
+func (f *fixture) enqueueAndTry(req Request) {
+	f.t.Helper()
+	req.Wait = true
+	f.expect("Queued", req)
+	f.pass()
+}
+
+func (f *fixture) isNominated(name string) bool { return f.Latest().Nomination(jobID(name)) != nil }
+
+// passAMinute lets the waiting loop notice a change, and then do what it has put off.
+func (f *fixture) passAMinute() {
+	f.t.Helper()
+	f.pass()
+	f.now = f.now.Add(time.Minute)
+	f.pass()
+}
+
+func TestAPreemptorGetsAGangWhoseProtectedMemberHasLeftAnotherTarget(t *testing.T) {
+	f := newFixture(t)
+	f.report("small", 1, pod("launcher", 0, 1, fleet.Protection{Gang: "g", NeverEvict: true}))
+	f.report("large", 8, pod("worker", 0, 8, fleet.Protection{Gang: "g"}))
+	f.enqueueAndTry(job("urgent", 10, 8))
+
+	f.report("small", 1)
+	f.passAMinute()
+	if !f.isNominated("urgent") {
+		t.Error("it still waits, although nothing protects the worker")
+	}
+}
+
+func TestAPreemptorGetsTheBudgetOfANominationThatHasEndedOnAnotherTarget(t *testing.T) {
+	f, budgeted := newFixture(t), fleet.Protection{Budgets: []string{"pdb"}}
+	f.report("small", 1, pod("on-small", 0, 1, budgeted))
+	f.report("large", 8, pod("on-large", 0, 8, budgeted))
+	f.expect("Preempting small -on-small", job("first", 50, 1, "small"))
+	f.enqueueAndTry(job("second", 10, 8))
+
+	f.unreserve("first")
+	f.passAMinute()
+	if !f.isNominated("second") {
+		t.Error("it still waits, although the budget allows an eviction again")
+	}
+}
+
+func TestAfterAReleaseAProtectedFleetIsSearchedOnlyWhereTheRoomIs(t *testing.T) {
+	for name, protection := range map[string]fleet.Protection{
+		"by a budget":          {Budgets: []string{"unknown"}},
+		"by a minimum runtime": {MinRuntimeSeconds: 3600},
+		"as static pods":       {Static: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			for i := range 10 {
+				protected := pod(fmt.Sprint("protected-", i), 0, 4, protection)
+				protected.StartTime = f.now
+				f.report(fmt.Sprint("node-", i), 12, protected, pod(fmt.Sprint("ordinary-", i), 0, 2, fleet.Protection{}))
+			}
+			for _, name := range []string{"first", "second"} {
+				f.reserve(job(name, 50, 3), "node-3")
+			}
+			f.enqueueAndTry(job("too-large", 10, 9))
+			for i := range 10 {
+				if i != 3 {
+					f.reserve(job(fmt.Sprint("high-", i), 50, 3), fmt.Sprint("node-", i))
+				}
+			}
+			f.enqueueAndTry(job("fits-later", 10, 8))
+
+			f.unreserve("first")
+			before := f.searchedTargets.Load()
+			f.passAMinute()
+			if searched := f.searchedTargets.Load() - before; searched != 2 {
+				t.Errorf("the two waiters searched %d targets, want one each", searched)
+			}
+
+			f.unreserve("second")
+			f.pass()
+			if !f.isNominated("fits-later") || f.isNominated("too-large") {
+				t.Errorf("fits-later is nominated: %t, and too-large: %t", f.isNominated("fits-later"), f.isNominated("too-large"))
+			}
+		})
+	}
+}
+
+func TestAPreemptorWaitsOutTheMinimumRuntimeOnANewTarget(t *testing.T) {
+	f := newFixture(t)
+	for _, name := range []string{"a", "b", "c"} {
+		f.report(name, 4, pod("on-"+name, 0, 4, fleet.Protection{Budgets: []string{"unknown"}}))
+	}
+	f.enqueueAndTry(job("urgent", 10, 4))
+
+	young := pod("young", 0, 4, fleet.Protection{MinRuntimeSeconds: 30})
+	young.StartTime = f.now
+	f.report("new", 4, young)
+	f.passAMinute()
+	if !f.isNominated("urgent") {
+		t.Error("it still waits after the minimum runtime")
+	}
+}
+
+// randomPod has a low priority more often than not, and some mix of the protections.
+func randomPod(random *rand.Rand, name string, now time.Time) *fleet.Running {
+	p := pod(name, []int32{0, 0, 0, 100}[random.IntN(4)], 1+random.IntN(4), fleet.Protection{NeverEvict: random.IntN(8) == 0})
+	p.StartTime = now
+	if random.IntN(3) == 0 {
+		p.Gang = fmt.Sprint("gang-", random.IntN(3))
+	}
+	if random.IntN(2) == 0 {
+		p.Budgets = []string{[]string{"pdb", "pdb", "unknown"}[random.IntN(3)]}
+	}
+	if random.IntN(6) == 0 {
+		p.MinRuntimeSeconds = 60 * (1 + random.Int32N(5))
+	}
+	return p
+}
+
+// Whatever the loop skips, a minute after each change no entry may be left for which a whole search finds room or victims.
+func TestTheWaitingLoopAgreesWithSearchingForEveryEntry(t *testing.T) {
+	for seed := range uint64(12) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			f, random := newFixture(t), rand.New(rand.NewPCG(seed, 0))
+			capacities, running := []int{2, 2, 4, 8, 8, 8}, map[int][]*fleet.Running{}
+			var asked []string
+			for step := range 120 {
+				node, name := random.IntN(len(capacities)), fmt.Sprint("w", step)
+				switch kind := random.IntN(8); {
+				case step < 30 || kind < 2:
+					p := randomPod(random, name, f.now)
+					if target := f.Latest().Target(fmt.Sprint(node)); target == nil || target.Free().Covers(p.Requests) {
+						running[node] = append(slices.Clip(running[node]), p)
+					}
+				case kind < 4:
+					running[node] = running[node][min(1, len(running[node])):]
+				case kind < 6 || len(asked) == 0:
+					req := job(name, 10, 4+random.IntN(5))
+					req.Wait, req.Workload.Replicas, asked = true, 1+random.Int32N(2), append(asked, name)
+					_, err := f.Schedule(t.Context(), req)
+					must(t, err)
+				default:
+					gone := random.IntN(len(asked))
+					f.unreserve(asked[gone])
+					asked = slices.Delete(asked, gone, gone+1)
+				}
+				if was := f.Latest().Target(fmt.Sprint(node)); was == nil || len(was.Report().Running) != len(running[node]) {
+					f.report(fmt.Sprint(node), capacities[node], running[node]...)
+				}
+				f.expectNoEntryOverlooked(step)
+			}
+		})
+	}
+}
+
+func (f *fixture) expectNoEntryOverlooked(step int) {
+	f.t.Helper()
+	// A nomination that the loop makes is a change too, so it goes on until a minute has passed without one.
+	for before := (*fleet.Snapshot)(nil); before != f.Latest().Snapshot; {
+		before = f.Latest().Snapshot
+		f.passAMinute()
+	}
+	view := f.Latest()
+	for _, entry := range view.Queue() {
+		plan, err := f.Plan(f.t.Context(), view.Snapshot, requestOf(view.Snapshot, entry))
+		must(f.t, err)
+		if outcome := plan.Decision().Outcome; outcome != Unschedulable && !f.isNominated(entry.Workload.Name) {
+			f.t.Fatalf("after step %d, %s waits although a search says %s", step, entry.Workload.Name, outcome)
+		}
+	}
+}

@@ -1,0 +1,62 @@
+a preemptor searches only the target that has loosened, and is tried in full once that helps:
+- targets: {a: {allocatable: {cpu: 4}}, b: {allocatable: {cpu: 4}}}
+  hold: [{name: small, targets: [a]}, {name: large, cpu: 3, targets: [a]}, {name: other, cpu: 4, targets: [b]}]
+  wait: [{name: w, priority: 10, cpu: 2, preempts: true, searches: true}]
+  tried: w
+  states: w=Blocked
+- release: [small]
+  tried: w(on a)
+  states: w=Blocked
+- release: [large]
+  tried: w(on a) w
+
+a search of one target keeps the time of the next whole try:
+- targets: {a: {allocatable: {cpu: 4}}, b: {allocatable: {cpu: 4}}}
+  hold: [{name: small, targets: [a]}, {name: large, cpu: 3, targets: [a]}, {name: other, cpu: 4, targets: [b]}]
+  wait: [{name: w, priority: 10, cpu: 2, preempts: true, searches: true, retryAfter: 60s}]
+  tried: w
+  states: w=Blocked
+  next: 1m0s
+- after: 20s
+  release: [small]
+  tried: w(on a)
+  states: w=Blocked
+  next: 40s
+- after: 40s
+  tried: w
+  states: w=Blocked
+  next: 1m0s
+
+a preemptor with a spread is always tried in full:
+- targets: {a: {allocatable: {cpu: 4}}, b: {allocatable: {cpu: 4}}}
+  hold: [{name: small, targets: [a]}, {name: large, cpu: 3, targets: [a]}, {name: other, cpu: 4, targets: [b]}]
+  wait: [{name: w, priority: 10, cpu: 2, preempts: true, searches: true, spread: true}]
+  tried: w
+  states: w=Blocked
+- release: [small]
+  tried: w
+  states: w=Blocked
+
+changes to a gang on a target of no use cost a preemptor one try in 32 seconds, and others none:
+- targets: {small: {allocatable: {cpu: 2}}, large: {allocatable: {cpu: 4}}}
+  hold:
+  - {name: first, gang: g, targets: [small]}
+  - {name: second, gang: g, targets: [small]}
+  - {name: worker, gang: g, cpu: 4, targets: [large]}
+  wait: [{name: w, priority: 10, cpu: 4, preempts: true}, {name: patient, cpu: 4}]
+  tried: w
+  states: w=Blocked patient=Blocked
+- after: 2s
+  release: [first]
+  states: w=Blocked patient=Blocked
+  next: 30s
+- after: 10s
+  release: [second]
+  states: w=Blocked patient=Blocked
+  next: 20s
+- after: 20s
+  tried: w
+  states: w=Blocked patient=Blocked
+- after: 60s
+  hold: [{name: no-member, targets: [small]}]
+  states: w=Blocked patient=Blocked
