@@ -58,6 +58,13 @@ func TestARunThatDecidesNothingSaysSo(t *testing.T) {
 	}
 }
 
+func TestAnEmptyExportGetsAWarning(t *testing.T) {
+	_, stderr, code := berth(t, "", "simulate", "-f", "examples/simulate", "-f", "-")
+	if want := "warning: -f - has no objects\n"; stderr != want || code != 0 {
+		t.Errorf("exit %d with %q, want %q", code, stderr, want)
+	}
+}
+
 func TestAFileFromPowerShellGivesTheSameResult(t *testing.T) {
 	want, _, _ := berth(t, "", "simulate", "-f", "examples/simulate", "-o", "json")
 	saved, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(

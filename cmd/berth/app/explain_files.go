@@ -14,7 +14,7 @@ import (
 
 // requestsInFiles returns a request for each workload that waits in the files of -f, in their order. It is an error if none does.
 func (o *explainOptions) requestsInFiles(cmd *cobra.Command) (requests []openapi.ExplainRequest, err error) {
-	documents, err := readDocuments(o.files, cmd.InOrStdin())
+	documents, err := readDocuments(cmd, o.files)
 	if err != nil {
 		return nil, err
 	}

@@ -32,7 +32,7 @@ func (o *reserveOptions) readWanted(cmd *cobra.Command) (wanted []wantedSlots, e
 	if len(o.files) == 0 {
 		return []wantedSlots{{workload: &openapi.Workload{}}}, nil
 	}
-	documents, err := readDocuments(o.files, cmd.InOrStdin())
+	documents, err := readDocuments(cmd, o.files)
 	if err != nil {
 		return nil, err
 	}

@@ -97,7 +97,7 @@ func (o *simulateOptions) run(cmd *cobra.Command) error {
 }
 
 func (o *simulateOptions) read(cmd *cobra.Command, now time.Time) (*objects.Set, error) {
-	documents, err := readDocuments(o.files, cmd.InOrStdin())
+	documents, err := readDocuments(cmd, o.files)
 	if err != nil {
 		return nil, err
 	}

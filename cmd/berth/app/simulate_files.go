@@ -41,7 +41,7 @@ func printFileWarnings(w io.Writer, warnings []string) {
 }
 
 // readDocuments reads the values of -f: files, directories of them, and "-".
-func readDocuments(paths []string, stdin io.Reader) (all []manifest.Document, err error) {
+func readDocuments(cmd *cobra.Command, paths []string) (all []manifest.Document, err error) {
 	for i, path := range paths {
 		var documents []manifest.Document
 		switch {
@@ -50,10 +50,14 @@ func readDocuments(paths []string, stdin io.Reader) (all []manifest.Document, er
 		case slices.Contains(paths[:i], path):
 			err = errors.New("-f -: standard input can be read only once")
 		default:
-			documents, err = manifest.ReadFrom("standard input", stdin)
+			documents, err = manifest.ReadFrom("standard input", cmd.InOrStdin())
 		}
 		if err != nil {
 			return nil, err
+		}
+		// An export that has failed leaves an empty file, and the fleet would then look emptier than it is.
+		if len(documents) == 0 {
+			printFileWarnings(cmd.ErrOrStderr(), []string{"-f " + path + " has no objects"})
 		}
 		all = append(all, documents...)
 	}
