@@ -105,16 +105,15 @@ func (c *cluster) empty(ctx context.Context) {
 	c.s.Helper()
 	c.setTaints(ctx, nil)
 	now := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), PropagationPolicy: new(metav1.DeletePropagationBackground)}
-	for _, namespace := range c.s.namespaces {
-		for _, resource := range karmada.WorkloadKinds {
-			must(c.s, c.Dynamic.Resource(resource).Namespace(namespace).DeleteCollection(ctx, now, metav1.ListOptions{}))
-		}
-		must(c.s, c.Client.AppsV1().ReplicaSets(namespace).DeleteCollection(ctx, now, metav1.ListOptions{}))
-	}
 	must(c.s, c.Client.CoreV1().Nodes().DeleteCollection(ctx, now, metav1.ListOptions{}))
 	pods := c.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource("pods"))
+	// The controllers are deleted in every round, since Karmada may still be applying a Work whose binding has gone.
 	c.s.eventually(func() error {
 		for _, namespace := range c.s.namespaces {
+			for _, resource := range karmada.WorkloadKinds {
+				must(c.s, c.Dynamic.Resource(resource).Namespace(namespace).DeleteCollection(ctx, now, metav1.ListOptions{}))
+			}
+			must(c.s, c.Client.AppsV1().ReplicaSets(namespace).DeleteCollection(ctx, now, metav1.ListOptions{}))
 			must(c.s, pods.Namespace(namespace).DeleteCollection(ctx, now, metav1.ListOptions{}))
 		}
 		return wantNone(ctx, pods)
