@@ -35,19 +35,19 @@ func (s *search) allowedBy(id fleet.BudgetID, t *fleet.Target) int64 {
 	return max(0, int64(s.cycle.Snapshot.Budget(t, id).DisruptionsAllowed)-int64(s.spent()[id]))
 }
 
-// needsSpentBudget reports whether a candidate can have the room only by evicting a pod whose budget allows nothing. That is
+// needsExhaustedBudget reports whether a candidate can have the room only by evicting a pod whose budget allows nothing. That is
 // far quicker to see than to search, and it can be so on thousands of nodes, since one budget may cover pods on all of them.
-func (s *search) needsSpentBudget(p *plan, o boundedCandidate) bool {
+func (s *search) needsExhaustedBudget(p *plan, o boundedCandidate) bool {
 	t := s.candidateUnder(p, o.Candidate)
-	hasSpentBudget := func(r *fleet.Running) bool {
+	hasExhaustedBudget := func(r *fleet.Running) bool {
 		return slices.ContainsFunc(r.Budgets, func(name string) bool {
 			return s.allowedBy(fleet.BudgetID{Namespace: r.Namespace, Name: name}, t) == 0
 		})
 	}
-	if s.ViolateBudgets || !slices.ContainsFunc(t.Report().Running, hasSpentBudget) {
+	if s.ViolateBudgets || !slices.ContainsFunc(t.Report().Running, hasExhaustedBudget) {
 		return false
 	}
-	others := slices.DeleteFunc(slices.Clone(t.Report().Running), hasSpentBudget)
+	others := slices.DeleteFunc(slices.Clone(t.Report().Running), hasExhaustedBudget)
 	_, areEnough := s.runningAmong(others, anyPriority, evictables{}).lowerBound(s.leastToFree(p, o.Candidate, t, o.replicas))
 	return !areEnough
 }

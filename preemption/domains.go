@@ -69,8 +69,8 @@ func (s *search) onOneTarget(empty *plan, domain []*policy.Candidate, wanted fun
 			s.unproved = true
 			break
 		}
-		if s.needsSpentBudget(empty, o) {
-			s.obstacles |= overBudget
+		// Until a search has run into a budget, each is made in full, so that the refusal also names the other protections.
+		if s.obstacles&overBudget != 0 && s.needsExhaustedBudget(empty, o) {
 			continue
 		}
 		if bound, possible := s.boundFromChoices(empty, o); !possible || loses(bound) {

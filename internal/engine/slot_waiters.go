@@ -101,15 +101,18 @@ func (e *Engine) nominatedSlotsWaiter(nomination *fleet.Reservation) *waiting.Wa
 // repairWaiter has waited since the reservation was made, so it goes before newer work of its priority.
 func (e *Engine) repairWaiter(key slotWaiterKey, history *slotHistory) *waiting.Waiter {
 	repair := &slotRepair{Engine: e, standing: key.standing, history: history}
-	// Any one slot is progress. Under another kind, the waiting loop's bound does not count the slots that it has as room for it.
 	req := storedRequest(repair.entry())
-	req.Workload.Replicas = 1
+	req.Workload.Replicas = 1 // Any one slot is progress.
+	w := e.Waiter(req, key.standing.CreatedAt)
+	// A search for this request would be content with a slot that the reservation has already.
+	w.Try, w.CannotFitOn = repair.try, nil
 	// Stranded slots can come back without free room: by a recall or a preemption, or because whoever sat in them has left.
 	mayEvictInItsSlots := key.usable < replicasOf(key.standing.Assignments)
 	if key.nomination == nil && !mayEvictInItsSlots && req.Workload.Topology.Required == "" {
-		req.Workload.Kind = "Slot"
+		// Under another kind, the waiting loop's bound does not count the slots that it has as room for it.
+		// The filters still see the real kind, so that its own slots are no peers to keep away from.
+		w.Workload = new(*w.Workload)
+		w.Workload.Kind = "Slot"
 	}
-	w := e.Waiter(req, key.standing.CreatedAt)
-	w.Try = repair.try
 	return w
 }

@@ -26,8 +26,8 @@ func (e *Engine) Waiter(req Request, since time.Time) *waiting.Waiter {
 	}
 	// Where the scheduler chooses the victims, berth's own search says nothing about them.
 	if w.Preempts && e.Preempts() {
-		w.SearchOn = func(ctx context.Context, snapshot *fleet.Snapshot, targets []*fleet.Target) (bool, time.Time) {
-			return e.searchOn(ctx, snapshot, req, targets)
+		w.CannotFitOn = func(ctx context.Context, snapshot *fleet.Snapshot, targets []*fleet.Target) (bool, time.Time) {
+			return e.cannotFitOn(ctx, snapshot, req, targets)
 		}
 	}
 	if req.Targets != nil {
@@ -63,12 +63,20 @@ func (e *Engine) allows(snapshot *fleet.Snapshot, req Request, targets []*fleet.
 	})
 }
 
-// searchOn implements [waiting.Waiter.SearchOn]. Only a proof counts as hopeless, so that the whole try reports a fault or a quota.
-func (e *Engine) searchOn(ctx context.Context, snapshot *fleet.Snapshot, req Request, targets []*fleet.Target) (hopeless bool, protectedUntil time.Time) {
+// cannotFitOn implements [waiting.Waiter.CannotFitOn]. After an error or a quota's refusal it returns false, so that the full try reports that.
+//
+// The full try may make its request afresh, with other exempt tenants, required victims or another TTL. So this one
+// asks for the least that any could: it exempts nobody, and passes no verdict where room is promised, since there the TTL matters.
+func (e *Engine) cannotFitOn(ctx context.Context, snapshot *fleet.Snapshot, req Request, targets []*fleet.Target) (cannotFit bool, protectedUntil time.Time) {
 	req.Workload, req.Targets = new(*req.Workload), namesIn(snapshot, targets)
+	if slices.ContainsFunc(req.Targets, func(name string) bool { return snapshot.Target(name).HasPromises() }) {
+		return false, time.Time{}
+	}
 	req.Workload.Replicas = 1
+	// An empty list of required victims forces nobody out, but lets the search free devices as it does for the scheduler's own victims.
+	req.Eviction = policy.Eviction{Required: map[string][]fleet.ID{}}
 	plan, err := e.Plan(ctx, snapshot, req)
-	if err != nil || plan.overQuota || plan.places() || plan.preempts() {
+	if err != nil || plan.overQuota || plan.placement.Refusal == "" || plan.preempts() {
 		return false, time.Time{}
 	}
 	return plan.proposal.Optimal, plan.proposal.RetryAt
@@ -106,7 +114,7 @@ func ResultOf(decision Decision) (waiting.Result, error) {
 	case Preempting:
 		return waiting.Result{State: waiting.Nominated, RetryAt: decision.RetryAt}, nil
 	default: // One that was granted leaves the list with the next pass.
-		return waiting.Result{State: waiting.Blocked, RetryAt: decision.RetryAt}, nil
+		return waiting.Result{State: waiting.Blocked, Proved: decision.Optimal, RetryAt: decision.RetryAt}, nil
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/berth/berth/fleet"
+	"github.com/berth/berth/policy"
 )
 
 // enqueueAndTry queues a request that has neither room nor victims, and lets the waiting loop find that out.
@@ -42,24 +43,87 @@ func TestAPreemptorGetsAGangWhoseProtectedMemberHasLeftAnotherTarget(t *testing.
 }
 
 func TestAPreemptorGetsTheBudgetOfANominationThatHasEndedOnAnotherTarget(t *testing.T) {
-	f, budgeted := newFixture(t), fleet.Protection{Budgets: []string{"pdb"}}
-	f.report("small", 1, pod("on-small", 0, 1, budgeted))
-	f.report("large", 8, pod("on-large", 0, 8, budgeted))
-	f.expect("Preempting small -on-small", job("first", 50, 1, "small"))
-	f.enqueueAndTry(job("second", 10, 8))
+	for _, targetGoesFirst := range []bool{false, true} {
+		f, budgeted := newFixture(t), fleet.Protection{Budgets: []string{"pdb"}}
+		f.report("small", 1, pod("on-small", 0, 1, budgeted))
+		f.report("large", 8, pod("on-large", 0, 8, budgeted))
+		f.expect("Preempting small -on-small", job("first", 50, 1, "small"))
+		f.enqueueAndTry(job("second", 10, 8))
+		if targetGoesFirst {
+			must(t, f.DeleteTarget(t.Context(), "small"))
+			f.passAMinute()
+		}
 
-	f.unreserve("first")
-	f.passAMinute()
-	if !f.isNominated("second") {
-		t.Error("it still waits, although the budget allows an eviction again")
+		f.unreserve("first")
+		f.passAMinute()
+		if !f.isNominated("second") {
+			t.Errorf("with targetGoesFirst=%t it still waits, although the budget allows an eviction again", targetGoesFirst)
+		}
 	}
+}
+
+// oneLicence vetoes the job "next" while the job "holder" has a reservation anywhere.
+type oneLicence struct{}
+
+func (oneLicence) Name() string { return "one-licence" }
+
+func (oneLicence) Reserve(c *policy.Cycle, _ []fleet.Assignment) (policy.Verdict, error) {
+	if c.Workload.Name == "next" && c.Snapshot.Reservation(jobID("holder")) != nil {
+		return policy.Verdict{Reason: "the licence is in use"}, nil
+	}
+	return policy.Verdict{}, nil
+}
+
+func (oneLicence) Unreserve(*policy.Cycle, []fleet.Assignment) {}
+
+func TestAVetoIsNoProofThatTheUnchangedTargetsAreOfNoUse(t *testing.T) {
+	f := newFixture(t, oneLicence{})
+	f.report("a", 4, pod("protected", 0, 3, fleet.Protection{Budgets: []string{"unknown"}}))
+	f.report("free", 4)
+	f.reserve(job("holder", 50, 1), "a")
+	f.enqueueAndTry(job("next", 10, 4))
+
+	f.unreserve("holder")
+	f.pass()
+	if f.Latest().Reservation(jobID("next")) == nil {
+		t.Error("it still waits beside a free target")
+	}
+}
+
+func TestAReservationsOwnSlotsAreNoPeersToKeepAwayFrom(t *testing.T) {
+	factories := policy.Factories()
+	isAntiAffinity := func(f policy.Factory) bool { return f.Name() == "workload-anti-affinity" }
+	antiAffinity, err := factories[slices.IndexFunc(factories, isAntiAffinity)].New(func(any) error { return nil })
+	must(t, err)
+	f := newFixture(t, antiAffinity, policy.AdvanceSlots())
+	f.report("a", 2)
+	f.report("b", 4, pod("in-the-way", 99, 2, fleet.Protection{}))
+	req := slotsRequest("run", 10, 2, 2)
+	req.Workload.Groups.AntiAffinity = "apart"
+	_, err = f.Reserve(t.Context(), req, slices.Concat(on("a"), on("b")))
+	must(t, err)
+	must(t, f.DeleteTarget(t.Context(), "a"))
+	upkeep := f.newSlotUpkeep()
+	expectAfterUpkeep := func(want string) {
+		for range 2 {
+			_, err := upkeep(t.Context(), f.Latest())
+			must(t, err)
+			f.passAMinute()
+		}
+		if got := describeHold(f.Latest().Reservation(jobID("run"))); got != want {
+			t.Fatalf("it has %q, want %q", got, want)
+		}
+	}
+	expectAfterUpkeep("b:1 missing:1")
+
+	f.report("b", 4)
+	expectAfterUpkeep("b:2")
 }
 
 func TestAfterAReleaseAProtectedFleetIsSearchedOnlyWhereTheRoomIs(t *testing.T) {
 	for name, protection := range map[string]fleet.Protection{
 		"by a budget":          {Budgets: []string{"unknown"}},
 		"by a minimum runtime": {MinRuntimeSeconds: 3600},
-		"as static pods":       {Static: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)

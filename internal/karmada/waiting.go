@@ -82,8 +82,8 @@ func (s *Source) FollowWaiters(list *waiting.List, view *reservation.View, leadi
 		w := s.engine.Waiter(s.requestFor(b.binding), b.Metadata.CreationTimestamp)
 		// Whether it preempts is known only from its propagation policy, which a try reads.
 		w.Preempts, w.WakeTimeout = true, bindingWakeTimeout
-		// Only a whole try notices that a victim is spared for a moment, and asks for another.
-		w.SearchOn = nil
+		// A victim whose settings are not known yet is spared for a moment. Only a full try sets a timer for that.
+		w.CannotFitOn = nil
 		var nomination nominee
 		w.Try = func(ctx context.Context, attempt waiting.Attempt) (waiting.Result, error) {
 			result, err := s.retry(ctx, b.id(), &nomination, attempt)

@@ -103,8 +103,9 @@ func (s *Source) gangWaiter(g *gangState) *waiting.Waiter {
 	if g.step == findRoom && g.slotsTimeOutAt().IsZero() {
 		s.engine.Gathering(w, engine.LargestFirst(g.requests)...)
 	}
-	if len(g.requests) > 1 { // The request then stands for no real pod.
-		w.Allows, w.SearchOn = func(*fleet.Snapshot, []*fleet.Target) bool { return true }, nil
+	// With several sizes, req is a made-up smallest pod, so filters and searches on it prove nothing.
+	if len(g.requests) > 1 {
+		w.Allows, w.CannotFitOn = func(*fleet.Snapshot, []*fleet.Target) bool { return true }, nil
 	}
 	w.Try = func(ctx context.Context, attempt waiting.Attempt) (waiting.Result, error) {
 		return s.tryGang(ctx, g.id, g.shortSince, attempt)
@@ -159,7 +160,8 @@ func (s *Source) findRoom(ctx context.Context, g *gangState, attempt waiting.Att
 	if _, nodeGone := errors.AsType[*engine.InvalidError](err); nodeGone {
 		err = waiting.ErrStale
 	}
-	result := waiting.Result{State: waiting.Blocked, RetryAt: waiting.Earliest(decision.RetryAt, g.due)}
+	isRefusedForSure := decision.Outcome == engine.Unschedulable && decision.Optimal
+	result := waiting.Result{State: waiting.Blocked, Proved: isRefusedForSure, RetryAt: waiting.Earliest(decision.RetryAt, g.due)}
 	if decision.Outcome == engine.Preempting {
 		result.RetryAt = waiting.Earliest(result.RetryAt, attempt.Now.Add(gangRecheck))
 		if g.slotsTimeOutAt().IsZero() { // Otherwise the waiter is about to be replaced by one for the nomination.

@@ -14,15 +14,15 @@ type planRoom struct {
 	ask  *fleet.Ask
 	// wanted has the assigned replicas, by target.
 	wanted map[string]int32
-	// victims are the proposal's, with an empty one in the place of each that is spared. onTarget has their indexes.
-	victims  []fleet.Victim
+	// left are the proposal's victims, with an empty one in the place of each that is spared. onTarget has their indexes.
+	left     []fleet.Victim
 	onTarget map[string][]int
 	// work counts the pods that it has gone through.
 	work int
 }
 
 func (p Preemption) roomIn(snapshot *fleet.Snapshot) *planRoom {
-	r := &planRoom{victims: slices.Clone(p.Victims), onTarget: map[string][]int{}, wanted: map[string]int32{}}
+	r := &planRoom{left: slices.Clone(p.Victims), onTarget: map[string][]int{}, wanted: map[string]int32{}}
 	r.base = Future(snapshot, p.Workload.ID, policy.Proposal{Assignments: p.Assignments})
 	r.ask = r.base.Ask(p.Workload, p.Advance).Borrowing(p.Now, p.ExpiresAt)
 	for _, a := range p.Assignments {
@@ -36,13 +36,13 @@ func (p Preemption) roomIn(snapshot *fleet.Snapshot) *planRoom {
 
 // vacated returns a target without the victims that are left.
 func (r *planRoom) vacated(name string) *fleet.Target {
-	var left []fleet.Victim
+	var victims []fleet.Victim
 	for _, i := range r.onTarget[name] {
-		left = append(left, r.victims[i])
+		victims = append(victims, r.left[i])
 	}
 	t := r.base.Target(name)
-	r.work += len(t.Report().Running) + len(left)
-	return t.Without(left)
+	r.work += len(t.Report().Running) + len(victims)
+	return t.Without(victims)
 }
 
 // excessOn returns how many more replicas a vacated target can take than it is assigned.

@@ -91,7 +91,7 @@ func (p Preemption) beginSparing(now *fleet.Snapshot) *sparing {
 	return s
 }
 
-func (s *sparing) remaining() []fleet.Victim { return slices.DeleteFunc(s.victims, isSpared) }
+func (s *sparing) remaining() []fleet.Victim { return slices.DeleteFunc(s.left, isSpared) }
 
 func isSpared(v fleet.Victim) bool { return v.Target == "" }
 
@@ -136,16 +136,16 @@ func (s *sparing) giveBack(unit fleet.ID, mayGoOn func() bool) (finished bool) {
 		return false
 	}
 	for _, i := range members {
-		s.victims[i] = fleet.Victim{}
+		s.left[i] = fleet.Victim{}
 	}
 	if excess, fits := s.measure(members); fits {
 		s.noteSpared(members, excess)
 		return true
 	}
 	for _, i := range members {
-		s.victims[i] = s.Victims[i]
+		s.left[i] = s.Victims[i]
 	}
-	for v := &s.victims[members[0]]; len(members) == 1 && v.Fate == fleet.Evict && v.Keep > 0 && v.Replicas > 1; {
+	for v := &s.left[members[0]]; len(members) == 1 && v.Fate == fleet.Evict && v.Keep > 0 && v.Replicas > 1; {
 		if !mayGoOn() {
 			return false
 		}

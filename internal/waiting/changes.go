@@ -48,6 +48,7 @@ func (l *List) Observe(snapshot *fleet.Snapshot, now time.Time) {
 	if earlier == nil || len(l.inOrder) == 0 {
 		return
 	}
+	l.scheduleFullTries(earlier, snapshot)
 	c := l.changeSince(earlier, putBack)
 	if len(c.changed)+len(c.loosened) == 0 {
 		return
@@ -65,7 +66,6 @@ func (l *List) Observe(snapshot *fleet.Snapshot, now time.Time) {
 		l.reconsiderInactive(class, c)
 	}
 	l.noticeOwnRoom(c)
-	l.retryPreemptors(c)
 }
 
 // nominationHasFailed reports whether a nomination has ended, or one of its targets has gone.

@@ -88,7 +88,7 @@ func (l *Loop) tryIfWorthIt(ctx context.Context, s *status, setAside *roomSetAsi
 	ctx, cancel := context.WithCancel(ctx)
 	run := s.nextTry(offered)
 	s.beginTry(cancel)
-	l.noteSearch(s, now)
+	l.noteTry(s, now)
 	t := &try{status: s, ctx: ctx, done: make(chan struct{})}
 	attempt := Attempt{Snapshot: offered, Now: now, Refusals: s.refusals, Unanswered: s.unanswered}
 	go func() {
@@ -137,6 +137,7 @@ func (l *Loop) record(t *try) {
 	case t.err != nil:
 		l.fail(t.status, t.err)
 	default:
+		t.unproved = !t.result.Proved
 		t.endTry(t.result, l.Now())
 	}
 }

@@ -57,6 +57,8 @@ type actor struct {
 	Gang     string   `json:"gang"`
 	// Searches says that it can search some targets alone. It finds no victims there either.
 	Searches bool `json:"searches"`
+	// GivesUp says that a try which finds nothing has not proved that there is nothing.
+	GivesUp bool `json:"givesUp"`
 	// Near is its affinity group. Spread gives it a rule that divides it over targets.
 	Near   string `json:"near"`
 	Spread bool   `json:"spread"`
@@ -152,7 +154,7 @@ func (w *world) waiterOf(a actor) *Waiter {
 		Try:    func(_ context.Context, attempt Attempt) (Result, error) { return w.try(a, attempt) },
 	}
 	if a.Searches {
-		waiter.SearchOn = func(_ context.Context, snapshot *fleet.Snapshot, targets []*fleet.Target) (bool, time.Time) {
+		waiter.CannotFitOn = func(_ context.Context, snapshot *fleet.Snapshot, targets []*fleet.Target) (bool, time.Time) {
 			return !w.hasRoomOn(a, snapshot, targets), time.Time{}
 		}
 	}
@@ -199,7 +201,7 @@ func (w *world) try(a actor, attempt Attempt) (Result, error) {
 		delete(w.waiters, a.Name)
 		return Result{State: Blocked}, nil
 	}
-	result := Result{State: Blocked}
+	result := Result{State: Blocked, Proved: !a.GivesUp}
 	if a.RetryAfter.Duration > 0 {
 		result.RetryAt = w.now.Add(a.RetryAfter.Duration)
 	}

@@ -36,6 +36,8 @@ type status struct {
 	outdated bool
 	// retryAfterTry is when it is tried again at the latest, whatever the try under way finds. It is set only in Trying.
 	retryAfterTry time.Time
+	// unproved says that its last try did not prove that it fits nowhere.
+	unproved bool
 	// unbounded says that the bound does not apply, because the workload has room of its own to count on.
 	unbounded bool
 
@@ -96,7 +98,7 @@ func (s *status) reconsider(promising []*fleet.Target) {
 	}
 }
 
-// retryBy makes sure that a waiter which lacks room has a whole try by some time.
+// retryBy makes sure that a waiter which lacks room has a full try by some time.
 func (s *status) retryBy(at time.Time) {
 	switch s.state {
 	case Blocked, Ready:

@@ -73,9 +73,9 @@ type Waiter struct {
 
 	// Allows reports whether its rules, such as selectors and tolerations, accept any of the targets.
 	Allows func(*fleet.Snapshot, []*fleet.Target) bool
-	// SearchOn reports whether some targets have neither room nor victims for even one replica, and when a
-	// minimum runtime there ends, if one is in the way. It may be nil, and every try then covers all targets.
-	SearchOn func(context.Context, *fleet.Snapshot, []*fleet.Target) (hopeless bool, protectedUntil time.Time)
+	// CannotFitOn reports whether some targets are sure to have neither room nor victims for even one replica, and when
+	// a minimum runtime there ends, if one is in the way. It may be nil, and every try then covers all targets.
+	CannotFitOn func(context.Context, *fleet.Snapshot, []*fleet.Target) (cannotFit bool, protectedUntil time.Time)
 	// Paused reports whether it must not be tried yet, whatever room there is. It may be nil.
 	Paused func(*fleet.Snapshot) bool
 	// Try looks for room or victims, and stores what it finds.
@@ -127,6 +127,8 @@ type Attempt struct {
 type Result struct {
 	// State is Blocked, Nominated or Woken.
 	State State
+	// Proved says of Blocked that no target has room or victims. It is not set after a veto, or a search that reached its limit.
+	Proved bool
 	// RetryAt is when time alone may change Blocked or Nominated, or zero.
 	RetryAt time.Time
 	// Room is where a Woken waiter is expected to go.

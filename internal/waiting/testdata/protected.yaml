@@ -10,7 +10,7 @@ a preemptor searches only the target that has loosened, and is tried in full onc
 - release: [large]
   tried: w(on a) w
 
-a search of one target keeps the time of the next whole try:
+a search of one target keeps the time of the next full try:
 - targets: {a: {allocatable: {cpu: 4}}, b: {allocatable: {cpu: 4}}}
   hold: [{name: small, targets: [a]}, {name: large, cpu: 3, targets: [a]}, {name: other, cpu: 4, targets: [b]}]
   wait: [{name: w, priority: 10, cpu: 2, preempts: true, searches: true, retryAfter: 60s}]
@@ -36,6 +36,33 @@ a preemptor with a spread is always tried in full:
 - release: [small]
   tried: w
   states: w=Blocked
+
+a preemptor whose last try proved nothing is tried in full:
+- targets: {a: {allocatable: {cpu: 4}}, b: {allocatable: {cpu: 4}}}
+  hold: [{name: small, targets: [a]}, {name: large, cpu: 3, targets: [a]}, {name: other, cpu: 4, targets: [b]}]
+  wait: [{name: w, priority: 10, cpu: 2, preempts: true, searches: true, givesUp: true}]
+  tried: w
+  states: w=Blocked
+- release: [small]
+  tried: w
+  states: w=Blocked
+
+a change beside a gang is no change to the gang:
+- targets:
+    small: {allocatable: {cpu: 3}, running: [{name: launcher, gang: g, replicas: 1, requests: {cpu: 1}}]}
+    large: {allocatable: {cpu: 4}}
+  hold: [{name: member, gang: g, targets: [small]}, {name: worker, gang: g, cpu: 4, targets: [large]}]
+  wait: [{name: w, priority: 10, cpu: 4, preempts: true}]
+  tried: w
+  states: w=Blocked
+- hold: [{name: other, targets: [small]}]
+  states: w=Blocked
+- targets:
+    small: {allocatable: {cpu: 3}, running: [{name: launcher, gang: g, replicas: 1, requests: {cpu: 1}}]}
+  states: w=Blocked
+- targets: {small: null}
+  states: w=Blocked
+  next: 32s
 
 changes to a gang on a target of no use cost a preemptor one try in 32 seconds, and others none:
 - targets: {small: {allocatable: {cpu: 2}}, large: {allocatable: {cpu: 4}}}
