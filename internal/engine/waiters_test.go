@@ -21,7 +21,7 @@ func (f *fixture) enqueueAndTry(req Request) {
 
 func (f *fixture) isNominated(name string) bool { return f.Latest().Nomination(jobID(name)) != nil }
 
-// passAMinute lets the waiting loop notice a change, and then do what it has put off.
+// passAMinute lets the waiting loop notice a change, and then do what is due a minute later.
 func (f *fixture) passAMinute() {
 	f.t.Helper()
 	f.pass()
@@ -36,7 +36,7 @@ func TestAPreemptorGetsAGangWhoseProtectedMemberHasLeftAnotherTarget(t *testing.
 	f.enqueueAndTry(job("urgent", 10, 8))
 
 	f.report("small", 1)
-	f.passAMinute()
+	f.pass()
 	if !f.isNominated("urgent") {
 		t.Error("it still waits, although nothing protects the worker")
 	}
@@ -51,11 +51,11 @@ func TestAPreemptorGetsTheBudgetOfANominationThatHasEndedOnAnotherTarget(t *test
 		f.enqueueAndTry(job("second", 10, 8))
 		if targetGoesFirst {
 			must(t, f.DeleteTarget(t.Context(), "small"))
-			f.passAMinute()
+			f.pass()
 		}
 
 		f.unreserve("first")
-		f.passAMinute()
+		f.pass()
 		if !f.isNominated("second") {
 			t.Errorf("with targetGoesFirst=%t it still waits, although the budget allows an eviction again", targetGoesFirst)
 		}
@@ -191,7 +191,7 @@ func randomPod(random *rand.Rand, name string, now time.Time) *fleet.Running {
 	return p
 }
 
-// Whatever the loop skips, a minute after each change no entry may be left for which a whole search finds room or victims.
+// Whatever the loop skips, after each change no entry may be left for which a whole search finds room or victims.
 func TestTheWaitingLoopAgreesWithSearchingForEveryEntry(t *testing.T) {
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -222,6 +222,7 @@ func TestTheWaitingLoopAgreesWithSearchingForEveryEntry(t *testing.T) {
 					f.report(fmt.Sprint(node), capacities[node], running[node]...)
 				}
 				f.expectNoEntryOverlooked(step)
+				f.now = f.now.Add(time.Minute)
 			}
 		})
 	}
@@ -229,10 +230,10 @@ func TestTheWaitingLoopAgreesWithSearchingForEveryEntry(t *testing.T) {
 
 func (f *fixture) expectNoEntryOverlooked(step int) {
 	f.t.Helper()
-	// A nomination that the loop makes is a change too, so it goes on until a minute has passed without one.
+	// A nomination that the loop makes is a change too, so it goes on until a pass has made none.
 	for before := (*fleet.Snapshot)(nil); before != f.Latest().Snapshot; {
 		before = f.Latest().Snapshot
-		f.passAMinute()
+		f.pass()
 	}
 	view := f.Latest()
 	for _, entry := range view.Queue() {

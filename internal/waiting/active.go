@@ -24,14 +24,10 @@ func (l *List) deactivate(s *status) {
 	s.demand.class.fewestReplicas = min(s.demand.class.fewestReplicas, s.replicas)
 }
 
-func (l *List) activate(s *status) {
-	s.demand.class.inactive.Delete(s)
-	l.active.Insert(s)
-}
-
 // reconsider is [status.reconsider] for a waiter that may not be active.
 func (l *List) reconsider(s *status, promising []*fleet.Target) {
-	l.activate(s)
+	s.demand.class.inactive.Delete(s)
+	l.active.Insert(s)
 	s.reconsider(promising)
 }
 

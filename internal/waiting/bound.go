@@ -89,6 +89,15 @@ func (b *bound) remove(d *demand) {
 	}
 }
 
+func (b *bound) hasPreemptors() bool {
+	for key := range b.classes {
+		if key.priority != neverPreempts {
+			return true
+		}
+	}
+	return false
+}
+
 // loosen takes in the targets that may have more room than before. Each adds all that it could
 // take to what a class has gained, which is too much but needs no memory of what it could take before.
 func (b *bound) loosen(targets []*fleet.Target) {

@@ -48,7 +48,6 @@ func (l *List) Observe(snapshot *fleet.Snapshot, now time.Time) {
 	if earlier == nil || len(l.inOrder) == 0 {
 		return
 	}
-	l.scheduleFullTries(earlier, snapshot)
 	c := l.changeSince(earlier, putBack)
 	if len(c.changed)+len(c.loosened) == 0 {
 		return
@@ -88,6 +87,9 @@ func (l *List) changeSince(earlier *fleet.Snapshot, names []string) change {
 		}
 	}
 	c.loosened, c.freed = withNamed(now, now.LoosenedSince(earlier), names), withNamed(now, now.FreedSince(earlier), names)
+	if l.bound.hasPreemptors() && len(c.loosened) < len(now.Targets()) {
+		c.loosened = withNamed(now, c.loosened, c.targetsThatShareProtection())
+	}
 	return c
 }
 

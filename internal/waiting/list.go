@@ -19,8 +19,6 @@ type List struct {
 	// active has all but the waiters that are kept with their size class. See active.go.
 	active sets.Set[*status]
 	bound  bound
-	// lastTriedAt has when each preemptor was last tried, until a change to a gang or a budget follows. See protected.go.
-	lastTriedAt map[*status]time.Time
 	// seen is the fleet at the last call of Observe.
 	seen *fleet.Snapshot
 	// putBack names the targets where room has been set aside for a woken waiter, and no longer is.
@@ -44,7 +42,7 @@ func (l *List) find(w *Waiter) *status {
 // same keeps its back-off, so that a scheduler which keeps refusing it is not flooded.
 func (l *List) replace(gone, added []*Waiter, now time.Time) {
 	if l.byName == nil {
-		l.byName, l.active, l.lastTriedAt = map[fleet.ID][]*status{}, sets.New[*status](), map[*status]time.Time{}
+		l.byName, l.active = map[fleet.ID][]*status{}, sets.New[*status]()
 	}
 	arrivals := map[fleet.ID]*status{}
 	for _, w := range added {
@@ -77,7 +75,6 @@ func (l *List) remove(s *status) {
 	}
 	l.putRoomBack(s)
 	l.active.Delete(s)
-	delete(l.lastTriedAt, s)
 	s.demand.class.inactive.Delete(s)
 	l.bound.remove(s.demand)
 	at := l.position(s.Waiter)

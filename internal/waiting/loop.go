@@ -88,7 +88,6 @@ func (l *Loop) tryIfWorthIt(ctx context.Context, s *status, setAside *roomSetAsi
 	ctx, cancel := context.WithCancel(ctx)
 	run := s.nextTry(offered)
 	s.beginTry(cancel)
-	l.noteTry(s, now)
 	t := &try{status: s, ctx: ctx, done: make(chan struct{})}
 	attempt := Attempt{Snapshot: offered, Now: now, Refusals: s.refusals, Unanswered: s.unanswered}
 	go func() {

@@ -34,8 +34,6 @@ type status struct {
 	cancel context.CancelFunc
 	// outdated says that the fleet has changed in its favour since its try began.
 	outdated bool
-	// retryAfterTry is when it is tried again at the latest, whatever the try under way finds. It is set only in Trying.
-	retryAfterTry time.Time
 	// unproved says that its last try did not prove that it fits nowhere.
 	unproved bool
 	// unbounded says that the bound does not apply, because the workload has room of its own to count on.
@@ -73,7 +71,6 @@ func (s *status) wakeDelay() time.Duration { return Backoff(firstDelay, s.wakes,
 func (s *status) enter(state State, until time.Time) {
 	s.state, s.until = state, until
 	s.promising, s.setAside, s.cancel, s.outdated = nil, nil, nil, false
-	s.retryAfterTry = time.Time{}
 }
 
 func (s *status) backOff(until time.Time) { s.enter(BackingOff, until) }
@@ -95,17 +92,6 @@ func (s *status) reconsider(promising []*fleet.Target) {
 	case Trying:
 		s.outdated = true
 	case Woken, BackingOff: // It will be tried afresh when its time is up.
-	}
-}
-
-// retryBy makes sure that a waiter which lacks room has a full try by some time.
-func (s *status) retryBy(at time.Time) {
-	switch s.state {
-	case Blocked, Ready:
-		s.until = Earliest(s.until, at)
-	case Trying:
-		s.retryAfterTry = at
-	case Nominated, Woken, BackingOff: // It has its victims, or will be tried afresh when its time is up.
 	}
 }
 
@@ -134,7 +120,7 @@ func (s *status) endTry(result Result, now time.Time) {
 		return
 	}
 	outdated := s.outdated
-	s.enter(result.State, Earliest(result.RetryAt, s.retryAfterTry))
+	s.enter(result.State, result.RetryAt)
 	// It has no room now, so the wakes so far say nothing of the room that comes next, and the back-off
 	// starts over. Once it is nominated it must also be woken again, although it ignored the last wake.
 	s.history = history{unanswered: s.unanswered && result.State == Blocked, lacksRoom: result.State == Blocked}

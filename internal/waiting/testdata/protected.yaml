@@ -61,29 +61,21 @@ a change beside a gang is no change to the gang:
     small: {allocatable: {cpu: 3}, running: [{name: launcher, gang: g, replicas: 1, requests: {cpu: 1}}]}
   states: w=Blocked
 - targets: {small: null}
+  tried: w
   states: w=Blocked
-  next: 32s
 
-changes to a gang on a target of no use cost a preemptor one try in 32 seconds, and others none:
-- targets: {small: {allocatable: {cpu: 2}}, large: {allocatable: {cpu: 4}}}
+a change to a gang has a preemptor search the targets of its other members, and no others:
+- targets:
+    small: {allocatable: {cpu: 1}}
+    large: {allocatable: {cpu: 4}}
+    other: {allocatable: {cpu: 4}}
   hold:
-  - {name: first, gang: g, targets: [small]}
-  - {name: second, gang: g, targets: [small]}
+  - {name: launcher, gang: g, targets: [small]}
   - {name: worker, gang: g, cpu: 4, targets: [large]}
-  wait: [{name: w, priority: 10, cpu: 4, preempts: true}, {name: patient, cpu: 4}]
+  - {name: stranger, gang: h, cpu: 4, targets: [other]}
+  wait: [{name: w, priority: 10, cpu: 4, preempts: true, searches: true}, {name: patient, cpu: 4}]
   tried: w
   states: w=Blocked patient=Blocked
-- after: 2s
-  release: [first]
-  states: w=Blocked patient=Blocked
-  next: 30s
-- after: 10s
-  release: [second]
-  states: w=Blocked patient=Blocked
-  next: 20s
-- after: 20s
-  tried: w
-  states: w=Blocked patient=Blocked
-- after: 60s
-  hold: [{name: no-member, targets: [small]}]
+- release: [launcher]
+  tried: w(on large)
   states: w=Blocked patient=Blocked
