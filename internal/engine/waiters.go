@@ -66,10 +66,10 @@ func (e *Engine) allows(snapshot *fleet.Snapshot, req Request, targets []*fleet.
 // cannotFitOn implements [waiting.Waiter.CannotFitOn]. After an error or a quota's refusal it returns false, so that the full try reports that.
 //
 // The full try may make its request afresh, with other exempt tenants, required victims or another TTL. So this one
-// asks for the least that any could: it exempts nobody, and passes no verdict where room is promised, since there the TTL matters.
+// asks for the least that any could: it exempts nobody, and passes no verdict on slots where room is promised, since there their TTL matters.
 func (e *Engine) cannotFitOn(ctx context.Context, snapshot *fleet.Snapshot, req Request, targets []*fleet.Target) (cannotFit bool, protectedUntil time.Time) {
 	req.Workload, req.Targets = new(*req.Workload), namesIn(snapshot, targets)
-	if slices.ContainsFunc(req.Targets, func(name string) bool { return snapshot.Target(name).HasPromises() }) {
+	if req.Advance && slices.ContainsFunc(req.Targets, func(name string) bool { return snapshot.Target(name).HasPromises() }) {
 		return false, time.Time{}
 	}
 	req.Workload.Replicas = 1
