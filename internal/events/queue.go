@@ -17,6 +17,9 @@ const (
 	// rememberFor is shorter than the hour for which an API server keeps an Event, so one that still holds comes back.
 	rememberFor   = 15 * time.Minute
 	maxRemembered = 20_000
+	// These are the limits of [Queue.AddLimited].
+	wordingBurst      = 5
+	wordingsPerSecond = 1.0 / 60
 )
 
 // Queue records Events in the background, at a bounded rate, and each only once. It is for Events that
@@ -25,24 +28,65 @@ type Queue struct {
 	recorder Recorder
 	waiting  chan *corev1.Event
 	recent   *cache.LRUExpireCache
+	// limiters has a rate limiter for each topic.
+	limiters *cache.LRUExpireCache
+}
+
+// topic is what the Events of one object with one reason have in common.
+type topic struct {
+	object corev1.ObjectReference
+	reason string
 }
 
 // NewQueue returns a queue, which records nothing before [Queue.Run].
 func NewQueue(recorder Recorder) *Queue {
-	return &Queue{recorder, make(chan *corev1.Event, queueLength), cache.NewLRUExpireCache(maxRemembered)}
+	return &Queue{
+		recorder: recorder, waiting: make(chan *corev1.Event, queueLength),
+		recent: cache.NewLRUExpireCache(maxRemembered), limiters: cache.NewLRUExpireCache(maxRemembered),
+	}
 }
 
 // Add never blocks.
 func (q *Queue) Add(event *corev1.Event) {
-	key := types.NamespacedName{Namespace: event.Namespace, Name: event.Name}
-	if _, repeated := q.recent.Get(key); repeated {
+	if q.isRepeat(event) {
 		return
 	}
 	select {
 	case q.waiting <- event:
-		q.recent.Add(key, struct{}{}, rememberFor)
+		q.recent.Add(keyOf(event), struct{}{}, rememberFor)
 	default:
 	}
+}
+
+// AddLimited is Add for a message that can keep changing. One object gets five for one reason, and then one a minute.
+// A message that names the pods in the way changes whenever those do, so 30 pending pods beside short Jobs would otherwise fill the queue.
+func (q *Queue) AddLimited(event *corev1.Event) {
+	if q.isRepeat(event) {
+		return
+	}
+	isWithinLimit := q.limiterOf(topic{event.InvolvedObject, event.Reason}).TryAccept()
+	if isWithinLimit {
+		q.Add(event)
+	}
+}
+
+func keyOf(event *corev1.Event) types.NamespacedName {
+	return types.NamespacedName{Namespace: event.Namespace, Name: event.Name}
+}
+
+func (q *Queue) isRepeat(event *corev1.Event) bool {
+	_, isRecent := q.recent.Get(keyOf(event))
+	return isRecent
+}
+
+func (q *Queue) limiterOf(t topic) flowcontrol.PassiveRateLimiter {
+	known, _ := q.limiters.Get(t)
+	limiter, isKnown := known.(flowcontrol.PassiveRateLimiter)
+	if !isKnown {
+		limiter = flowcontrol.NewTokenBucketPassiveRateLimiter(wordingsPerSecond, wordingBurst)
+		q.limiters.Add(t, limiter, rememberFor)
+	}
+	return limiter
 }
 
 // Run records the Events until ctx ends.

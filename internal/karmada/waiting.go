@@ -172,7 +172,7 @@ func (s *Source) refused(b *binding, refusal *refusalError, now time.Time) waiti
 }
 
 func (s *Source) warn(b *binding, reason, message string) {
-	s.warnings.Add(events.Warning(events.BindingAPI, b.id(), s.engine.Now(), reason, message))
+	s.warnings.AddLimited(events.Warning(events.BindingAPI, b.id(), s.engine.Now(), reason, message))
 }
 
 // noteScheduler follows whether a scheduler looks after a binding.

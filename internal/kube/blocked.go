@@ -25,7 +25,7 @@ const (
 )
 
 func (s *Source) warn(pod fleet.ID, reason, message string) {
-	s.events.Add(events.Warning("v1", pod, s.engine.Now(), reason, message))
+	s.events.AddLimited(events.Warning("v1", pod, s.engine.Now(), reason, message))
 }
 
 // explainRejection is for a pod that the scheduler would have bound, and that passed berth's filter on no node.
