@@ -11,6 +11,9 @@ type Target struct {
 	name string
 	// room is what is free after all holds, headroom included.
 	room Resources
+	// promises is nil unless some room is promised. outstanding then includes the largest gap, in place of idle slots that are lent.
+	// A cycle reads it of every target, so it lies beside the cache. At the end of the struct it would cost another trip to memory.
+	promises *promises
 	targetCache
 	realRoom Resources // room without headroom
 
@@ -31,8 +34,6 @@ type Target struct {
 	reordered    bool            // set if first-fit in commit order crowded a hold out
 	hasSlots     bool            // set if a hold is an advance reservation's or a claimant's
 	hasBorrowers bool            // set if a hold is on loan
-	// promises is nil unless some room is promised. outstanding then includes the largest gap, in place of idle slots that are lent.
-	promises *promises
 	// slots works out [Target.Slots] on first use. It is nil where there are neither slots nor claimants.
 	slots func() []SlotUse
 }
