@@ -2,6 +2,7 @@ package events
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,9 +18,6 @@ const (
 	// rememberFor is shorter than the hour for which an API server keeps an Event, so one that still holds comes back.
 	rememberFor   = 15 * time.Minute
 	maxRemembered = 20_000
-	// These are the limits of [Queue.AddLimited].
-	wordingBurst      = 5
-	wordingsPerSecond = 1.0 / 60
 )
 
 // Queue records Events in the background, at a bounded rate, and each only once. It is for Events that
@@ -28,21 +26,17 @@ type Queue struct {
 	recorder Recorder
 	waiting  chan *corev1.Event
 	recent   *cache.LRUExpireCache
-	// limiters has a rate limiter for each topic.
-	limiters *cache.LRUExpireCache
-}
 
-// topic is what the Events of one object with one reason have in common.
-type topic struct {
-	object corev1.ObjectReference
-	reason string
+	// mu guards the values in limits, which has a *topicLimit for each topic.
+	mu     sync.Mutex
+	limits *cache.LRUExpireCache
 }
 
 // NewQueue returns a queue, which records nothing before [Queue.Run].
 func NewQueue(recorder Recorder) *Queue {
 	return &Queue{
 		recorder: recorder, waiting: make(chan *corev1.Event, queueLength),
-		recent: cache.NewLRUExpireCache(maxRemembered), limiters: cache.NewLRUExpireCache(maxRemembered),
+		recent: cache.NewLRUExpireCache(maxRemembered), limits: cache.NewLRUExpireCache(maxRemembered),
 	}
 }
 
@@ -58,18 +52,6 @@ func (q *Queue) Add(event *corev1.Event) {
 	}
 }
 
-// AddLimited is Add for a message that can keep changing. One object gets five for one reason, and then one a minute.
-// A message that names the pods in the way changes whenever those do, so 30 pending pods beside short Jobs would otherwise fill the queue.
-func (q *Queue) AddLimited(event *corev1.Event) {
-	if q.isRepeat(event) {
-		return
-	}
-	isWithinLimit := q.limiterOf(topic{event.InvolvedObject, event.Reason}).TryAccept()
-	if isWithinLimit {
-		q.Add(event)
-	}
-}
-
 func keyOf(event *corev1.Event) types.NamespacedName {
 	return types.NamespacedName{Namespace: event.Namespace, Name: event.Name}
 }
@@ -77,16 +59,6 @@ func keyOf(event *corev1.Event) types.NamespacedName {
 func (q *Queue) isRepeat(event *corev1.Event) bool {
 	_, isRecent := q.recent.Get(keyOf(event))
 	return isRecent
-}
-
-func (q *Queue) limiterOf(t topic) flowcontrol.PassiveRateLimiter {
-	known, _ := q.limiters.Get(t)
-	limiter, isKnown := known.(flowcontrol.PassiveRateLimiter)
-	if !isKnown {
-		limiter = flowcontrol.NewTokenBucketPassiveRateLimiter(wordingsPerSecond, wordingBurst)
-		q.limiters.Add(t, limiter, rememberFor)
-	}
-	return limiter
 }
 
 // Run records the Events until ctx ends.
