@@ -99,7 +99,13 @@ func pod(name string, priority int32, cpu int, protection fleet.Protection) *fle
 
 func (f *fixture) report(target string, cpu int, running ...*fleet.Running) {
 	f.t.Helper()
-	budget := fleet.Budget{BudgetID: fleet.BudgetID{Namespace: "test", Name: "pdb"}, DisruptionsAllowed: 1}
+	f.reportWithBudget(target, cpu, 1, running...)
+}
+
+// reportWithBudget is report with the number of disruptions that the budget pdb allows.
+func (f *fixture) reportWithBudget(target string, cpu int, allowed int32, running ...*fleet.Running) {
+	f.t.Helper()
+	budget := fleet.Budget{BudgetID: fleet.BudgetID{Namespace: "test", Name: "pdb"}, DisruptionsAllowed: allowed}
 	_, err := f.PutTarget(f.t.Context(), target, &fleet.Report{Allocatable: cpus(cpu), Running: running, Budgets: []fleet.Budget{budget}})
 	must(f.t, err)
 }

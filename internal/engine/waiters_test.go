@@ -175,6 +175,62 @@ func TestAPreemptorWaitsOutTheMinimumRuntimeOnANewTarget(t *testing.T) {
 	}
 }
 
+// The launcher's protection covers its whole gang, and each case lifts it without a change to any member.
+func TestAPreemptorGetsAGangOnceOneMemberIsNoLongerProtected(t *testing.T) {
+	launcher := func(budgets ...string) *fleet.Running {
+		return pod("launcher", 0, 1, fleet.Protection{Gang: "g", Budgets: budgets})
+	}
+	for name, protect := range map[string]func(*fixture) (lift func()){
+		"a nomination gives its budget back": func(f *fixture) func() {
+			f.report("small", 1, launcher("pdb"))
+			f.report("tiny", 1, pod("other", 0, 1, fleet.Protection{Budgets: []string{"pdb"}}))
+			f.expect("Preempting tiny -other", job("first", 50, 1, "tiny"))
+			return func() { f.unreserve("first") }
+		},
+		"a report raises its budget": func(f *fixture) func() {
+			f.reportWithBudget("small", 1, 0, launcher("pdb"))
+			return func() { f.reportWithBudget("small", 1, 1, launcher("pdb")) }
+		},
+		"the reservation that it claims ends": func(f *fixture) func() {
+			f.report("small", 1)
+			f.reserve(slotsRequest("r", 50, 1, 1), "small")
+			claimant := launcher()
+			claimant.Claim = "r"
+			f.report("small", 1, claimant)
+			return func() { f.unreserve("r") }
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			lift := protect(f)
+			f.report("large", 8, pod("worker", 0, 8, fleet.Protection{Gang: "g"}))
+			f.enqueueAndTry(job("urgent", 10, 8))
+
+			lift()
+			f.pass()
+			if !f.isNominated("urgent") {
+				t.Error("it still waits, although nothing protects the gang")
+			}
+		})
+	}
+}
+
+func TestAPreemptorGetsAClaimantWhoseReservationHasEndedOnAnotherTarget(t *testing.T) {
+	f := newFixture(t)
+	f.report("small", 1)
+	f.reserve(slotsRequest("r", 50, 1, 1), "small")
+	claimant := pod("claimant", 0, 8, fleet.Protection{})
+	claimant.Claim = "r"
+	f.report("large", 8, claimant)
+	f.enqueueAndTry(job("urgent", 10, 8))
+
+	f.unreserve("r")
+	f.pass()
+	if !f.isNominated("urgent") {
+		t.Error("it still waits, although the claimant is back at its own priority")
+	}
+}
+
 // randomPod has a low priority more often than not, and some mix of the protections.
 func randomPod(random *rand.Rand, name string, now time.Time) *fleet.Running {
 	p := pod(name, []int32{0, 0, 0, 100}[random.IntN(4)], 1+random.IntN(4), fleet.Protection{NeverEvict: random.IntN(8) == 0})
@@ -188,6 +244,9 @@ func randomPod(random *rand.Rand, name string, now time.Time) *fleet.Running {
 	if random.IntN(6) == 0 {
 		p.MinRuntimeSeconds = 60 * (1 + random.Int32N(5))
 	}
+	if random.IntN(4) == 0 {
+		p.Claim = "slots"
+	}
 	return p
 }
 
@@ -197,10 +256,13 @@ func TestTheWaitingLoopAgreesWithSearchingForEveryEntry(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			f, random := newFixture(t), rand.New(rand.NewPCG(seed, 0))
 			capacities, running := []int{2, 2, 4, 8, 8, 8}, map[int][]*fleet.Running{}
+			allowed := []int32{1, 1, 1, 1, 1, 1}
 			var asked []string
-			for step := range 120 {
+			f.report("for-slots", 1)
+			for step := range 150 {
 				node, name := random.IntN(len(capacities)), fmt.Sprint("w", step)
-				switch kind := random.IntN(8); {
+				budgetHasChanged := false
+				switch kind := random.IntN(10); {
 				case step < 30 || kind < 2:
 					p := randomPod(random, name, f.now)
 					if target := f.Latest().Target(fmt.Sprint(node)); target == nil || target.Free().Covers(p.Requests) {
@@ -208,6 +270,12 @@ func TestTheWaitingLoopAgreesWithSearchingForEveryEntry(t *testing.T) {
 					}
 				case kind < 4:
 					running[node] = running[node][min(1, len(running[node])):]
+				case kind == 8:
+					allowed[node], budgetHasChanged = random.Int32N(3), true
+				case kind == 9 && f.Latest().Advance("test", "slots") == nil:
+					f.reserve(slotsRequest("slots", 50, 1, 1), "for-slots")
+				case kind == 9:
+					f.unreserve("slots")
 				case kind < 6 || len(asked) == 0:
 					req := job(name, 10, 4+random.IntN(5))
 					req.Wait, req.Workload.Replicas, asked = true, 1+random.Int32N(2), append(asked, name)
@@ -218,8 +286,8 @@ func TestTheWaitingLoopAgreesWithSearchingForEveryEntry(t *testing.T) {
 					f.unreserve(asked[gone])
 					asked = slices.Delete(asked, gone, gone+1)
 				}
-				if was := f.Latest().Target(fmt.Sprint(node)); was == nil || len(was.Report().Running) != len(running[node]) {
-					f.report(fmt.Sprint(node), capacities[node], running[node]...)
+				if was := f.Latest().Target(fmt.Sprint(node)); was == nil || len(was.Report().Running) != len(running[node]) || budgetHasChanged {
+					f.reportWithBudget(fmt.Sprint(node), capacities[node], allowed[node], running[node]...)
 				}
 				f.expectNoEntryOverlooked(step)
 				f.now = f.now.Add(time.Minute)
