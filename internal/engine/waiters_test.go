@@ -231,6 +231,29 @@ func TestAPreemptorGetsAClaimantWhoseReservationHasEndedOnAnotherTarget(t *testi
 	}
 }
 
+// The waiter could not evict the victim itself, and the victim is not terminating yet.
+func TestAPreemptorGetsTheRoomThatAnotherOnesVictimLeavesOver(t *testing.T) {
+	for name, nodes := range map[string][]fleet.Node{
+		"one node":      {{Name: "n1", Allocatable: cpus(8)}},
+		"several nodes": {{Name: "n1", Allocatable: cpus(8)}, {Name: "n2", Allocatable: cpus(1)}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			victim := pod("victim", 10, 8, fleet.Protection{})
+			victim.Node = "n1"
+			_, err := f.PutTarget(t.Context(), "a", &fleet.Report{Nodes: nodes, Running: []*fleet.Running{victim}})
+			must(t, err)
+			f.enqueueAndTry(job("patient", 10, 5))
+
+			f.expect("Preempting a -victim", job("urgent", 20, 3))
+			f.pass()
+			if !f.isNominated("patient") {
+				t.Error("it has no claim to the 5 CPU that are left over")
+			}
+		})
+	}
+}
+
 // randomPod has a low priority more often than not, and some mix of the protections.
 func randomPod(random *rand.Rand, name string, now time.Time) *fleet.Running {
 	p := pod(name, []int32{0, 0, 0, 100}[random.IntN(4)], 1+random.IntN(4), fleet.Protection{NeverEvict: random.IntN(8) == 0})
@@ -277,7 +300,7 @@ func TestTheWaitingLoopAgreesWithSearchingForEveryEntry(t *testing.T) {
 				case kind == 9:
 					f.unreserve("slots")
 				case kind < 6 || len(asked) == 0:
-					req := job(name, 10, 4+random.IntN(5))
+					req := job(name, []int32{10, 10, 20, 60, 200}[random.IntN(5)], 2+random.IntN(7))
 					req.Wait, req.Workload.Replicas, asked = true, 1+random.Int32N(2), append(asked, name)
 					_, err := f.Schedule(t.Context(), req)
 					must(t, err)
@@ -305,6 +328,9 @@ func (f *fixture) expectNoEntryOverlooked(step int) {
 	}
 	view := f.Latest()
 	for _, entry := range view.Queue() {
+		if entry.PreemptedBy != nil {
+			continue // A victim waits for its preemptor and its back-off, whatever room there is.
+		}
 		plan, err := f.Plan(f.t.Context(), view.Snapshot, requestOf(view.Snapshot, entry))
 		must(f.t, err)
 		if outcome := plan.Decision().Outcome; outcome != Unschedulable && !f.isNominated(entry.Workload.Name) {

@@ -11,9 +11,9 @@ import (
 )
 
 // The bound says how many replicas could fit at the very most, so that a hopeless try is
-// never started. It adds to a target's free room all that has a lower priority or is
-// terminating, unless it has opted out. It leaves gangs and budgets to protected.go, and nodes to bound_nodes.go. Quotas
-// count only for a waiter that does not preempt, since evictions can free them too.
+// never started. It adds to a target's free room all that has a lower priority, unless it has opted out, and all that is
+// leaving: terminating pods, and the victims of any nomination. It leaves gangs and budgets to protected.go, and nodes to
+// bound_nodes.go. Quotas count only for a waiter that does not preempt, since evictions can free them too.
 //
 // Take a target of 8 CPU on which 2 are free, 2 run at priority 0 and 4 at priority 50.
 // A waiter that asks for 3 CPU a replica gets at most 0 replicas there if it does not
@@ -24,6 +24,8 @@ type bound struct {
 	demands map[demandKey]*demand
 	classes map[demandKey]*sizeClass
 	targets map[string]*reclaimable
+	// observed is the latest snapshot, which knows the victims of nominations.
+	observed *fleet.Snapshot
 	// optOutCeiling is the priority from which opt-outs stop no preemptor, or nil.
 	optOutCeiling *int32
 }
@@ -35,8 +37,8 @@ type reclaimable struct {
 	// limitsPods is not set where the target lists no pod slots, and so has any number.
 	limitsPods bool
 	// levels is nil until a preemptor asks, since it takes a look at every pod.
-	levels        []level
-	optOutCeiling *int32
+	levels []level
+	bound  *bound
 	// countsAsIs is for waiters that do not preempt. countsAfterEvictions is for those that do, and lasts as long as the target's report.
 	countsAsIs, countsAfterEvictions *nodeCounts
 }
@@ -140,12 +142,19 @@ func (b *bound) reaches(snapshot *fleet.Snapshot, d *demand, needed int64) bool 
 	return false
 }
 
+// forget drops what has been worked out about some targets.
+func (b *bound) forget(names []string) {
+	for _, name := range names {
+		delete(b.targets, name)
+	}
+}
+
 func (b *bound) roomOf(t *fleet.Target) *reclaimable {
 	known := b.targets[t.Name()]
 	if known != nil && known.target == t {
 		return known
 	}
-	room := &reclaimable{target: t, free: t.Free().Add(t.Promised()).Add(t.Report().Headroom), optOutCeiling: b.optOutCeiling}
+	room := &reclaimable{target: t, free: t.Free().Add(t.Promised()).Add(t.Report().Headroom), bound: b}
 	_, room.limitsPods = t.Allocatable().Lookup(fleet.Pods)
 	if known != nil && known.target.Report() == t.Report() {
 		room.countsAfterEvictions = known.countsAfterEvictions
@@ -173,16 +182,22 @@ func (r *reclaimable) below(priority int32) fleet.Resources {
 		return r.free
 	}
 	if r.levels == nil {
-		r.levels = levelsOf(r.target, r.free, r.optOutCeiling)
+		r.levels = r.measureLevels()
 	}
 	above, _ := slices.BinarySearchFunc(r.levels, int64(priority), func(l level, priority int64) int { return cmp.Compare(l.priority, priority) })
 	return r.levels[above-1].room
 }
 
-// levelsOf returns the levels in rising order. The first, below every priority, is the
-// free room with that of the terminating pods.
-func levelsOf(t *fleet.Target, free fleet.Resources, optOutCeiling *int32) []level {
+// isVictim reports whether a nomination evicts some of a workload's pods from the target.
+func (r *reclaimable) isVictim(id fleet.ID) bool {
+	return slices.ContainsFunc(r.bound.observed.MarksOn(id), func(m fleet.Mark) bool { return m.Target == r.target.Name() })
+}
+
+// measureLevels returns the levels in rising order. The first, below every priority, is the
+// free room with that of the pods that are leaving.
+func (r *reclaimable) measureLevels() []level {
 	const leaving = math.MinInt64
+	optOutCeiling := r.bound.optOutCeiling
 	priorityOf := func(tenant fleet.Tenant) int64 {
 		switch {
 		case tenant.Terminating:
@@ -194,9 +209,13 @@ func levelsOf(t *fleet.Target, free fleet.Resources, optOutCeiling *int32) []lev
 		}
 		return max(int64(tenant.Priority), int64(*optOutCeiling)-1)
 	}
-	tenants := t.Tenants()
+	tenants := r.target.Tenants()
+	// The tenants are copies. Marking them here saves looking each one up again at every step of the sort.
+	for i := range tenants {
+		tenants[i].Terminating = tenants[i].Terminating || r.isVictim(tenants[i].ID)
+	}
 	slices.SortFunc(tenants, func(a, b fleet.Tenant) int { return cmp.Compare(priorityOf(a), priorityOf(b)) })
-	levels := []level{{leaving, free}}
+	levels := []level{{leaving, r.free}}
 	for _, tenant := range tenants {
 		if last := levels[len(levels)-1]; last.priority != priorityOf(tenant) {
 			levels = append(levels, level{priorityOf(tenant), last.room})

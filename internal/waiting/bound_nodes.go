@@ -164,21 +164,22 @@ func (r *reclaimable) nodesFor(priority int32) *fleet.Target {
 	}
 	counts := r.nodeCountsFor(priority)
 	if counts.cleared == nil || counts.clearedPriority != priority {
-		counts.cleared, counts.clearedPriority = clearedFor(r.target.Report(), priority), priority
+		counts.cleared, counts.clearedPriority = r.clearedFor(priority), priority
 	}
 	return counts.cleared
 }
 
-// clearedFor returns a target with a report's nodes, and with only the pods that a preemptor of some priority cannot evict.
+// clearedFor returns a target with the same nodes, and with only the pods that stay and that a preemptor of some priority cannot evict.
 // It leaves out the holds and all other usage, since those can move to another node or leave with a victim.
-func clearedFor(report *fleet.Report, priority int32) *fleet.Target {
+func (r *reclaimable) clearedFor(priority int32) *fleet.Target {
+	report := r.target.Report()
 	cleared := &fleet.Report{Headroom: report.Headroom, Nodes: slices.Clone(report.Nodes)}
 	for i := range cleared.Nodes {
 		cleared.Nodes[i].Used = fleet.Resources{}
 	}
-	for _, r := range report.Running {
-		if r.Priority >= priority && !r.Terminating {
-			cleared.Running = append(cleared.Running, r)
+	for _, running := range report.Running {
+		if running.Priority >= priority && !running.Terminating && !r.isVictim(running.ID) {
+			cleared.Running = append(cleared.Running, running)
 		}
 	}
 	const name = "cleared"

@@ -20,6 +20,8 @@ type change struct {
 	// freed leaves out those where only nominations were added. Otherwise each of 200
 	// preemptors on one cluster would have all the earlier ones tried again.
 	freed []*fleet.Target
+	// withNewVictims names the targets where a new or changed nomination has victims. It may take no room there itself.
+	withNewVictims []string
 	// changed also has those that have only gained holds, and the earlier state of all these and of those that have gone.
 	changed []*fleet.Target
 	// eligibilityChanged says that a target has gone, or may now pass or fail other filters.
@@ -45,6 +47,7 @@ func (l *List) Observe(snapshot *fleet.Snapshot, now time.Time) {
 	}
 	earlier, putBack := l.seen, l.putBack
 	l.seen, l.putBack = snapshot, nil
+	l.bound.observed = snapshot
 	if earlier == nil || len(l.inOrder) == 0 {
 		return
 	}
@@ -55,6 +58,7 @@ func (l *List) Observe(snapshot *fleet.Snapshot, now time.Time) {
 	if c.eligibilityChanged {
 		clear(l.bound.targets) // Otherwise it would keep the targets that have gone.
 	}
+	l.bound.forget(c.withNewVictims)
 	l.bound.loosen(c.loosened)
 	for s := range l.active {
 		if promising, helps := c.helps(s); helps {
@@ -87,10 +91,24 @@ func (l *List) changeSince(earlier *fleet.Snapshot, names []string) change {
 		}
 	}
 	c.loosened, c.freed = withNamed(now, now.LoosenedSince(earlier), names), withNamed(now, now.FreedSince(earlier), names)
+	c.withNewVictims = targetsWithNewVictims(earlier, now)
 	if l.bound.hasPreemptors() && len(c.loosened) < len(now.Targets()) {
-		c.loosened = withNamed(now, c.loosened, c.targetsThatShareProtection())
+		c.loosened = withNamed(now, c.loosened, append(c.targetsThatShareProtection(), c.withNewVictims...))
 	}
 	return c
+}
+
+func targetsWithNewVictims(earlier, now *fleet.Snapshot) []string {
+	names := sets.New[string]()
+	for r := range now.Nominations() {
+		if earlier.Nomination(r.Workload.ID) == r {
+			continue
+		}
+		for _, v := range r.Victims {
+			names.Insert(v.Target)
+		}
+	}
+	return names.UnsortedList()
 }
 
 // withNamed returns some of a snapshot's targets together with those of some names, sorted by name.
