@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
@@ -104,6 +105,9 @@ func (c *cluster) setTaints(ctx context.Context, taints []corev1.Taint) {
 func (c *cluster) empty(ctx context.Context) {
 	c.s.Helper()
 	c.setTaints(ctx, nil)
+	if karmada.Real() {
+		c.deleteOrphanedWorks(ctx)
+	}
 	now := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), PropagationPolicy: new(metav1.DeletePropagationBackground)}
 	must(c.s, c.Client.CoreV1().Nodes().DeleteCollection(ctx, now, metav1.ListOptions{}))
 	pods := c.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource("pods"))
@@ -118,6 +122,25 @@ func (c *cluster) empty(ctx context.Context) {
 		}
 		return wantNone(ctx, pods)
 	}, func() error { return wantAmount("the summary of "+c.Name, c.summary().Allocatable, "cpu=0") })
+}
+
+// deleteOrphanedWorks deletes the Works that have outlived the scenario's bindings. Karmada looks for a deleted binding's
+// Works in its cache, and so can miss one that it has only just made. That one would bring its workload back for ever.
+func (c *cluster) deleteOrphanedWorks(ctx context.Context) {
+	c.s.Helper()
+	works := c.s.fleet.Dynamic.Resource(karmada.Works).Namespace("karmada-es-" + c.Name)
+	list, err := works.List(ctx, metav1.ListOptions{})
+	must(c.s, err)
+	for _, work := range list.Items {
+		isOurs := slices.Contains(c.s.namespaces, work.GetAnnotations()["resourcebinding.karmada.io/namespace"])
+		if !isOurs || work.GetDeletionTimestamp() != nil {
+			continue
+		}
+		c.s.Logf("Karmada has left the Work %s behind on %s", work.GetName(), c.Name)
+		if err := works.Delete(ctx, work.GetName(), metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+			must(c.s, err)
+		}
+	}
 }
 
 func wantNone(ctx context.Context, resource dynamic.ResourceInterface) error {
