@@ -16,7 +16,7 @@ func (t *Target) forNominee(own *Reservation) *Target {
 		return t
 	}
 	t = t.discountTerminatingVictims(own)
-	holds := t.holdsExcept(func(h *hold) bool { return h.reservation == own })
+	holds := withoutNominationsBeingWritten(t.holdsExcept(func(h *hold) bool { return h.reservation == own }))
 	left, index := leftoverRoom{onNode: map[string]Resources{}}, t.holdsByName()
 	for i, h := range holds {
 		if h.reservation.State == Nominated {
@@ -26,6 +26,23 @@ func (t *Target) forNominee(own *Reservation) *Target {
 	view := deriveTarget(t.name, t.state.withoutModels(), holds)
 	view.layAroundSeats(own.On(t.name).Seats)
 	return view
+}
+
+// withoutNominationsBeingWritten leaves out each nomination whose room an open write of the same workload holds already.
+//
+// A nomination outlasts its workload's bind until the watch shows it, in case the API server refuses the bind.
+// If both were charged, another nominee on the node would find its own room taken, and would evict one more pod.
+func withoutNominationsBeingWritten(holds []*hold) []*hold {
+	written := map[ID]Resources{}
+	for _, h := range holds {
+		if write := h.reservation.Write; h.reservation.State != Nominated && write != nil && write.Attempts > 0 {
+			written[h.workload().ID] = h.room()
+		}
+	}
+	return slices.DeleteFunc(holds, func(h *hold) bool {
+		room, isBeingWritten := written[h.workload().ID]
+		return isBeingWritten && h.reservation.State == Nominated && room.Covers(h.room())
+	})
 }
 
 // discountTerminatingVictims stops charging the victims of other nominations twice. Say that a hold of
