@@ -139,6 +139,20 @@ func TestEndingHoldsInBulkAgainstGrantingThem(t *testing.T) {
 	report("their release by 64 callers", "ms", "", m[1], m[2])
 }
 
+// scheduleAndRelease times both for one replica, with the waiting loop running beside them.
+func scheduleAndRelease(t *testing.T, e *engine.Engine, requests fleet.Resources) side {
+	t.Helper()
+	request := engine.Request{Workload: workload("w", 1, requests)}
+	measure := timed(func() {
+		must(e.Schedule(t.Context(), request))
+		must(e.Unreserve(t.Context(), request.Workload.ID, nil))
+	})
+	return func() float64 {
+		defer inBackground(t, e)()
+		return measure()
+	}
+}
+
 // TestAStuckQueueAgainstNone times a release and a small schedule, with the waiting loop running beside them.
 func TestAStuckQueueAgainstNone(t *testing.T) {
 	measurement(t)
@@ -151,15 +165,7 @@ func TestAStuckQueueAgainstNone(t *testing.T) {
 				t.Errorf("%s is %s", w.Name, decision.Outcome)
 			}
 		})
-		request := engine.Request{Workload: workload("w", 1, small)}
-		measure := timed(func() {
-			must(e.Schedule(t.Context(), request))
-			must(e.Unreserve(t.Context(), request.Workload.ID, nil))
-		})
-		return func() float64 {
-			defer inBackground(t, e)()
-			return measure()
-		}
+		return scheduleAndRelease(t, e, small)
 	}
 	// Every other entry is too large for any node, and the rest have too many replicas.
 	size := func(i, extra int) fleet.Resources { return resources("cpu=%dm", []int{100_000, 1000}[i%2]+extra) }
@@ -185,15 +191,7 @@ func TestAQueueThatFitsOnlyByTotals(t *testing.T) {
 		inParallel(entries, func(i int) {
 			must(c.Schedule(t.Context(), engine.Request{Workload: preemptor(fmt.Sprint("stuck-", i), 1, resources("cpu=%dm", 5000+3*i)), Wait: true}))
 		})
-		request := engine.Request{Workload: workload("w", 1, oneCPU)}
-		measure := timed(func() {
-			must(c.Schedule(t.Context(), request))
-			must(c.Unreserve(t.Context(), request.Workload.ID, nil))
-		})
-		return func() float64 {
-			defer inBackground(t, c.Engine)()
-			return measure()
-		}
+		return scheduleAndRelease(t, c.Engine, oneCPU)
 	}
 	compare("schedule + release with 3000 preemptors that no one node has room for, against none", "ms", "≤ 1.5×", churn(3000), churn(0))
 }
@@ -217,15 +215,7 @@ func TestAQueueBehindABudget(t *testing.T) {
 				t.Errorf("%s is %s", w.Name, decision.Outcome)
 			}
 		})
-		request := engine.Request{Workload: workload("w", 1, oneCPU)}
-		measure := timed(func() {
-			must(e.Schedule(t.Context(), request))
-			must(e.Unreserve(t.Context(), request.Workload.ID, nil))
-		})
-		return func() float64 {
-			defer inBackground(t, e)()
-			return measure()
-		}
+		return scheduleAndRelease(t, e, oneCPU)
 	}
 	compare("schedule + release with 3000 preemptors that a disruption budget blocks, against none", "ms", "≤ 1.5×", churn(3000), churn(0))
 }
