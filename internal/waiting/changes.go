@@ -20,7 +20,7 @@ type change struct {
 	// freed leaves out those where only nominations were added. Otherwise each of 200
 	// preemptors on one cluster would have all the earlier ones tried again.
 	freed []*fleet.Target
-	// withNewVictims names the targets where a new or changed nomination has victims. It may take no room there itself.
+	// withNewVictims names the targets where a new or changed nomination has victims, even if the nomination takes no room on them.
 	withNewVictims []string
 	// changed also has those that have only gained holds, and the earlier state of all these and of those that have gone.
 	changed []*fleet.Target

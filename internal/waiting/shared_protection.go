@@ -20,7 +20,7 @@ import (
 // namespacedName names a gang or an advance reservation.
 type namespacedName struct{ namespace, name string }
 
-// gangMembers are those of one gang on one target.
+// gangMembers are the running workloads and the reservations that one gang has on one target.
 type gangMembers struct {
 	running  []*fleet.Running
 	reserved []*fleet.Reservation
@@ -57,7 +57,7 @@ func (c change) targetsThatShareProtection() []string {
 	return names.UnsortedList()
 }
 
-// sharedProtectionsIn yields those of all running workloads and reservations, each with its target.
+// sharedProtectionsIn yields the gang, claim and budgets of every running workload and reservation, with its target.
 func sharedProtectionsIn(snapshot *fleet.Snapshot) iter.Seq2[*fleet.Target, sharedProtection] {
 	return func(yield func(*fleet.Target, sharedProtection) bool) {
 		for _, t := range snapshot.Targets() {
@@ -75,7 +75,7 @@ func sharedProtectionsIn(snapshot *fleet.Snapshot) iter.Seq2[*fleet.Target, shar
 	}
 }
 
-// budgetsThatAllowMore returns those of which nominations have given something back, and those that a report has raised.
+// budgetsThatAllowMore returns the disruption budgets of which nominations have given something back, and those that a report has raised.
 // A change to a watched budget needs no care here, since it counts as a change to every target.
 func (c change) budgetsThatAllowMore() sets.Set[fleet.BudgetID] {
 	budgets, spent := sets.New[fleet.BudgetID](), c.now.Spent()
@@ -118,7 +118,7 @@ func protectsClaimants(advance *fleet.Reservation) bool {
 	return advance.State != fleet.Nominated && !advance.IsFuture()
 }
 
-// changedGangs returns those of which a member has come, gone or changed.
+// changedGangs returns the gangs of which a member has come, gone or changed.
 func (c change) changedGangs() sets.Set[namespacedName] {
 	changed := sets.New[namespacedName]()
 	for name := range namesOf(c.changed) {
